@@ -6,7 +6,10 @@ Names are looked up here on every forecast, so an estimator's module is imported
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
+
+from kilovar.errors import InputError
 
 # The estimators, by their places in this package.
 _BASELINE, _LINEAR = "least_squares.MeanRegressor", "least_squares.LinearRegressor"
@@ -92,8 +95,18 @@ PRESETS: dict[str, Preset] = {
     ),
 }
 
+#: Apart from the others, as it needs PyTorch and rows in time order.
+LSTM = Preset("lstm", "LSTM", "Network", False, 8, "lstm.LstmRegressor", {})
+
 #: All that skops must trust to load any preset. Their learned state is arrays, numbers and text.
-TRUSTED_TYPES: tuple[str, ...] = tuple(sorted({f"{__package__}.{one.estimator}" for one in PRESETS.values()}))
+TRUSTED_TYPES: tuple[str, ...] = tuple(
+    sorted({f"{__package__}.{one.estimator}" for one in (*PRESETS.values(), LSTM)})
+)
+
+
+def require_torch() -> None:
+    if not find_spec("torch"):
+        raise InputError('The LSTM needs the extra "deep". In your clone, run: pip install ".[deep]"')
 
 
 def approximation(estimator: Any) -> str | None:

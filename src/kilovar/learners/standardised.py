@@ -35,17 +35,17 @@ class StandardisedRegressor(RegressorMixin, BaseEstimator):
         else:
             rows = rows.astype(np.float64, order="C")  # a copy, as it is standardised in place
         rows, target = rows.astype(np.float64, copy=False), target.astype(np.float64)[:, None]
-        self.centres_, spreads = _standardise(rows)
-        self.factors_ = _inverse(spreads)
-        self.target_centre_, self.target_spread_ = (float(one[0]) for one in _standardise(target))
-        with _thread_pools().limit(limits=1):
+        self.centres_, spreads = standardise(rows)
+        self.factors_ = inverse(spreads)
+        self.target_centre_, self.target_spread_ = (float(one[0]) for one in standardise(target))
+        with thread_pools().limit(limits=1):
             self._learn(rows, target[:, 0], random)
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
         rows = validate_data(self, X, dtype=_FLOATS, reset=False)
-        with _thread_pools().limit(limits=1):
+        with thread_pools().limit(limits=1):
             parts = [
                 self._apply((rows[some] - self.centres_) * self.factors_)
                 for some in chunks(len(rows), max(self._width(), rows.shape[1]))
@@ -77,21 +77,21 @@ def chunks(count: int, width: int) -> Iterator[slice]:
     return (slice(first, first + step) for first in range(0, count, step))
 
 
-def _standardise(table: Floats) -> tuple[Floats, Floats]:
+def standardise(table: Floats) -> tuple[Floats, Floats]:
     """In place. Returns the means and standard deviations. A constant column becomes zero."""
     centres = table.mean(axis=0)
     varies = table.max(axis=0) > table.min(axis=0)
     table -= centres
     spreads = np.sqrt(np.einsum("rc,rc->c", table, table) / len(table)) * varies
-    table *= _inverse(spreads)
+    table *= inverse(spreads)
     return centres, spreads
 
 
-def _inverse(spreads: Floats) -> Floats:
+def inverse(spreads: Floats) -> Floats:
     return np.divide(1, spreads, out=np.zeros_like(spreads), where=spreads > 0)
 
 
 @cache
-def _thread_pools() -> Any:
+def thread_pools() -> Any:
     """Finding them takes longer than a small prediction."""
     return ThreadpoolController()
