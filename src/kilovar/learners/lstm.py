@@ -22,12 +22,12 @@ from kilovar.learners.presets import require_torch
 from kilovar.learners.standardised import inverse, standardise, thread_pools
 
 #: Called with the epoch, from 1, and its mean squared error on held-out rows over the target's variance.
-OnEpoch = Callable[[int, float], None]
+OnEpoch = Callable[[int, float], bool | None]
 
 _FLOATS = (np.float64, np.float32)
 _HELD_SHARE = 0.1
 _RIDGE = 1e-3
-_LARGEST = {"units": 1024, "layers": 8, "window": 10_000, "batch_size": 100_000, "max_epochs": 10_000}
+_LARGEST = {"units": 1024, "layers": 8, "window": 2016, "batch_size": 100_000, "max_epochs": 10_000}
 
 
 class LstmRegressor(RegressorMixin, BaseEstimator):
@@ -67,7 +67,7 @@ class LstmRegressor(RegressorMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike, on_epoch: OnEpoch | None = None) -> Self:
-        """An exception from `on_epoch` ends the fit, which is how a search cuts a trial short."""
+        """If `on_epoch` returns true, the fit ends there with the best weights so far."""
         rows = validate_data(self, X, dtype=_FLOATS)
         target = column_or_1d(y, dtype=np.float64, warn=True)
         check_array(target, ensure_2d=False, ensure_all_finite="allow-nan", input_name="y")

@@ -14,11 +14,11 @@ from kilovar.learners.standardised import chunks
 _WORK = 4e6
 _WORK_A_BATCH, _WORK_A_ROW, _WORK_A_WEIGHT = 450, 0.4, 6e-5
 _MOST_JUDGED_ROWS = 6000
-_PATIENCE = 8
+_PATIENCE = 12
 #: The share of the batches over which the learning rate rises.
 _RISE = 0.08
 #: The last pass takes in the held-out rows: its batches and learning rate, as shares of the others'.
-_LAST_BATCHES, _LAST_RATE = 0.15, 0.2
+_LAST_BATCHES, _LAST_RATE = 0.2, 0.2
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Training:
     random: np.random.Generator
 
     def run(
-        self, held: Flags, epochs: int, effort: float, on_epoch: Callable[[int, float], None]
+        self, held: Flags, epochs: int, effort: float, on_epoch: Callable[[int, float], bool | None]
     ) -> tuple[Floats, int]:
         """The weights and the number of epochs. `on_epoch` gets each one's mean squared error on `held`."""
         network = Network(self.chunks.x.shape[2], self.units, self.layers)
@@ -95,9 +95,10 @@ class Training:
         for epoch in range(1, epochs + 1):
             self._pass(adam, learned, rates[epoch - 1])
             error = float(np.nanmean((self.chunks.outputs(network, judged, self.units) - answers) ** 2))
-            on_epoch(epoch, error)
             if error < least:
                 best, least, best_epoch = adam.weights, error, epoch
+            if on_epoch(epoch, error):
+                return best, epoch
             if epoch - best_epoch >= _PATIENCE:
                 break
         if held.any():

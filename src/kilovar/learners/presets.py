@@ -16,7 +16,7 @@ _BASELINE, _LINEAR = "least_squares.MeanRegressor", "least_squares.LinearRegress
 _ROBUST, _STEPWISE = "least_squares.RobustRegressor", "least_squares.StepwiseRegressor"
 _TREES, _BOOSTED = "forests.TreeRegressor", "forests.BoostedRegressor"
 _SVM, _PROCESS = "svm.SupportVectorRegressor", "gaussian_process.ProcessRegressor"
-_NETWORK = "networks.NetworkRegressor"
+_NETWORK, _LSTM = "networks.NetworkRegressor", "lstm.LstmRegressor"
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,11 @@ class Preset:
     #: The estimator's module and class, and its parameters.
     estimator: str
     settings: Mapping[str, Any]
+
+    @property
+    def reads_windows(self) -> bool:
+        """Its rows must be consecutive, evenly spaced and in time order."""
+        return self.estimator == _LSTM
 
     def make(self, seed: int = 0) -> Any:
         """A new scikit-learn regressor, for a dense matrix of finite numbers."""
@@ -96,11 +101,12 @@ PRESETS: dict[str, Preset] = {
 }
 
 #: Apart from the others, as it needs PyTorch and rows in time order.
-LSTM = Preset("lstm", "LSTM", "Network", False, 8, "lstm.LstmRegressor", {})
+LSTM = Preset("lstm", "LSTM", "Network", False, 8, _LSTM, {})
+LEARNERS: dict[str, Preset] = {**PRESETS, LSTM.name: LSTM}
 
 #: All that skops must trust to load any preset. Their learned state is arrays, numbers and text.
 TRUSTED_TYPES: tuple[str, ...] = tuple(
-    sorted({f"{__package__}.{one.estimator}" for one in (*PRESETS.values(), LSTM)})
+    sorted({f"{__package__}.{one.estimator}" for one in LEARNERS.values()})
 )
 
 

@@ -11,7 +11,7 @@ import torch
 from kilovar.arrays import Floats
 
 _LONGEST_GRADIENT = 1.0
-_WEIGHT_DECAY = 0.02
+_WEIGHT_DECAY = 0.05
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Any regression preset as a forecaster: one row for each lead time of each past origin.
+"""Any regression preset, or the LSTM, as a forecaster: one row for each lead time of each past origin.
 
 A fit can take many seconds, so only those are made that the queries and their bands rest on. Everything here
 therefore looks back over a bounded window, or a backtest would differ from the live forecast.
@@ -34,31 +34,61 @@ class PresetModel:
     seed: int
 
     def __call__(self, block: Block) -> Centre:
-        # Models learn the departure from recent days, so that trees and kernels can follow growth.
-        median = _profile(block, block.history.filled)
-        predictors = _predictors(block)
-        departures = np.where(block.weights == 1, block.errors(median), np.nan).astype(np.float32)
+        median, predictors, departures = learning_rows(block, self.preset)
         learned = _rows_learned(block.rows_known)
         needed = _needed_rows(block)
         notes: dict[int, str] = {}
         for count in np.unique(learned[needed]):
             rows = np.flatnonzero(needed & (learned == count))
-            expected, note = self._learn(predictors[:count], departures[:count], predictors[rows])
+            expected, note = self._learn(
+                predictors[:count], departures[:count], predictors[rows], block.steps
+            )
             median[rows] += expected
             notes |= {int(row) - block.past_rows: note for row in rows[rows >= block.past_rows] if note}
         return Centre(median, block.window_error(block.errors(median), _SPREAD_DAYS), notes)
 
-    def _learn(self, past: Floats, departures: Floats, asked: Floats) -> tuple[Floats, str]:
+    def _learn(self, past: Floats, departures: Floats, asked: Floats, steps: int) -> tuple[Floats, str]:
         known = ~np.isnan(departures)
         if known.sum() < _LEAST_ROWS_A_PREDICTOR * past.shape[-1]:
-            return np.zeros(asked.shape[:2]), _TOO_YOUNG
-        seen = departures[known]
-        estimator = self.preset.make(self.seed).fit(past[known], seen)
-        expected = estimator.predict(asked.reshape(-1, asked.shape[-1])).reshape(asked.shape[:2])
-        # Polynomials and networks run wild in weather that they have not seen.
-        margin = np.ptp(seen) / 4
-        bounded = np.clip(expected, seen.min() - margin, seen.max() + margin)
-        return bounded, _APPROXIMATE if approximation(estimator) else ""
+            return np.zeros((len(asked), steps)), _TOO_YOUNG
+        seen, estimator = departures[known], self.preset.make(self.seed)
+        if self.preset.reads_windows:
+            estimator.fit_runs(past, departures)
+            expected = estimator.predict_runs(asked, first=estimator.window, double=True)
+        else:
+            estimator.fit(past[known], seen)
+            expected = estimator.predict(asked.reshape(-1, asked.shape[-1])).reshape(asked.shape[:2])
+        return bounded(expected, seen), _APPROXIMATE if approximation(estimator) else ""
+
+
+def bounded(expected: Floats, seen: Floats) -> Floats:
+    """Polynomials and networks run wild in weather that they have not seen."""
+    margin = np.ptp(seen) / 4
+    return np.clip(expected, seen.min() - margin, seen.max() + margin)
+
+
+def learning_rows(block: Block, preset: Preset) -> tuple[Floats, Floats, Floats]:
+    """The recent profile, the predictors, and for the past rows the load's departure from that profile.
+
+    Each is rows by lead times. Models learn the departure, so that trees and kernels can follow growth.
+    For the LSTM, the predictors and departures of each row start with a window of the steps before it.
+    """
+    profile = _profile(block, block.history.filled)
+    departures = np.where(block.weights == 1, block.errors(profile), np.nan).astype(np.float32)
+    predictors = _predictors(block, block)
+    if preset.reads_windows:
+        window = preset.make().window
+        predictors = np.concatenate([_windows(block, window), predictors], axis=1)
+        departures = np.pad(departures, ((0, 0), (window, 0)), constant_values=np.nan)
+    return profile, predictors, departures
+
+
+def _windows(block: Block, window: int) -> Floats:
+    """The predictors of the last steps before each origin, as they were a day ahead."""
+    slots = block.history.slots
+    days = _predictors(Block(block.history, 0, slots), block)
+    steps = np.maximum(block.origins[:, None] * slots + np.arange(-window, 0), 0)
+    return days[steps // slots, steps % slots]
 
 
 def _rows_learned(rows_known: Integers) -> Integers:
@@ -87,15 +117,15 @@ def _lags(block: Block, table: Floats) -> list[Floats]:
     return [block.latest(table) - profile, block.recent_alike(table, "kind", 4) - profile]
 
 
-def _predictors(block: Block) -> Floats:
-    """Rows by lead times by predictors."""
+def _predictors(block: Block, like: Block) -> Floats:
+    """Rows by lead times by predictors. A later block has one fewer, so `like` says which are wanted."""
     conditions, days, history = Conditions(block), block.days, block.history
     load, angle = history.filled, 2 * np.pi * block.slot_of_day / history.slots
     surprises = from_recent(load, _PROFILE_DAYS)
     columns: list[Numbers] = [
         *_lags(block, load),
         *(lag - _profile(block, load) for lag in (block.last_week(load), block.recent(load, 16))),
-        *block.last_hours(surprises)[::2],
+        *block.last_hours(surprises)[: len(like.last_hours(surprises)) : 2],
         *(np.sin(angle), np.cos(angle), block.hours_ahead, *days.waves(1)),
         *(days.off, days.kind == 2, days.holiday, days.weekday == 0, days.weekday == 4),
         days.off - _profile(block, history.days.off.astype(float)),
