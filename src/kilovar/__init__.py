@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from kilovar.api.predicting import PredictResult, predict
     from kilovar.api.reading import read_load
     from kilovar.api.selecting import SelectResult, select
+    from kilovar.api.tuning import TuneResult, tune
 
 __version__ = "0.1.0"
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "KilovarError",
     "PredictResult",
     "SelectResult",
+    "TuneResult",
     "__version__",
     "backtest",
     "compare",
@@ -39,6 +41,7 @@ __all__ = [
     "predict",
     "read_load",
     "select",
+    "tune",
 ]
 
 # Imported on first use, so that `kilovar --help` does not wait for pandas.
@@ -49,6 +52,7 @@ _MODULES = {
     "InspectResult": "inspecting",
     "PredictResult": "predicting",
     "SelectResult": "selecting",
+    "TuneResult": "tuning",
     "backtest": "backtesting",
     "compare": "comparing",
     "demo": "demos",
@@ -57,6 +61,7 @@ _MODULES = {
     "predict": "predicting",
     "read_load": "reading",
     "select": "selecting",
+    "tune": "tuning",
 }
 
 

@@ -1,6 +1,7 @@
 """One map over the machine's cores."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -15,6 +16,18 @@ Progress = Callable[[int, int], None]
 
 # A worker spends about as long on its imports as on one forecast, so it must have a few to pay its way.
 _ITEMS_PER_WORKER = 3
+
+
+@dataclass
+class Steps:
+    progress: Progress | None
+    total: int
+    done: int = 0
+
+    def advance(self, count: int = 1) -> None:
+        self.done += count
+        if self.progress:
+            self.progress(self.done, self.total)
 
 
 def parallel_map(

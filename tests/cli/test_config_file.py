@@ -10,7 +10,9 @@ from kilovar.cli.config import read_config
 from kilovar.cli.parameters import OUTPUT_OPTIONS, flag
 
 DOCS = Path(__file__).parents[2] / "docs"
-MANUAL = "".join((DOCS / name).read_text(encoding="utf-8") for name in ("forecasting.md", "compare.md"))
+MANUAL = "".join(
+    (DOCS / name).read_text(encoding="utf-8") for name in ("forecasting.md", "compare.md", "tune.md")
+)
 
 JOB = """
 files = ["../feeder.csv"]

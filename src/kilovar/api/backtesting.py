@@ -89,4 +89,5 @@ def backtest(
     """
     reading, choices = split_options("backtest", options, ReadOptions, BacktestOptions)
     data, provenance = as_load_data(source, reading)
+    provenance = provenance.with_settings_of(choices.get("model"))
     return BacktestResult(run_backtest(data, BacktestOptions(**choices), progress=progress), provenance)

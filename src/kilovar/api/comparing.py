@@ -121,4 +121,4 @@ def compare(
     found = run_comparison(
         problem, presets, study, limit=limit, explain=explain, progress=progress, watch=watch
     )
-    return CompareResult(found, provenance_of(source, reading))
+    return CompareResult(found, provenance_of(source, reading).with_settings_of(study.models))

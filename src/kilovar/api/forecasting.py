@@ -92,6 +92,7 @@ def forecast(
     """
     reading, choices = split_options("forecast", options, ReadOptions, ForecastOptions)
     data, provenance = as_load_data(source, reading)
+    provenance = provenance.with_settings_of(choices.get("model"))
     return ForecastResult(
         run_forecast(data, ForecastOptions(**choices), explain=explain, progress=progress), provenance
     )

@@ -46,6 +46,20 @@ GROUPS: dict[str, dict[str, Option]] = {
             "30%|DATE", "Keep this share of the rows, or those from this date on, for a last test."
         ),
     },
+    "Search": {
+        "optimizer": Option(
+            "NAME",
+            "pso, gwo, hpo, ohpo, tpe or random; several, or all, to compare them. Default: tpe.",
+            repeatable=True,
+        ),
+        "trials": Option("N", "How many settings each optimiser tries. Default: 30.", int),
+        "agents": Option("N", "A swarm's size, and how many trials run side by side. Default: 5.", int),
+        "objective": Option(
+            "NAME",
+            "What to minimise: fitness (the paper's), rmse, mae, mse, mape or smape. Default: fitness.",
+        ),
+        "for_": Option("forecast|plan", "The command that a load series is tuned for. Default: forecast."),
+    },
     "Time to forecast": {
         "horizon": Option(
             "SPAN", "How far ahead, up to 14d: 24h is elapsed time, 1d a local day. Default: 1d."
@@ -124,9 +138,11 @@ GROUPS: dict[str, dict[str, Option]] = {
     },
     "Model": {
         "model": Option(
-            "NAME",
-            "default, vanilla, naive, chronos, or a preset such as lightgbm. A backtest compares several.",
+            "NAME|settings.json",
+            "default, vanilla, naive, chronos, lstm, a preset such as lightgbm, or what tune wrote. "
+            "A backtest compares several.",
             repeatable=True,
+            is_path=True,
         ),
         "models": Option(
             "A,B", "Models by name, or paper for the paper's. In compare, families too. Default: all."

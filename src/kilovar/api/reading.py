@@ -1,7 +1,7 @@
 """`read_load`, and the reading that `forecast` and `backtest` do for themselves."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ from kilovar.api.options import OPTIONS, split_options, takes_options
 from kilovar.errors import InputError
 from kilovar.io.files import files_in, named_paths
 from kilovar.io.tables import Source, listed
+from kilovar.learners.settings_file import ModelOption, settings_paths
 from kilovar.load.options import ReadOptions
 from kilovar.load.read import read_load_data
 from kilovar.load.series import LoadData
@@ -22,6 +23,10 @@ class Provenance:
     title: str = "data frame"
     #: No output may overwrite these.
     files: tuple[Path, ...] = ()
+
+    def with_settings_of(self, model: ModelOption | None) -> "Provenance":
+        """A settings file is an input too."""
+        return replace(self, files=(*self.files, *settings_paths(model)))
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -84,6 +84,8 @@ def _run(command: Command, values: dict[str, Any]) -> int:
     report = command.has_report and not values.pop("no_report", False)
     as_json = values.pop("json", False)
     check_folder(folder)
+    if command.resumes:
+        values["folder"] = folder
     with progress_bar(command.name.capitalize()) as progress:
         result = command.run(report=report, progress=progress, **values)
         files = result.save(folder, report=report)

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import kilovar
 from kilovar.api.options import Option, option_fields
 from kilovar.cli.parameters import described
-from kilovar.errors import InputError
+from kilovar.errors import InputError, KilovarError
 from kilovar.forecasting.options import BacktestOptions, ForecastOptions
 from kilovar.load.options import ReadOptions
-from kilovar.studies.options import PredictOptions, StudyOptions
+from kilovar.studies.options import PredictOptions, StudyOptions, TuneOptions
 
 if TYPE_CHECKING:
     from kilovar.api.result import Result
@@ -29,6 +29,8 @@ class Command:
     #: Makes a line to print after the summary, from the options that were given.
     afterword: Callable[..., str] | None = None
     has_report: bool = True
+    #: `run` also gets `folder`, to keep its progress in.
+    resumes: bool = False
 
 
 def _source(files: list[str] | None) -> Any:
@@ -67,6 +69,14 @@ def _watcher(live: "LiveProgress | None") -> Callable[[Any], None] | None:
         live.show(leaderboard_table(leaderboard))
 
     return show
+
+
+def _tune(*, report: bool, files: list[str] | None = None, **options: Any) -> "Result":
+    source = _source(files)
+    try:
+        return kilovar.tune(source, **options)
+    except KeyboardInterrupt:
+        raise KilovarError("Stopped. The finished trials are kept: run the same command to go on.") from None
 
 
 def _predict(*, report: bool, progress: object, files: list[str] | None = None, **options: Any) -> "Result":
@@ -135,8 +145,23 @@ COMMANDS = (
         "kilovar select billing.csv --target consumption_kwh --series area",
     ),
     Command(
+        "tune",
+        "Search for a model's best settings, and test them on later rows.",
+        described(["files", *option_fields(ReadOptions, TuneOptions)])
+        | {
+            "model": Option("NAME", "lstm, or a preset of compare. Default: lightgbm."),
+            "models": Option("NAME", "The same as --model."),
+            "folds": Option("N", "The fits of a trial. Default: 3, or 1 for an LSTM and for plan.", int),
+            "holdout": Option("20%|DATE", "The rows of the last test. Default: 20%, or the last year."),
+            "time_limit": Option("SPAN", "Give up a trial that takes longer than this. Default: 5min."),
+        },
+        _tune,
+        "kilovar tune feeder.csv --country GB --model lstm --optimizer pso,ohpo --trials 20",
+        resumes=True,
+    ),
+    Command(
         "predict",
-        "Apply a model that compare or select saved to new rows.",
+        "Apply a model that compare, select or tune saved to new rows.",
         {
             "files": Option(
                 "MODEL FILE", "A model.kilovar, then the new rows.", repeatable=True, is_path=True

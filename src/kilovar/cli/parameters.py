@@ -34,7 +34,7 @@ def described(names: Iterable[str]) -> dict[str, Option]:
 
 
 def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+    return "--" + name.rstrip("_").replace("_", "-")  # for_ is --for
 
 
 def with_parameters(

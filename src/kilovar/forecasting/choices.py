@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from pathlib import Path
 
 from kilovar.errors import InputError
 from kilovar.forecasting import engine
@@ -10,7 +11,8 @@ from kilovar.forecasting.model.chronos import locate_chronos
 from kilovar.forecasting.options import SharedOptions
 from kilovar.forecasting.request import DEFAULT_QUANTILES, Settings
 from kilovar.io.tables import listed
-from kilovar.learners.presets import PRESETS
+from kilovar.learners.presets import LEARNERS, PRESETS, Preset, require_torch
+from kilovar.learners.settings_file import ModelOption, model_entries, read_settings
 from kilovar.load.series import LoadData
 
 #: The median and the 80% band, which scores, peaks and plots need whatever the user asks for.
@@ -26,6 +28,8 @@ class Choices:
     weather_error: bool
     seed: int
     chronos_folder: str
+    #: Those of `models` that settings files describe.
+    tuned: dict[str, Preset]
 
     @classmethod
     def parse(cls, options: SharedOptions, *, default_weather_error: str) -> "Choices":
@@ -34,16 +38,18 @@ class Choices:
             raise InputError(f"--weather-error must be typical or none, not {weather_error!r}.")
         if options.seed < 0:
             raise InputError(f"--seed must be 0 or more, not {options.seed}.")
-        models, quantiles = _parse_models(options.model), _parse_quantiles(options.quantiles)
+        (models, tuned), quantiles = _parse_models(options.model), _parse_quantiles(options.quantiles)
         folder = locate_chronos(options.chronos_folder) if "chronos" in models else ""
-        return cls(models, quantiles, weather_error == "typical", options.seed, folder)
+        return cls(models, quantiles, weather_error == "typical", options.seed, folder, tuned)
 
     @property
     def computed(self) -> tuple[float, ...]:
         return tuple(sorted({*self.quantiles, *BAND}))
 
     def settings(self, model: str) -> Settings:
-        return Settings(model, self.computed, self.weather_error, self.seed, self.chronos_folder)
+        return Settings(
+            model, self.computed, self.weather_error, self.seed, self.chronos_folder, self.tuned.get(model)
+        )
 
     def weather_notes(self, data: LoadData, *, replayed: bool) -> list[str]:
         """What is assumed of the weather over the horizon."""
@@ -78,13 +84,19 @@ def quantile_column(level: float) -> str:
     return f"q{round(100 * level):02d}"
 
 
-def _parse_models(model: str | Sequence[str]) -> tuple[str, ...]:
-    text = model if isinstance(model, str) else ",".join(model)
-    names = tuple(dict.fromkeys(name.strip().lower() for name in text.split(",")))
-    for name in names:
-        if name not in engine.MODELS:
-            raise InputError(f"--model {name!r} is not known. {_model_advice(name)}")
-    return names
+def _parse_models(model: ModelOption) -> tuple[tuple[str, ...], dict[str, Preset]]:
+    names: list[str] = []
+    tuned: dict[str, Preset] = {}
+    for entry in model_entries(model) or [""]:
+        if isinstance(entry, Path):
+            preset = read_settings(entry, taken=names)
+            tuned[preset.name], entry = preset, preset.name
+        elif entry not in engine.MODELS:
+            raise InputError(f"--model {entry!r} is not known. {_model_advice(entry)}")
+        names.append(entry)
+    if any(preset.reads_windows for name, preset in (LEARNERS | tuned).items() if name in names):
+        require_torch()
+    return tuple(dict.fromkeys(names)), tuned
 
 
 def _model_advice(name: str) -> str:

@@ -11,7 +11,7 @@ from kilovar.forecasting.model.regression import PresetModel
 from kilovar.forecasting.model.replay import BlockModel
 from kilovar.forecasting.model.timeline import Timeline
 from kilovar.forecasting.request import Prediction, Refusal, Request, Settings
-from kilovar.learners.presets import PRESETS, Preset
+from kilovar.learners.presets import LEARNERS, Preset
 from kilovar.load.audit.repair import Audit
 from kilovar.load.calendar import Calendar
 
@@ -27,7 +27,7 @@ MODELS: dict[str, Model] = {
     "vanilla": BlockModel(lambda history, seed: vanilla, takes_root=False),
     "chronos": chronos,
     "naive": BlockModel(lambda history, seed: seasonal_naive, uses_inputs=False),
-    **{name: _from_preset(preset) for name, preset in PRESETS.items()},
+    **{name: _from_preset(preset) for name, preset in LEARNERS.items()},
 }
 
 
@@ -35,10 +35,11 @@ def predict(
     audit: Audit, calendar: Calendar, requests: Sequence[Request], settings: Settings
 ) -> list[Prediction | Refusal]:
     """One answer a request. No answer depends on which other requests come with it."""
+    model = _from_preset(settings.tuned) if settings.tuned else MODELS[settings.model]
     answers: dict[int, Prediction | Refusal] = {}
     for era in eras(audit, calendar, [request.readings_until for request in requests]):
         asked = [requests[number] for number in era.numbers]
-        answered = MODELS[settings.model](Timeline(era.audit, calendar), asked, settings)
+        answered = model(Timeline(era.audit, calendar), asked, settings)
         for number, answer in zip(era.numbers, answered, strict=True):
             if isinstance(answer, Prediction):
                 answer = replace(answer, notes=(*era.notes, *answer.notes))

@@ -12,7 +12,7 @@ class SharedOptions:
     gate: str | time | None = None
     data_delay: str | timedelta | None = None
     quantiles: str | Sequence[float] | None = None
-    model: str | Sequence[str] = "default"
+    model: str | PathLike[str] | Sequence[str | PathLike[str]] = "default"
     chronos_folder: str | PathLike[str] | None = None
     rating: str | float | Sequence[str] | None = None
     season: str | Sequence[str] | None = None

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from kilovar.arrays import Floats
+from kilovar.learners.presets import Preset
 
 DEFAULT_QUANTILES = (0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95)
 
@@ -35,6 +36,8 @@ class Settings:
     seed: int = 0
     #: Where the files of the model `chronos` are.
     chronos_folder: str = ""
+    #: A regression or LSTM with settings of its own. `model` is then only its name.
+    tuned: Preset | None = None
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ class MeanRegressor(StandardisedRegressor):
 class _TermsRegressor(StandardisedRegressor):
     """Least squares on the predictors and, with `interactions`, on their products in pairs."""
 
-    interactions = False
+    interactions, penalty = False, 0.0
 
     def _learn(self, x: Floats, y: Floats, random: np.random.Generator) -> None:
         self.pairs_ = self._choose_pairs(x, y)
@@ -82,13 +82,20 @@ class _TermsRegressor(StandardisedRegressor):
         """The smallest coefficients that fit best, so that collinear predictors share their effect."""
         values, vectors = eigh(gram[:-1, :-1])
         kept = values > 1e-12 * max(values[-1], 1)
-        return vectors[:, kept] @ (gram[-1, :-1] @ vectors[:, kept] / values[kept])
+        return vectors[:, kept] @ (gram[-1, :-1] @ vectors[:, kept] / (values[kept] + self.penalty * rows))
 
 
 class LinearRegressor(_TermsRegressor):
-    """Ordinary least squares. `interactions` adds the product of each pair of predictors."""
+    """Least squares. `interactions` adds the product of each pair of predictors.
 
-    def __init__(self, *, interactions: bool = False, random_state: int | None = 0) -> None:
+    `penalty` makes it a ridge regression: it weighs the sum of the squared coefficients of standardised
+    predictors against the mean squared error.
+    """
+
+    def __init__(
+        self, *, interactions: bool = False, penalty: float = 0.0, random_state: int | None = 0
+    ) -> None:
+        self.penalty = penalty
         self.interactions = interactions
         self.random_state = random_state
 
@@ -96,7 +103,8 @@ class LinearRegressor(_TermsRegressor):
 class RobustRegressor(_TermsRegressor):
     """Least squares, reweighted by Tukey's bisquare until it settles, so that wild rows count for nothing."""
 
-    def __init__(self, *, max_iter: int = 50, random_state: int | None = 0) -> None:
+    def __init__(self, *, max_iter: int = 50, penalty: float = 0.0, random_state: int | None = 0) -> None:
+        self.penalty = penalty
         self.max_iter = max_iter
         self.random_state = random_state
 

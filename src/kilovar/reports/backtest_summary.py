@@ -37,7 +37,12 @@ def lead_model(result: Backtest) -> str:
 def model_title(model: str) -> str:
     if model in PRESETS:
         return PRESETS[model].title
-    return {BASELINE: "Seasonal naive", "chronos": "Chronos-2"}.get(model, model.capitalize())
+    return {
+        BASELINE: "Seasonal naive",
+        "chronos": "Chronos-2",
+        "lstm": "LSTM",
+        "tuned-lstm": "Tuned LSTM",
+    }.get(model, model.capitalize())
 
 
 def gain_text(gain: float) -> str:

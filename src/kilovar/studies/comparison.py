@@ -7,8 +7,8 @@ import pandas as pd
 
 from kilovar.errors import KilovarError
 from kilovar.learners.presets import Preset
-from kilovar.parallel import Progress, count_workers
-from kilovar.studies.contenders import BASELINE, examine, refit, try_fold
+from kilovar.parallel import Progress, Steps
+from kilovar.studies.contenders import BASELINE, examine, refit, try_fold, worker_count
 from kilovar.studies.explaining import Explanation
 from kilovar.studies.folds import Plan, counterpart, holdout_validation, plan_validation
 from kilovar.studies.leaderboard import FOLDS, HOLDOUT, INTERRUPTED, Leaderboard
@@ -21,8 +21,6 @@ from kilovar.workers import DONE, Task, Workers
 #: Called with the leaderboard so far, each time that a model ends.
 Watch = Callable[[pd.DataFrame], None]
 
-# Each worker holds the table, its encoded copy and a model's own copies. Unasked, all stay within this.
-_MEMORY_BYTES, _BYTES_A_CELL = 8e9, 80
 _BESIDE, _EXAMINE, _REFIT = "the second validation", "the examination", "the refit"
 
 
@@ -60,10 +58,8 @@ def run_comparison(
         BASELINE, joined([run_baseline(problem, fold) for fold in plan.folds]), _baseline(problem)
     )
     tasks = len(presets) * len(plan.folds)
-    affordable = max(1, int(_MEMORY_BYTES / _BYTES_A_CELL / problem.predictors.size))
-    count = count_workers(-1 if options.jobs is None else options.jobs, tasks + len(other.folds))
-    steps = _Steps(progress, tasks + len(other.folds) + 2)
-    with Workers(min(count, affordable) if options.jobs is None else count, problem) as workers:
+    steps = Steps(progress, tasks + len(other.folds) + 2)
+    with Workers(worker_count(problem, options, tasks + len(other.folds)), problem) as workers:
         _race(found, workers, presets, options.seed, limit, steps, watch or (lambda table: None))
         by_name = {preset.name: preset for preset in presets}
         found.winner = next((name for name in found.board.ranking if name != BASELINE), "")
@@ -76,18 +72,6 @@ def run_comparison(
     if found.model is None:
         found.warnings.append("The winner was not refitted, so no model is saved.")
     return found
-
-
-@dataclass
-class _Steps:
-    progress: Progress | None
-    total: int
-    done: int = 0
-
-    def advance(self, count: int = 1) -> None:
-        self.done += count
-        if self.progress:
-            self.progress(self.done, self.total)
 
 
 def _baseline(problem: Problem) -> str:
@@ -109,7 +93,7 @@ def _race(
     presets: Sequence[Preset],
     seed: int,
     limit: float,
-    steps: _Steps,
+    steps: Steps,
     watch: Watch,
 ) -> None:
     folds, board = found.plan.folds, found.board
@@ -141,7 +125,7 @@ def _race(
 
 
 def _finish(
-    found: Comparison, workers: Workers, winner: Preset, other: Plan, seed: int, explain: bool, steps: _Steps
+    found: Comparison, workers: Workers, winner: Preset, other: Plan, seed: int, explain: bool, steps: Steps
 ) -> None:
     problem, plan, board = found.problem, found.plan, found.board
     tasks = [Task(_REFIT, refit, (winner, seed))]

@@ -3,44 +3,56 @@
 import re
 from datetime import timedelta
 from difflib import get_close_matches
+from pathlib import Path
 
 from sklearn.pipeline import Pipeline
 
 from kilovar.errors import InputError
 from kilovar.forecasting.times import parse_span
 from kilovar.learners.presets import PRESETS, Preset, approximation
+from kilovar.learners.settings_file import model_entries, read_settings
+from kilovar.parallel import count_workers
 from kilovar.studies.explaining import Explanation, explain
 from kilovar.studies.folds import Split
-from kilovar.studies.options import StudyOptions, names_in
+from kilovar.studies.options import StudyOptions
 from kilovar.studies.problem import Problem
 from kilovar.studies.scoring import Tested, fit_rows, make_pipeline, run_fold
 
 BASELINE = "baseline"
 _TIME_LIMIT = 300.0
+# Each worker holds the table, its encoded copy and a model's own copies. Unasked, all stay within this.
+_MEMORY_BYTES, _BYTES_A_CELL = 8e9, 80
 
 
 def chosen_presets(options: StudyOptions) -> list[Preset]:
     """The quickest first, so that the leaderboard fills early. The baseline needs no naming."""
     sets = {"all": list(PRESETS), "paper": [name for name, one in PRESETS.items() if one.in_paper]}
     for name, one in PRESETS.items():
-        sets.setdefault(_spelled(one.family), []).append(name)
+        sets.setdefault(spelled(one.family), []).append(name)
     known = sets | {name: [name] for name in PRESETS}
-    names = []
-    for given in names_in(options.models) or ["all"]:
-        found = known.get(_spelled(given)) or sets.get(_spelled(given).removesuffix("s"))
+    names: list[str] = []
+    tuned: dict[str, Preset] = {}
+    for given in model_entries(options.models) or ["all"]:
+        if isinstance(given, Path):
+            preset = read_settings(given, taken=tuned)
+            if preset.reads_windows:
+                raise InputError(f"{given} is for an LSTM, which compare does not rank. Give it to backtest.")
+            tuned[preset.name] = preset
+            continue
+        found = known.get(spelled(given)) or sets.get(spelled(given).removesuffix("s"))
         if not found:
-            close = "".join(f" Did you mean {one}?" for one in get_close_matches(_spelled(given), known, n=1))
+            close = "".join(f" Did you mean {one}?" for one in get_close_matches(spelled(given), known, n=1))
             raise InputError(
                 f"There is no model {given!r}.{close} Give --models some of: {', '.join(known)}."
             )
         names += found
-    presets = [PRESETS[name] for name in dict.fromkeys(names) if name != BASELINE]
+    presets = [PRESETS[name] for name in dict.fromkeys(names) if name != BASELINE] + list(tuned.values())
     if not presets:
         raise InputError("--models needs a model to set beside the baseline, such as linear.")
     return sorted(presets, key=lambda preset: preset.cost)
 
 
-def _spelled(name: str) -> str:
+def spelled(name: str) -> str:
     return re.sub(r"[ _]", "-", name.lower())
 
 
@@ -59,6 +71,12 @@ def time_limit(options: StudyOptions) -> float:
     if seconds <= 0:
         raise InputError(f"--time-limit must be above zero. {advice}")
     return seconds
+
+
+def worker_count(problem: Problem, options: StudyOptions, tasks: int) -> int:
+    if options.jobs is not None:
+        return count_workers(options.jobs, tasks)
+    return min(count_workers(-1, tasks), max(1, int(_MEMORY_BYTES / _BYTES_A_CELL / problem.predictors.size)))
 
 
 def try_fold(problem: Problem, preset: Preset, seed: int, split: Split) -> tuple[Tested, str | None]:

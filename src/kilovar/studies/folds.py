@@ -44,7 +44,7 @@ class Plan:
 
 
 def plan_validation(problem: Problem, options: StudyOptions, default_folds: int = 5) -> Plan:
-    validation = options.validation or _honest(problem) or SHUFFLED
+    validation = options.validation or honest_validation(problem) or SHUFFLED
     if validation not in (TIME, GROUP, SHUFFLED):
         raise InputError(f"--validation must be time, group or shuffled, not {validation!r}.")
     if validation == TIME and problem.time is None:
@@ -69,14 +69,14 @@ def counterpart(problem: Problem, plan: Plan, seed: int = 0) -> Plan:
     count = max(len(plan.folds), 2)
     if plan.validation != SHUFFLED:
         return _plan(problem, SHUFFLED, rows, count, seed)
-    if honest := _honest(problem):
+    if honest := honest_validation(problem):
         with suppress(InputError):  # too few times or groups
             return _plan(problem, honest, rows, count, seed)
     note = "With no times or groups to follow, the score by group holds out blocks of neighbouring rows."
     return Plan(GROUP, _splits(rows, np.arange(len(rows)) * count // len(rows)), notes=(note,))
 
 
-def _honest(problem: Problem) -> str | None:
+def honest_validation(problem: Problem) -> str | None:
     if problem.groups is not None:
         return GROUP
     return TIME if problem.time is not None and problem.time.nunique() > 2 else None

@@ -108,6 +108,7 @@ def read_load_rows(
         cycles=CYCLES,
         history=_history(audits),
         unused=columns,
+        data=data,
     )
 
 

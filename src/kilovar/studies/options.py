@@ -1,4 +1,4 @@
-"""The choices of `compare`, `select` and `predict`, as users write them."""
+"""The choices of `compare`, `select`, `tune` and `predict`, as users write them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,6 +19,16 @@ class StudyOptions:
     time_limit: str | float | timedelta | None = None
     jobs: int | None = None
     seed: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class TuneOptions(StudyOptions):
+    model: str | None = None
+    optimizer: str | Sequence[str] | None = None
+    trials: int = 30
+    agents: int = 5
+    objective: str | None = None
+    for_: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

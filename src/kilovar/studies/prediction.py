@@ -15,6 +15,7 @@ from kilovar.studies.new_rows import NewRows, read_new_rows
 from kilovar.studies.normals import usual_weather
 from kilovar.studies.options import PredictOptions
 from kilovar.studies.saved import SavedModel
+from kilovar.studies.sequences import in_sequence
 
 PREDICTION, OUTSIDE, OUTSIDE_COLUMNS, MISSING = (
     "prediction",
@@ -51,12 +52,13 @@ def run_prediction(
     if options.normal_weather:
         new = _with_normal_weather(new, model, notes)
     predictors = new.predictors[list(model.encoder.columns_)]
-    predicted = np.concatenate(
-        [
-            model.pipeline.predict(predictors.iloc[start : start + _ROWS_AT_ONCE])
-            for start in range(0, len(predictors), _ROWS_AT_ONCE)
-        ]
-    ).astype(np.float64)
+    if model.reads_in_order:
+        parts = in_sequence(np.arange(len(predictors)), new.time, new.series)
+    else:
+        parts = np.split(np.arange(len(predictors)), range(_ROWS_AT_ONCE, len(predictors), _ROWS_AT_ONCE))
+    predicted = np.empty(len(predictors))
+    for rows in parts:
+        predicted[rows] = model.pipeline.predict(predictors.iloc[rows])
     outside, missing = model.encoder.outside(predictors), predictors.isna()
     for name in set(new.stale) & set(missing.columns):
         missing[name] |= new.stale[name]

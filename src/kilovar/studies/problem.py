@@ -76,7 +76,10 @@ def prepare(source: Source | LoadData, reading: ReadOptions, options: StudyOptio
     """Read a table or a load series, and make its predictors. Nothing here is learned from the target."""
     notes: list[str] = []
     failures: dict[str, str] = {}
-    rows = read_rows(source, reading, options, notes, failures)
+    return problem_of(read_rows(source, reading, options, notes, failures), options, notes, failures)
+
+
+def problem_of(rows: Rows, options: StudyOptions, notes: list[str], failures: dict[str, str]) -> Problem:
     names = _chosen(rows, options, notes)
     kept = _usable(rows, names, notes)
     predictors = rows.predictors[names].iloc[kept].reset_index(drop=True)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from kilovar.arrays import Flags, Floats
 from kilovar.load.calendar import Calendar
+from kilovar.load.series import LoadData
 
 #: The kinds of input.
 TABLE, MONTHLY, LOAD = "table", "monthly", "load"
@@ -66,3 +67,5 @@ class Rows:
     history: pd.DataFrame | None = None
     #: Columns that are no predictors, so that dropping one is no mistake.
     unused: list[str] = field(default_factory=list)
+    #: The load series that the rows were made of, if any.
+    data: LoadData | None = None

@@ -14,6 +14,7 @@ from sklearn.pipeline import Pipeline
 from kilovar.arrays import Floats
 from kilovar.errors import InputError
 from kilovar.io.model_file import ModelFile, damaged, model_bytes, read_model_file
+from kilovar.learners.presets import require_torch
 from kilovar.studies.encoding import Encoder
 from kilovar.studies.normals import normal_weather
 from kilovar.studies.problem import Problem
@@ -55,11 +56,16 @@ class SavedModel:
         return self.pipeline[0]
 
     @property
+    def reads_in_order(self) -> bool:
+        """An LSTM predicts a row from those before it in its series."""
+        return hasattr(self.pipeline[-1], "predict_runs")
+
+    @property
     def needs(self) -> list[str]:
         """The columns that new rows must have."""
         is_timed = not set(self.encoder.columns_) <= set(self.recipe.columns)
-        is_timed |= self.recipe.kind == LOAD
-        series = self.recipe.series if self.history is not None else []
+        is_timed |= self.recipe.kind == LOAD or self.reads_in_order
+        series = self.recipe.series if self.history is not None or self.reads_in_order else []
         return list(dict.fromkeys([*(self.recipe.time if is_timed else []), *series, *self.recipe.columns]))
 
     def to_bytes(self) -> bytes:
@@ -90,7 +96,7 @@ def open_model(path: Path) -> SavedModel:
         file = read_model_file(path, _trusted_types())
     about, known = file.about, {field.name for field in fields(Recipe)}
     if about.get("task") != "regression":
-        raise InputError(f"{path} is no regression model. Name one that compare or select wrote.")
+        raise InputError(f"{path} is no regression model. Name one that compare, select or tune wrote.")
     try:
         encoder = Encoder()
         encoder.columns_ = dict(about["encoding"])
@@ -107,6 +113,8 @@ def open_model(path: Path) -> SavedModel:
         rows = np.array(about["check"]["rows"], dtype=np.float64).reshape(-1, rows.shape[1])
     except (AttributeError, KeyError, IndexError, TypeError, ValueError) as error:
         raise damaged(path) from error
+    if model.reads_in_order:
+        require_torch()
     if not _predicts(file.estimator, rows, expected):
         raise InputError(
             f"{path} no longer gives the predictions that it gave when it was saved, with {made_with}. "

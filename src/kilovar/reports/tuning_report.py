@@ -1,0 +1,174 @@
+"""The report of a search: errors by technique, convergence, the effect of each setting, and each month."""
+
+from typing import Any
+
+import pandas as pd
+
+from kilovar.learners.spaces import Choice, space_of
+from kilovar.load.grid import wall_clock
+from kilovar.reports import figures, wording
+from kilovar.reports.figures import BLUE, GREY, INK, ORANGE, PALETTE, label
+from kilovar.reports.page import Block, Card, Figure, Page, Section, Summary
+from kilovar.reports.tuning_summary import change_text, objective_title, settings_text, technique_title
+from kilovar.studies.tuning.study import DEFAULT, UNTUNED, Tuning
+from kilovar.studies.tuning.trial import COMPLETE, PRUNED
+
+_ERRORS = ("mse", "rmse", "mape")
+_MOST_MONTHS, _MOST_POINTS_A_MONTH = 12, 1500
+_GLOSSARY = {
+    "Trial": "One set of settings, scored on the folds. Each optimiser's first is the untuned model.",
+    "Cut short": "It trailed the median of its optimiser's complete trials. Its objective is an estimate.",
+    "Fitness": "(MSE + RMSE + MAPE) / 3, on values divided by their range, with MAPE as a fraction.",
+    "PSO, GWO": "Particle swarm and grey wolf optimisation.",
+    "HPO, OHPO": "Hunter-prey optimisation, and the same from a start that also tries each agent's opposite.",
+    "TPE": "Tree-structured Parzen estimator: it tries settings like those of the best trials so far.",
+}
+
+
+def tuning_page(found: Tuning, summary: Summary) -> Page:
+    drawn, space = tuning_figures(found), space_of(found.search.preset)
+    text = "All on the same held-out rows. Only the first column had a part in choosing the settings."
+    blocks = [Block(f"{name.upper()} by technique", "", drawn[name]) for name in _ERRORS if name in drawn]
+    blocks.append(Block("Convergence", "The best objective on the folds so far.", drawn["convergence"]))
+    caution = "Each dot is a trial, and its other settings differ too. Lower is better. "
+    caution += "The worst tenth may lie above the frame."
+    blocks += [Block(f"Effect of {name}", caution * (n == 0), drawn[name]) for n, name in enumerate(space)]
+    sections = [Section("Search", settings_text(found), _cards(found), blocks)]
+    if "months" in drawn:
+        means = Block(
+            "Actual against predicted by month", "The mean of each month's held-out rows.", drawn["months"]
+        )
+        sections.append(Section("Months", "actual against predicted", [], [means, *_month_blocks(found)]))
+    return Page("Tuning", summary, Block("The last test", text, table=summary.table), sections, _GLOSSARY)
+
+
+def tuning_figures(found: Tuning) -> dict[str, Figure]:
+    trials = found.table
+    drawn = {"convergence": _convergence(found, trials)}
+    drawn |= {name: _effect(found, trials, name) for name in space_of(found.search.preset)}
+    if len(found.scores):
+        drawn |= {name: _by_technique(found, name) for name in _ERRORS}
+        if found.held["timestamp"].notna().any():
+            drawn["months"] = _monthly_means(found)
+    return drawn
+
+
+def _cards(found: Tuning) -> list[Card]:
+    errors = found.scores.set_index("technique")["rmse"]
+    if (own := errors.get(found.best.optimizer)) is None:
+        return []
+    unit = found.task.problem.unit
+    cards = [Card("RMSE, tuned", wording.amount(own, unit), "on the held-out rows")]
+    for name in errors.index.intersection(pd.Index([UNTUNED, DEFAULT])):
+        detail = f"tuned is {change_text(own, errors[name])} this"
+        cards.append(Card(f"RMSE, {name}", wording.amount(errors[name], unit), detail, errors[name] < own))
+    return cards
+
+
+def _figure(
+    found: Tuning, traces: list[figures.Trace], x_axis: dict[str, Any], name: str, **layout: Any
+) -> Figure:
+    """With the metric of this name on its vertical axis."""
+    unit = found.task.problem.unit
+    figure = figures.figure(traces, x_axis, name, unit, **layout)
+    if name not in ("RMSE", "MAE"):
+        squared = f"MSE ({unit.symbol}²)" if unit else "MSE"
+        title = {"MSE": squared, "MAPE": "MAPE (%)", "SMAPE": "SMAPE (%)"}.get(name, name.capitalize())
+        figure["layout"]["yaxis"]["title"]["text"] = label(title)
+    return figure
+
+
+def _by_technique(found: Tuning, metric: str) -> Figure:
+    names = list(found.scores["technique"])
+    bars = figures.bars(metric.upper(), list(map(technique_title, names)), found.scores[metric], BLUE)
+    bars["marker"] = {"color": [{UNTUNED: GREY, DEFAULT: ORANGE}.get(name, BLUE) for name in names]}
+    bars["texttemplate"] = "%{y:,.4~r}"
+    return _figure(found, [bars], figures.category_axis(""), metric.upper(), showlegend=False, height=240)
+
+
+def _convergence(found: Tuning, trials: pd.DataFrame) -> Figure:
+    traces = []
+    for (name, own), colour in zip(trials.groupby("optimizer", sort=False), PALETTE, strict=False):
+        so_far = own["objective"].where(own["state"] == COMPLETE).cummin().ffill()
+        trace = figures.line(technique_title(str(name)), own["trial"].tolist(), so_far, colour)
+        traces.append(trace | {"line": trace["line"] | {"shape": "hv"}})
+    return _figure(found, traces, {"title": {"text": "Trial"}}, objective_title(found))
+
+
+def _effect(found: Tuning, trials: pd.DataFrame, name: str) -> Figure:
+    scope, tried = space_of(found.search.preset)[name], trials.dropna(subset=[name, "objective"])
+    axis: dict[str, Any] = {"title": {"text": name}}
+    if isinstance(scope, Choice) or (scope.is_whole and not scope.log):
+        tried = tried.sort_values(name).astype({name: "str"})
+        axis = figures.category_axis(name)
+    elif scope.log:
+        tried = tried.assign(**{name: tried[name].clip(lower=scope.low)})
+        axis = {
+            "type": "log",
+            "minorloglabels": "complete",
+            "exponentformat": "e",
+            "title": {"text": name + f" (none is drawn at {scope.low:g})" * bool(scope.zero_up_to)},
+        }
+    is_best = (tried["optimizer"] == found.best.optimizer) & (tried["trial"] == found.best.number)
+    kinds = (
+        ("Cut short", tried["state"] == PRUNED, GREY, 5),
+        ("Complete", tried["state"] == COMPLETE, BLUE, 7),
+        ("Best", is_best, ORANGE, 12),
+    )
+    traces = [
+        figures.dots(kind, tried[name][rows].tolist(), tried["objective"][rows], colour, size)
+        for kind, rows, colour, size in kinds
+    ]
+    figure = _figure(found, traces, axis, objective_title(found), hovermode="closest", height=260)
+    low, high = trials["objective"].quantile([0, 0.9])
+    if trials["objective"].max() > low + 3 * (high - low) > low:  # one wild trial would flatten all others
+        figure["layout"]["yaxis"]["range"] = [low - 0.1 * (high - low), high + 0.2 * (high - low)]
+    return figure
+
+
+def _against_actual(
+    found: Tuning, rows: pd.DataFrame, x: list[str], axis: dict[str, Any], bars: bool
+) -> Figure:
+    shown = {"actual": ("Actual", INK), found.best.optimizer: ("Tuned", BLUE)}
+    shown |= {UNTUNED: ("Untuned", GREY), DEFAULT: ("Default", ORANGE)} if bars else {}
+    traces = [
+        figures.bars(title, x, rows[name], colour)
+        if bars
+        else figures.line(title, x, rows[name], colour, 1.2)
+        for name, (title, colour) in shown.items()
+        if name in rows
+    ]
+    problem = found.task.problem
+    return figures.figure(traces, axis, problem.target_name[:40], problem.unit, height=300 if bars else 260)
+
+
+def _months(rows: pd.DataFrame) -> pd.PeriodIndex:
+    return wall_clock(pd.DatetimeIndex(rows["timestamp"])).to_period("M")
+
+
+def _monthly_means(found: Tuning) -> Figure:
+    means = found.held.groupby(_months(found.held)).mean(numeric_only=True)
+    x = [month.strftime("%b %Y") for month in means.index]
+    return _against_actual(found, means, x, figures.category_axis(""), bars=True)
+
+
+def _month_blocks(found: Tuning) -> list[Block]:
+    """The largest series through each of the latest months, if it has a course within a month to show."""
+    held = found.held
+    largest = held["actual"].abs().groupby(held["series"], observed=True).sum().idxmax()
+    rows = held[held["series"] == largest].sort_values("timestamp")
+    if not rows["timestamp"].is_unique or len(rows) < 4 * _months(rows).nunique():
+        return []
+    whose = f"{largest}, the largest series." if held["series"].nunique() > 1 else ""
+    blocks = []
+    for month, own in list(rows.groupby(_months(rows)))[-_MOST_MONTHS:]:
+        own = own.iloc[:: 1 + len(own) // _MOST_POINTS_A_MONTH]
+        x, axis = figures.local_times(own["timestamp"]), figures.time_axis(own["timestamp"])
+        blocks.append(
+            Block(
+                f"{pd.Period(month).strftime('%B %Y')}",
+                whose,
+                _against_actual(found, own, x, axis, bars=False),
+            )
+        )
+    return blocks

@@ -1,0 +1,151 @@
+"""Searches, then tests each optimiser's best settings on the held-out rows, and refits the best of all."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.pipeline import Pipeline
+
+from kilovar.arrays import Floats
+from kilovar.errors import KilovarError
+from kilovar.learners.presets import Preset
+from kilovar.learners.spaces import Values, with_values
+from kilovar.parallel import Progress, Steps
+from kilovar.studies.contenders import worker_count
+from kilovar.studies.options import TuneOptions
+from kilovar.studies.saved import SavedModel
+from kilovar.studies.scoring import METRICS
+from kilovar.studies.tuning.journal import Journal, fingerprint, key_of
+from kilovar.studies.tuning.objectives import FITNESS, fitness
+from kilovar.studies.tuning.search import Search, Trial, best_of, run_search, trials_table
+from kilovar.studies.tuning.table_task import TableTest, fit_on_all
+from kilovar.studies.tuning.task import TABLE, TuningTask
+from kilovar.studies.tuning.trial import COMPLETE
+from kilovar.workers import DONE, Task, Workers
+
+UNTUNED, DEFAULT = "untuned", "default"
+_REFIT, _SAVED = "refit", "test of model.kilovar"
+
+
+@dataclass
+class Tuning:
+    task: TuningTask
+    search: Search
+    trials: list[Trial]
+    #: The best trial of all, by the folds alone.
+    best: Trial
+    #: The held-out rows that every technique predicted: `series, timestamp, actual`, then a column for each.
+    held: pd.DataFrame = field(default_factory=pd.DataFrame)
+    #: A row for each technique: each optimiser's best trial, the untuned model and the default.
+    scores: pd.DataFrame = field(default_factory=pd.DataFrame)
+    model: SavedModel | None = None
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return trials_table(self.search.preset, self.trials)
+
+
+def run_tuning(
+    task: TuningTask,
+    search: Search,
+    options: TuneOptions,
+    *,
+    limit: float,
+    folder: Path | None = None,
+    progress: Progress | None = None,
+) -> Tuning:
+    journal = Journal(folder, fingerprint(task, search.preset, search.seed, search.objective))
+    lanes = len(search.optimizers)
+    steps = Steps(progress, lanes * search.trials + lanes + 4)
+    steps.advance(0)
+    with Workers(worker_count(task.problem, options, lanes * max(search.agents, 4)), task) as workers:
+        trials = run_search(search, journal, partial(workers.run, limit=limit), steps.advance)
+        if (best := best_of(trials)) is None:
+            raise KilovarError(
+                f"No trial finished: {trials[0].verdict.note}. Try another --model, or a longer --time-limit."
+            )
+        found = Tuning(task, search, trials, best)
+        _test_and_refit(found, workers, steps)
+    journal.finish()
+    steps.advance(steps.total - steps.done)
+    return found
+
+
+def _techniques(found: Tuning) -> dict[str, Trial]:
+    bests = {
+        name: best_of(trial for trial in found.trials if trial.optimizer == name)
+        for name in found.search.optimizers
+    }
+    return {name: trial for name, trial in bests.items() if trial} | {UNTUNED: found.trials[0]}
+
+
+def _test_and_refit(found: Tuning, workers: Workers, steps: Steps) -> None:
+    task, search, techniques = found.task, found.search, _techniques(found)
+
+    def job(group: str, function: Any, values: Values | None) -> Task:
+        preset = None if values is None else with_values(search.preset, values)
+        return Task(group, function, (preset, search.seed))
+
+    groups = {name: key_of(trial.values) for name, trial in techniques.items()} | {DEFAULT: DEFAULT}
+    jobs = {groups[name]: job(groups[name], _test, trial.values) for name, trial in techniques.items()}
+    others = [job(DEFAULT, _test, None), job(_REFIT, _refit, found.best.values)]
+    others += [job(_SAVED, _test_saved, found.best.values)] * (task.purpose != TABLE)
+    results = {}
+    for outcome in workers.run([*jobs.values(), *others]):
+        steps.advance()
+        if outcome.status == DONE:
+            results[outcome.task.group] = outcome.value
+        else:
+            names = [f"last test of {name}" for name, group in groups.items() if group == outcome.task.group]
+            found.warnings += [
+                f"The {name} failed: {outcome.value}." for name in names or [str(outcome.task.group)]
+            ]
+
+    predictions = {name: results[group] for name, group in groups.items() if group in results}
+    rows = task.test.rows.assign(**predictions).dropna(subset=list(predictions))
+    found.held = rows.drop(columns="extent").reset_index(drop=True)
+    found.scores = _scores(task, rows, {name: techniques.get(name) for name in predictions if len(rows)})
+    if _REFIT in results:
+        scores: dict[str, Any] = {"validation": task.test_validation}
+        predicted = results.get(groups[found.best.optimizer] if task.purpose == TABLE else _SAVED)
+        if predicted is not None:
+            scores |= _measured(task.problem.target[task.holdout.test], predicted)
+        found.model = SavedModel.of(task.problem, f"tuned-{search.preset.name}", results[_REFIT], scores)
+
+
+def _measured(actual: Floats, predicted: Floats) -> dict[str, float]:
+    return {name: metric(actual, predicted) for name, metric in METRICS.items()}
+
+
+def _scores(task: TuningTask, rows: pd.DataFrame, techniques: dict[str, Trial | None]) -> pd.DataFrame:
+    actual, extents = rows["actual"].to_numpy(), rows["extent"].replace(0, 1).to_numpy()
+    scores = [
+        {
+            "technique": name,
+            "validation": task.test_validation,
+            **_measured(actual, rows[name].to_numpy()),
+            FITNESS: fitness(actual, rows[name].to_numpy(), extents),
+            "rows": len(rows),
+            "trial": trial.number if trial else None,
+            "objective": trial.verdict.objective if trial and trial.verdict.state == COMPLETE else np.nan,
+        }
+        for name, trial in techniques.items()
+    ]
+    columns = ["technique", "validation", *METRICS, FITNESS, "rows", "trial", "objective"]
+    return pd.DataFrame(scores, columns=columns).astype({"trial": "Int64"})
+
+
+def _test(task: TuningTask, preset: Preset | None, seed: int) -> Floats:
+    return task.test.predict(preset, seed)
+
+
+def _test_saved(task: TuningTask, preset: Preset, seed: int) -> Floats:
+    return TableTest(task.problem, task.holdout).predict(preset, seed)
+
+
+def _refit(task: TuningTask, preset: Preset, seed: int) -> Pipeline:
+    return fit_on_all(task.problem, preset, seed)

@@ -1,0 +1,84 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import kilovar as kv
+
+
+def test_the_command_tunes_a_forecaster_and_its_files_work(run_kilovar, town, tmp_path):
+    frame = town(45, zone="Europe/London", start="2023-02-20")
+    frame.to_csv(tmp_path / "town.csv", index=False)
+    (tmp_path / "job.toml").write_text('for = "forecast"\nmodel = "linear"\ntrials = 6')
+    place = ("town.csv", "--timezone", "Europe/London")
+    options = ("--config", "job.toml", "--optimizer", "ohpo,random", "--holdout", "2023-03-24", "--jobs", 1)
+    done = run_kilovar("tune", *place, *options)
+    assert done.status == 0
+    assert "the default forecaster" in done.out.splitlines()[0]
+
+    folder = tmp_path / "kilovar-tune"
+    trials, settings = pd.read_csv(folder / "trials.csv"), json.loads((folder / "settings.json").read_text())
+    assert list(trials.columns[:5]) == ["optimizer", "trial", "state", "objective", "penalty"]
+    assert trials["optimizer"].tolist() == ["ohpo"] * 6 + ["random"] * 6
+    assert settings["settings"] == {"penalty": trials["penalty"][trials["objective"].idxmin()]}
+    report = (folder / "report.html").read_text(encoding="utf-8")
+    assert all(
+        title in report for title in ("MAPE by technique", "Convergence", "Effect of penalty", "April 2023")
+    )
+    assert run_kilovar("predict", folder / "model.kilovar", "town.csv").status == 0
+
+    # The last test is the backtest that a user would run, even into the same folder.
+    errors = pd.read_csv(folder / "scores.csv", index_col="technique")["rmse"]
+    models = ("--model", "kilovar-tune/settings.json,linear,default", "--no-report")
+    assert run_kilovar("backtest", *place, *models, "--start", "2023-03-24", "--out", folder).status == 0
+    replayed = pd.read_csv(folder / "scores.csv").query("by == 'all'")["rmse"][:3]
+    np.testing.assert_allclose(
+        replayed, errors[[settings["found_by"]["optimizer"], "untuned", "default"]], 1e-5
+    )
+    assert (folder / "settings.json").is_file()
+
+
+def test_an_lstm_on_a_table_predicts_each_series_in_time_order(tmp_path):
+    pytest.importorskip("torch")
+    random, days = np.random.default_rng(0), pd.date_range("2020-01-01", periods=150)
+    heat = {name: random.normal(size=150) for name in "ab"}
+    parts = [
+        pd.DataFrame({"date": days, "area": name, "heat": x, "kwh": 20 + x + np.roll(x, 1)})
+        for name, x in heat.items()
+    ]
+    frame = pd.concat(parts, ignore_index=True)
+    result = kv.tune(frame, target="kwh", series="area", model="lstm", trials=2, jobs=1)
+    assert result.scores["technique"].tolist()[1:] == ["untuned", "default"]
+    assert result.holdout["timestamp"].min() == days[120]
+    assert result.plot("units").data
+    result.save(tmp_path, report=False)
+
+    whole = kv.predict(tmp_path / "model.kilovar", frame).table["prediction"]
+    shuffled = frame[frame["area"] == "b"].sample(frac=1, random_state=0)
+    np.testing.assert_allclose(
+        kv.predict(result.model, shuffled).table["prediction"], whole[shuffled.index], 1e-5
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({"model": "default"}, "not one with settings to tune"),
+        ({"model": "baseline"}, "not one with settings to tune"),
+        ({"models": "linear,robust"}, "one --model at a time"),
+        ({"optimizer": "pos"}, "Did you mean pso"),
+        ({"trials": 0}, "--trials must be a whole number from 1"),
+        ({"agents": 2}, "--agents must be a whole number from 3"),
+        ({"objective": "r2"}, "--objective must be one of"),
+        ({"for_": "ever"}, "--for must be forecast or plan"),
+        ({"for_": "forecast", "validation": "shuffled"}, "validates in time order"),
+        ({"for_": "plan"}, "needs over two years"),
+        ({"holdout": "80%"}, "needs 15 days of readings before the last test"),
+        ({"holdout": "2030-01-01"}, "leaves no rows to test on"),
+    ],
+)
+def test_bad_options_are_explained_and_leave_no_folder(options, said, town, tmp_path):
+    with pytest.raises(kv.InputError, match=said):
+        kv.tune(town(30), folder=tmp_path / "out", **options)
+    assert not (tmp_path / "out").exists()
