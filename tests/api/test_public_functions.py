@@ -10,7 +10,7 @@ from kilovar.api.demos import EXAMPLE
 from kilovar.api.options import OPTIONS, option_fields
 from kilovar.forecasting.options import BacktestOptions, ForecastOptions
 from kilovar.load.options import ReadOptions
-from kilovar.studies.options import PredictOptions, StudyOptions
+from kilovar.studies.options import PredictOptions, TuneOptions
 
 
 def test_a_path_a_frame_and_read_data_give_one_forecast(feeder_frame, feeder_csv):
@@ -36,7 +36,7 @@ def test_options_are_discoverable_and_a_misspelt_one_is_named(function):
 
 def test_every_option_is_described_and_every_description_is_used():
     assert set(
-        option_fields(ReadOptions, ForecastOptions, BacktestOptions, StudyOptions, PredictOptions)
+        option_fields(ReadOptions, ForecastOptions, BacktestOptions, TuneOptions, PredictOptions)
     ) == set(OPTIONS)
 
 

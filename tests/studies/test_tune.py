@@ -82,3 +82,11 @@ def test_bad_options_are_explained_and_leave_no_folder(options, said, town, tmp_
     with pytest.raises(kv.InputError, match=said):
         kv.tune(town(30), folder=tmp_path / "out", **options)
     assert not (tmp_path / "out").exists()
+
+
+def test_without_pytorch_an_lstm_gets_the_install_command(monkeypatch, tmp_path, feeder_frame):
+    monkeypatch.setattr("kilovar.learners.presets.find_spec", lambda name: None)
+    (tmp_path / "settings.json").write_text('{"model": "lstm", "settings": {}}')
+    for function, model in ((kv.tune, "lstm"), (kv.forecast, tmp_path / "settings.json")):
+        with pytest.raises(kv.InputError, match=r'pip install ".\[deep\]"'):
+            function(feeder_frame(), model=model)

@@ -120,6 +120,7 @@ def tune(
     progress : callable
         Called with the work done and the work in all.
     """
+    options = {"for_" if name == "for" else name: value for name, value in options.items()}
     reading, choices = split_options("tune", options, ReadOptions, TuneOptions)
     asked = TuneOptions(**choices)
     check_counts(asked)

@@ -49,7 +49,7 @@ def read_model_file(path: Path, trusted: Collection[str]) -> ModelFile:
     """`trusted` names the types that the estimator may hold, beyond those that skops itself trusts."""
     content = read_bytes(path)
     foreign = InputError(
-        f"{path} is not a Kilovar model. Name the model.kilovar that compare or select wrote."
+        f"{path} is not a Kilovar model. Name the model.kilovar that compare, select or tune wrote."
     )
     if not content.startswith(b"PK"):
         raise foreign
