@@ -78,15 +78,17 @@ def learning_rows(block: Block, preset: Preset) -> tuple[Floats, Floats, Floats]
     predictors = _predictors(block, block)
     if preset.reads_windows:
         window = preset.make().window
-        predictors = np.concatenate([_windows(block, window), predictors], axis=1)
+        ahead = np.pad(predictors, ((0, 0), (0, 0), (0, 1)))  # the load is not known there
+        predictors = np.concatenate([_windows(block, window), ahead], axis=1)
         departures = np.pad(departures, ((0, 0), (window, 0)), constant_values=np.nan)
     return profile, predictors, departures
 
 
 def _windows(block: Block, window: int) -> Floats:
-    """The predictors of the last steps before each origin, as they were a day ahead."""
-    slots = block.history.slots
-    days = _predictors(Block(block.history, 0, slots), block)
+    """For the last steps before each origin: their predictors of a day ahead, and what the load then did."""
+    slots, load = block.history.slots, block.history.filled
+    day = Block(block.history, 0, slots)
+    days = np.dstack([_predictors(day, block), (load - _profile(day, load)).astype(np.float32)])
     steps = np.maximum(block.origins[:, None] * slots + np.arange(-window, 0), 0)
     return days[steps // slots, steps % slots]
 
