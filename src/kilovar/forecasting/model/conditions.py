@@ -1,5 +1,6 @@
-"""The weather and calendar of a block, and the regression terms that the experts make of them."""
+"""The regression terms that forecasts and plans make of weather and the calendar."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,7 +9,8 @@ import numpy as np
 from kilovar.arrays import Floats, Numbers
 from kilovar.forecasting.model.block import Block
 from kilovar.learners.linear import Term
-from kilovar.load.predictors import WEATHER_RANGES, WeatherWindows, degree_curves
+from kilovar.load.predictors import WEATHER_RANGES, Days, WeatherWindows, degree_curves
+from kilovar.load.series import WEATHER_UNITS
 
 ONE = np.ones((1, 1))
 
@@ -33,29 +35,29 @@ class Temperatures:
         return cls(windows, windows.around(0.9), *map(windows.trailing, (1.1, 14, 60)), *day)
 
 
-@dataclass(frozen=True)
-class Conditions:
-    block: Block
+class Predictors:
+    """Of any rows of weather and known columns, on any days."""
+
+    def __init__(self, inputs: Mapping[str, WeatherWindows], days: Days) -> None:
+        self.inputs, self.days = inputs, days
 
     @cached_property
     def temperature(self) -> Temperatures | None:
-        windows = self.block.inputs.get("temperature")
+        windows = self.inputs.get("temperature")
         return None if windows is None else Temperatures.of(windows)
 
     @cached_property
     def others(self) -> list[Floats]:
         """Each input but temperature, as it is at each step."""
-        return [windows.now for name, windows in self.block.inputs.items() if name != "temperature"]
+        return [windows.now for name, windows in self.inputs.items() if name != "temperature"]
 
     @cached_property
     def other_weather(self) -> list[Floats]:
-        return self._shapes([name for name in self.block.inputs if name in WEATHER_RANGES])
+        return self._shapes([name for name in self.inputs if name in WEATHER_RANGES])
 
     @cached_property
     def known_columns(self) -> list[Floats]:
-        return self._shapes(
-            [name for name in self.block.inputs if name in self.block.history.timeline.series.known]
-        )
+        return self._shapes([name for name in self.inputs if name not in WEATHER_UNITS])
 
     @cached_property
     def degrees(self) -> list[Floats]:
@@ -72,7 +74,7 @@ class Conditions:
 
     @cached_property
     def calendar_terms(self) -> list[Term]:
-        days = self.block.days
+        days = self.days
         return [
             Term([days.off, days.kind == 2, days.own], 10),
             Term([*days.weekdays(), *days.special()], 1),
@@ -93,7 +95,7 @@ class Conditions:
     def _temperature_predictors(self) -> tuple[list[Floats], list[Floats], list[Floats]]:
         if (temperature := self.temperature) is None:
             return [], [], []
-        days, windows, degrees = self.block.days, temperature.windows, self.degrees[:2]
+        days, windows, degrees = self.days, temperature.windows, self.degrees[:2]
         main = [*self.degrees, *degree_curves(temperature.now, 4), *degree_curves(temperature.last_day, 6)]
         # The course of the day's temperature also tells of its sunshine, which few files hold.
         main += [*degree_curves(windows.around(0.9, 2), 2), *degree_curves(windows.trailing(5.5), 4)]
@@ -107,7 +109,15 @@ class Conditions:
 
     def _shapes(self, names: list[str]) -> list[Floats]:
         shapes = []
-        for windows in (self.block.inputs[name] for name in names):
+        for windows in (self.inputs[name] for name in names):
             day_mean = windows.last_day.mean(axis=1, keepdims=True)
             shapes += [windows.now, np.sqrt(np.abs(windows.now)), windows.trailing(9), day_mean]
         return shapes
+
+
+class Conditions(Predictors):
+    """Those of a block."""
+
+    def __init__(self, block: Block) -> None:
+        super().__init__(block.inputs, block.days)
+        self.block = block
