@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from kilovar.api.demos import demo
     from kilovar.api.forecasting import ForecastResult, forecast
     from kilovar.api.inspecting import InspectResult, inspect
+    from kilovar.api.planning import PlanResult, plan
     from kilovar.api.predicting import PredictResult, predict
     from kilovar.api.reading import read_load
     from kilovar.api.selecting import SelectResult, select
@@ -28,6 +29,7 @@ __all__ = [
     "InputError",
     "InspectResult",
     "KilovarError",
+    "PlanResult",
     "PredictResult",
     "SelectResult",
     "__version__",
@@ -36,6 +38,7 @@ __all__ = [
     "demo",
     "forecast",
     "inspect",
+    "plan",
     "predict",
     "read_load",
     "select",
@@ -47,6 +50,7 @@ _MODULES = {
     "CompareResult": "comparing",
     "ForecastResult": "forecasting",
     "InspectResult": "inspecting",
+    "PlanResult": "planning",
     "PredictResult": "predicting",
     "SelectResult": "selecting",
     "backtest": "backtesting",
@@ -54,6 +58,7 @@ _MODULES = {
     "demo": "demos",
     "forecast": "forecasting",
     "inspect": "inspecting",
+    "plan": "planning",
     "predict": "predicting",
     "read_load": "reading",
     "select": "selecting",

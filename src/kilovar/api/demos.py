@@ -16,7 +16,7 @@ EXAMPLE = Path(__file__).with_name("example") / "gefcom2012.parquet"
 _TITLE = (
     "Demo: three US zones in a heat wave, from GEFCom2012 (Hong, Pinson and Fan, 2014), with a made-up rating"
 )
-_TOPICS = ("forecast", "compare")
+_TOPICS = ("forecast", "plan", "compare")
 #: The quickest of most families.
 _MODELS = "linear,medium-tree,linear-svm,boosted-trees,lightgbm,narrow-network"
 
@@ -31,7 +31,8 @@ def demo(
 ) -> Result:
     """Run a command on the load of a US utility. Needs no network and no file.
 
-    `forecast` forecasts three days of a heat wave for three zones, and `compare` ranks models for one zone.
+    `forecast` forecasts three days of a heat wave for three zones. For one zone, `plan` looks ten years
+    ahead, and `compare` ranks models.
     The data is from Hong, Pinson and Fan (2014), doi:10.1016/j.ijforecast.2013.07.001.
     """
     if topic not in _TOPICS:
@@ -40,6 +41,8 @@ def demo(
         )
     if topic == "forecast":
         return _forecast(seed, explain, progress)
+    if topic == "plan":
+        return _plan(seed, progress)
     from kilovar.api.comparing import compare  # a forecast need not wait for scikit-learn
 
     zone = pd.read_parquet(EXAMPLE).query("series == 'Zone 1'").drop(columns="series").dropna()
@@ -54,6 +57,16 @@ def demo(
         watch=watch,
     )
     title = "Demo: one US zone, from GEFCom2012 (Hong, Pinson and Fan, 2014)"
+    result.provenance = replace(result.provenance, title=title)
+    return result
+
+
+def _plan(seed: int, progress: Progress | None) -> Result:
+    from kilovar.api.planning import plan
+
+    years = EXAMPLE.with_name("gefcom2012-years.parquet")
+    result = plan(years, unit="kW", country="US", rating="85MW", seed=seed, progress=progress)
+    title = "Demo: one US zone, from GEFCom2012 (Hong, Pinson and Fan, 2014), with a made-up rating"
     result.provenance = replace(result.provenance, title=title)
     return result
 

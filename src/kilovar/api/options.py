@@ -63,6 +63,21 @@ GROUPS: dict[str, dict[str, Option]] = {
         "data_delay": Option("SPAN", "How late readings arrive, such as 10h. Newer ones are not used."),
         "max_age": Option("SPAN", "Refuse data that is older than this, such as 36h."),
     },
+    "Years ahead": {
+        "year_start": Option("MONTH", "The first month of a fiscal year, such as apr. Default: jan."),
+        "growth": Option("RATE", "The yearly growth, such as 2%. Default: estimated from the history."),
+        "growth_from": Option("YEAR", "Estimate growth from this year on.", int),
+        "driver": Option(
+            "FILE", "Yearly values that the load follows, such as customers or GDP.", is_path=True
+        ),
+        "new_load": Option(
+            "DATE=SIZE",
+            "A load that is to come: 2028-06-01=2MW, or with its series and load factor, "
+            "North:2028-06-01=2MW@45%.",
+            repeatable=True,
+        ),
+        "actual_weather": Option("", "With a past --origin, use the weather that then came.", bool),
+    },
     "Reading the load": {
         "load": Option(
             "COLUMN",

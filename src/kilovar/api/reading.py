@@ -1,4 +1,4 @@
-"""`read_load`, and the reading that `forecast` and `backtest` do for themselves."""
+"""`read_load`, and the reading that the other functions do for themselves."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

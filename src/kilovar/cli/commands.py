@@ -10,6 +10,7 @@ from kilovar.cli.parameters import described
 from kilovar.errors import InputError
 from kilovar.forecasting.options import BacktestOptions, ForecastOptions
 from kilovar.load.options import ReadOptions
+from kilovar.planning.options import PlanOptions
 from kilovar.studies.options import PredictOptions, StudyOptions
 
 if TYPE_CHECKING:
@@ -80,10 +81,10 @@ def _demo(*, report: bool, **options: Any) -> "Result":
 
 
 def _after_demo(topic: str = "forecast", **options: Any) -> str:
-    what = "one US zone" if topic == "compare" else "a heat wave in three US zones"
+    what = "a heat wave in three US zones" if topic == "forecast" else "one US zone"
     return (
         f"This is {what}, from GEFCom2012 (Hong, Pinson and Fan, 2014)"
-        f"{'; the rating is made up' * (topic == 'forecast')}.\n"
+        f"{'; the rating is made up' * (topic != 'compare')}.\n"
         f"For your own data: kilovar {topic} FILE --timezone ZONE --country CC"
     )
 
@@ -92,7 +93,10 @@ COMMANDS = (
     Command(
         "demo",
         "See what Kilovar does, offline, on bundled real data.",
-        {"topic": Option("TOPIC", "What to show: forecast (the default) or compare."), **described(["seed"])},
+        {
+            "topic": Option("TOPIC", "What to show: forecast (the default), plan or compare."),
+            **described(["seed"]),
+        },
         _demo,
         "kilovar demo",
         _after_demo,
@@ -117,6 +121,19 @@ COMMANDS = (
         described(["files", *option_fields(ReadOptions, BacktestOptions)]),
         _plainly("backtest"),
         "kilovar backtest feeder.csv --timezone Europe/London --country GB --gate 10:00",
+    ),
+    Command(
+        "plan",
+        "Plan peaks and energy from a month to 20 years ahead, and find the year that passes a rating.",
+        described(["files", *option_fields(ReadOptions, PlanOptions)])
+        | {
+            "horizon": Option("SPAN", "How far ahead, from 1mo to 20y. Default: 10y."),
+            "model": Option(
+                "NAME", "default, vanilla, naive (without weather), or a preset such as lightgbm."
+            ),
+        },
+        _plainly("plan"),
+        "kilovar plan substation.csv --timezone Europe/London --country GB --rating 20MVA",
     ),
     Command(
         "compare",

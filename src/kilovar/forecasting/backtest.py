@@ -66,7 +66,9 @@ def run_backtest(data: LoadData, options: BacktestOptions, *, progress: Progress
     choices = Choices.parse(options, default_weather_error="none")
     ratings = parse_ratings(options.rating, options.season, options.power_factor)
     job = _Job(data.calendar, BacktestSchedule.parse(options), choices, ratings)
-    outcomes, failures = run_each(partial(_backtest_series, job), data, options.jobs, progress)
+    outcomes, failures = run_each(
+        partial(_backtest_series, job), data.series, data.failures, options.jobs, progress
+    )
     return Backtest(
         table=pd.concat([outcome.table for outcome in outcomes.values()], ignore_index=True),
         scores=pd.concat([outcome.scores for outcome in outcomes.values()], ignore_index=True),
@@ -107,7 +109,7 @@ def _backtest_series(job: _Job, series: LoadSeries) -> _Outcome:
             by_model = f" of {model}" if len(job.choices.models) > 1 else ""
             notes += _tally(replay.notes, f"At {{}} of {len(requests) - refusals.total()} origins{by_model}")
     notes += _tally(refusals, f"Skipped {{}} of {len(requests)} origins") + _reading_notes(rows["actual"])
-    notes += [*repair_notes(whole), *_fault_notes(whole, rows)]
+    notes += [*repair_notes(whole.table), *_fault_notes(whole, rows)]
     origins = pd.DatetimeIndex(rows["origin"].unique())
     return _Outcome(
         pd.concat(tables).sort_values(["origin", "timestamp"], kind="stable"),

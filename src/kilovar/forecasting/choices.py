@@ -1,6 +1,6 @@
 """The options that choose models and quantiles, checked and turned into the engine's settings."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
@@ -32,9 +32,8 @@ class Choices:
         weather_error = options.weather_error or default_weather_error
         if weather_error not in ("typical", "none"):
             raise InputError(f"--weather-error must be typical or none, not {weather_error!r}.")
-        if options.seed < 0:
-            raise InputError(f"--seed must be 0 or more, not {options.seed}.")
-        models, quantiles = _parse_models(options.model), _parse_quantiles(options.quantiles)
+        check_seed(options.seed)
+        models, quantiles = parse_models(options.model, engine.MODELS), parse_quantiles(options.quantiles)
         folder = locate_chronos(options.chronos_folder) if "chronos" in models else ""
         return cls(models, quantiles, weather_error == "typical", options.seed, folder)
 
@@ -78,24 +77,30 @@ def quantile_column(level: float) -> str:
     return f"q{round(100 * level):02d}"
 
 
-def _parse_models(model: str | Sequence[str]) -> tuple[str, ...]:
+def check_seed(seed: int) -> int:
+    if seed < 0:
+        raise InputError(f"--seed must be 0 or more, not {seed}.")
+    return seed
+
+
+def parse_models(model: str | Sequence[str], known: Collection[str]) -> tuple[str, ...]:
     text = model if isinstance(model, str) else ",".join(model)
     names = tuple(dict.fromkeys(name.strip().lower() for name in text.split(",")))
     for name in names:
-        if name not in engine.MODELS:
-            raise InputError(f"--model {name!r} is not known. {_model_advice(name)}")
+        if name not in known:
+            raise InputError(f"--model {name!r} is not known. {_model_advice(name, known)}")
     return names
 
 
-def _model_advice(name: str) -> str:
-    close = [one for one in engine.MODELS if name and name in one] or get_close_matches(name, engine.MODELS)
+def _model_advice(name: str, known: Collection[str]) -> str:
+    close = [one for one in known if name and name in one] or get_close_matches(name, known)
     if close:
         return f"Did you mean {' or '.join(close[:3])}?"
-    own = ", ".join(one for one in engine.MODELS if one not in PRESETS)
+    own = ", ".join(one for one in known if one not in PRESETS)
     return f"Choose from: {own}, or a preset of `kilovar compare`, such as linear or wide-network."
 
 
-def _parse_quantiles(quantiles: str | Sequence[float] | None) -> tuple[float, ...]:
+def parse_quantiles(quantiles: str | Sequence[float] | None) -> tuple[float, ...]:
     if quantiles is None:
         return DEFAULT_QUANTILES
     try:

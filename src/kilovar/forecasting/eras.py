@@ -52,7 +52,12 @@ def eras(whole: Audit, calendar: Calendar, moments: Sequence[pd.Timestamp]) -> I
         if rescales < len(whole.rescales):
             known = audit(series, calendar, max(moments[number] for number in numbers))
         if stations:
-            note = f"Temperature is the mean of the stations that fit the load best: {listed(stations, 25)}."
-            yield Era(replace(known, series=with_stations(series, stations)), numbers, (note,))
+            yield Era(
+                replace(known, series=with_stations(series, stations)), numbers, (station_note(stations),)
+            )
         else:
             yield Era(known, numbers, ())
+
+
+def station_note(stations: Sequence[str]) -> str:
+    return f"Temperature is the mean of the stations that fit the load best: {listed(stations, 25)}."

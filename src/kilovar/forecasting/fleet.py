@@ -1,23 +1,27 @@
 """Runs one job on every series, so that a series that fails does not stop the others."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TypeVar
 
 from kilovar.errors import InputError
-from kilovar.load.series import LoadData, LoadSeries
 from kilovar.parallel import Progress, parallel_map
 
+Series = TypeVar("Series")
 Result = TypeVar("Result")
 
 
 def run_each(
-    job: Callable[[LoadSeries], Result], data: LoadData, jobs: int | None, progress: Progress | None
+    job: Callable[[Series], Result],
+    series: Mapping[str, Series],
+    unread: Mapping[str, str],
+    jobs: int | None,
+    progress: Progress | None,
 ) -> tuple[dict[str, Result], dict[str, str]]:
     """The results, and the reasons for failures, by name in order. It is an error if all fail."""
-    names = sorted(data.series)
+    names = sorted(series)
     outcomes = parallel_map(
-        partial(_attempt, job), [data.series[name] for name in names], jobs=jobs, progress=progress
+        partial(_attempt, job), [series[name] for name in names], jobs=jobs, progress=progress
     )
     results, failures = {}, {}
     for name, outcome in zip(names, outcomes, strict=True):
@@ -31,10 +35,10 @@ def run_each(
         raise InputError(
             f"All {len(failures)} series failed. The first, {name}: {reason}" if several else reason
         )
-    return results, dict(sorted((data.failures | failures).items()))
+    return results, dict(sorted({**unread, **failures}.items()))
 
 
-def _attempt(job: Callable[[LoadSeries], Result], series: LoadSeries) -> Result | InputError:
+def _attempt(job: Callable[[Series], Result], series: Series) -> Result | InputError:
     try:
         return job(series)
     except InputError as error:

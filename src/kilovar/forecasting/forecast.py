@@ -59,7 +59,9 @@ def run_forecast(
     ratings = parse_ratings(options.rating, options.season, options.power_factor)
     max_age = None if options.max_age is None else parse_span(options.max_age, "--max-age").nominal
     job = _Job(data.calendar, LiveSchedule.parse(options), choices, ratings, max_age, explain)
-    outcomes, failures = run_each(partial(_forecast_series, job), data, options.jobs, progress)
+    outcomes, failures = run_each(
+        partial(_forecast_series, job), data.series, data.failures, options.jobs, progress
+    )
     return Forecast(
         table=pd.concat([outcome.table for outcome in outcomes.values()], ignore_index=True),
         peaks=pd.concat([outcome.peaks for outcome in outcomes.values()], ignore_index=True),
@@ -109,7 +111,7 @@ def _forecast_series(job: _Job, series: LoadSeries) -> _Outcome:
         ],
         recent_scores={} if recent is None else score_rows(number_columns(recent), job.choices.quantiles),
         warnings=recent_repairs(known),
-        notes=(*plan.notes, *repair_notes(known), *answer.notes, *rating_notes),
+        notes=(*plan.notes, *repair_notes(known.table), *answer.notes, *rating_notes),
     )
     table = rows[["origin", "timestamp", *map(quantile_column, job.choices.quantiles)]]
     table, peaks, findings = (labelled(frame, series=series.name) for frame in (table, peaks, known.table))

@@ -31,3 +31,10 @@ class ReadOptions:
     temperature_unit: str | None = None
     location: str | tuple[float, float] | None = None
     known: str | Sequence[str] | None = None
+
+
+def names_in(option: str | Sequence[str] | None, whole: Sequence[str] = ()) -> list[str]:
+    """The names in a list, or in text with commas. Those in `whole` have a comma of their own."""
+    items = [] if option is None else option if isinstance(option, list | tuple) else [option]
+    parts = (part for item in map(str, items) for part in ([item] if item in whole else item.split(",")))
+    return list(dict.fromkeys(part.strip() for part in parts if part.strip()))

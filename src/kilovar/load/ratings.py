@@ -31,6 +31,34 @@ class Rating:
     def __str__(self) -> str:
         return f"{self.amount:,.10g}" + (f" {self.unit.symbol}" if self.unit else "")
 
+    def in_unit(
+        self, unit: Unit | None, step: pd.Timedelta, power_factor: float | None, option: str
+    ) -> tuple[float, str]:
+        """The amount in the load's unit, and that in words, with what it rests on."""
+        if self.unit is None or self.unit == unit:
+            return self.amount, str(self)
+        if unit is None:
+            raise InputError(
+                f"{option} is in {self.unit.symbol}, but the load's unit is not known. "
+                "Name it, for example --unit MW, or give it as a bare number in the load's unit."
+            )
+        amount, basis = self.amount * self.unit.size / unit.size, ""
+        kinds = (self.unit.kind, unit.kind)
+        if "other" in kinds or (kinds[0] != kinds[1] and (kinds[0] == "energy" or "current" in kinds)):
+            raise InputError(
+                f"{option} {self} cannot be converted to the load's unit, {unit.symbol}. "
+                f"Give it in {unit.symbol}."
+            )
+        if kinds.count("apparent") == 1:
+            factor = power_factor or ASSUMED_POWER_FACTOR
+            amount = amount * factor if kinds[0] == "apparent" else amount / factor
+            assumed = "a" if power_factor else "an assumed"
+            basis = f" at {assumed} power factor of {factor:g} (--power-factor)"
+        if kinds[0] != kinds[1] == "energy":
+            amount *= step / HOUR
+            basis = f" in {duration_text(step)}{basis}"
+        return amount, f"{round(amount, 4):,.10g} {unit.symbol}{basis}"
+
 
 @dataclass(frozen=True)
 class Ratings:
@@ -53,27 +81,8 @@ class Ratings:
         title = f"The {rating.season} rating" if rating.season else "The rating"
         if rating.unit is None or rating.unit == unit:
             return rating.amount, f"{title} is {rating}{'' if rating.unit else ', in the unit of the load'}."
-        if unit is None:
-            raise InputError(
-                f"--rating is in {rating.unit.symbol}, but the load's unit is not known. "
-                "Name it, for example --unit MW, or give the rating as a bare number in the load's unit."
-            )
-        amount, basis = rating.amount * rating.unit.size / unit.size, ""
-        kinds = (rating.unit.kind, unit.kind)
-        if "other" in kinds or (kinds[0] != kinds[1] and (kinds[0] == "energy" or "current" in kinds)):
-            raise InputError(
-                f"--rating {rating} cannot be converted to the load's unit, {unit.symbol}. "
-                f"Give the rating in {unit.symbol}."
-            )
-        if kinds.count("apparent") == 1:
-            factor = self.power_factor or ASSUMED_POWER_FACTOR
-            amount = amount * factor if kinds[0] == "apparent" else amount / factor
-            assumed = "a" if self.power_factor else "an assumed"
-            basis = f" at {assumed} power factor of {factor:g} (--power-factor)"
-        if kinds[0] != kinds[1] == "energy":
-            amount *= step / HOUR
-            basis = f" in {duration_text(step)}{basis}"
-        return amount, f"{title} of {rating} is {round(amount, 4):,.10g} {unit.symbol}{basis}."
+        amount, basis = rating.in_unit(unit, step, self.power_factor, "--rating")
+        return amount, f"{title} of {rating} is {basis}."
 
 
 def parse_ratings(
@@ -84,7 +93,7 @@ def parse_ratings(
         raise InputError(f"--power-factor must be above 0 and at most 1, such as 0.95, not {power_factor}.")
     seasons = parse_seasons(season)
     ratings: dict[str | None, Rating] = {}
-    for one in map(_parse_rating, _texts(rating)):
+    for one in map(_parse_rating, option_texts(rating)):
         if one.season in ratings:
             raise InputError(f"--rating is given twice for {one.season or 'the whole year'}. Give it once.")
         if one.season and one.season not in seasons:
@@ -107,11 +116,11 @@ def parse_ratings(
 def parse_seasons(season: str | Sequence[str] | None) -> dict[str, tuple[int, ...]]:
     """The months, from 1 to 12, of each `summer=may-sep` or `shoulder=apr,oct`."""
     seasons: dict[str, tuple[int, ...]] = {}
-    for text in _texts(season):
+    for text in option_texts(season):
         name, _, spans = (part.strip() for part in text.lower().partition("="))
         months: list[int] = []
         for span in spans.split(","):
-            ends = [_month_number(word.strip()) for word in span.split("-")]
+            ends = [month_number(word.strip()) for word in span.split("-")]
             if not name or len(ends) > 2 or 0 in ends:
                 raise InputError(f"Cannot read --season {text!r}. Write it like summer=may-sep.")
             months += [(ends[0] + later - 1) % 12 + 1 for later in range((ends[-1] - ends[0]) % 12 + 1)]
@@ -125,7 +134,7 @@ def parse_seasons(season: str | Sequence[str] | None) -> dict[str, tuple[int, ..
     return seasons
 
 
-def _texts(values: str | float | Sequence[str] | None) -> list[str]:
+def option_texts(values: str | float | Sequence[str] | None) -> list[str]:
     if values is None:
         return []
     return (
@@ -133,7 +142,7 @@ def _texts(values: str | float | Sequence[str] | None) -> list[str]:
     )
 
 
-def _month_number(word: str) -> int:
+def month_number(word: str) -> int:
     """0 for what is no month."""
     if word.isdecimal():
         return int(word) if int(word) <= 12 else 0

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import tzinfo
 from os import PathLike
+from pathlib import Path
 from typing import TypeVar
 
 from kilovar.errors import InputError
@@ -40,12 +41,14 @@ _FOUND = {
 }
 
 
-def read_load_data(source: Source, options: ReadOptions) -> LoadData:
+def read_load_data(source: Source, options: ReadOptions, weather_years: int = 0) -> LoadData:
     """Load, weather and calendar from files, folders or frames."""
-    return read_load_cuts(source, options)[0]
+    return read_load_cuts(source, options, weather_years)[0]
 
 
-def read_load_cuts(source: Source, options: ReadOptions) -> tuple[LoadData, dict[str, list[Cut]]]:
+def read_load_cuts(
+    source: Source, options: ReadOptions, weather_years: int = 0
+) -> tuple[LoadData, dict[str, list[Cut]]]:
     """The same, and the rows of the tables that each series came from."""
     _check_choice("--stamps", options.stamps, ("start", "end"))
     _check_choice("--date-order", options.date_order, ("dmy", "mdy"))
@@ -75,7 +78,7 @@ def read_load_cuts(source: Source, options: ReadOptions) -> tuple[LoadData, dict
         series = with_exclusions(series, periods, (name for one in columns for name in one.series), notes)
     notes += [*_describe(list(series.values())), *(one.marking.describe() for one in tables)]
     notes = _condensed(notes)
-    series = attach_weather(series, options, notes)
+    series = attach_weather(series, options, notes, weather_years)
     return LoadData(
         series, calendar, tuple(dict.fromkeys([*notes, calendar.describe()])), failures
     ), by_series
@@ -94,15 +97,17 @@ def _names(option: str | Sequence[str] | None) -> list[str]:
     return list(dict.fromkeys(str(name) for name in _each(option)))
 
 
-def read_named_tables(source: Source, options: ReadOptions, notes: list[str]) -> list[Table]:
-    """The tables as `--sheet`, `--decimal` and `--rename` have them."""
+def read_named_tables(
+    source: Source, options: ReadOptions, notes: list[str], beside: Sequence[Path] = ()
+) -> list[Table]:
+    """The tables as `--sheet`, `--decimal` and `--rename` have them. Files `beside` them hold no load."""
     _check_choice("--date-order", options.date_order, ("dmy", "mdy"))
     _check_choice("--decimal", options.decimal, tuple(_DECIMAL_MARKS))
-    beside = [
+    named = [
         path for value in (options.weather, options.holidays, options.exclude) for path in named_paths(value)
     ]
     decimal = _DECIMAL_MARKS.get(options.decimal or "")
-    tables = read_tables(source, notes, sheet=options.sheet, skip=beside, decimal=decimal)
+    tables = read_tables(source, notes, sheet=options.sheet, skip=[*named, *beside], decimal=decimal)
     return renamed(tables, options.rename, notes)
 
 

@@ -20,6 +20,11 @@ class Unit:
         """Whether two intervals together hold the sum of their readings, and not the mean."""
         return self.kind == "energy" or self.symbol.lower().endswith(("vah", "varh"))
 
+    @property
+    def of_energy(self) -> "Unit":
+        """Of the load summed over time."""
+        return self if self.adds_up else parse_unit(f"{self.symbol}h")
+
 
 _PREFIXES = {"": 1.0, "k": 1e3, "M": 1e6, "G": 1e9}
 _BASES: dict[str, Kind] = {"W": "power", "VA": "apparent", "Wh": "energy"}

@@ -151,7 +151,7 @@ def _explained(found: Comparison, explanation: Explanation) -> list[Block]:
     for position, (name, curve) in enumerate(explanation.dependence.items()):
         if curve.index.dtype.kind == "f":
             x, axis = figures.values(curve.index), _number_axis(name)
-            trace = figures.line(name, x, curve, BLUE) | {"mode": "lines+markers"}  # type: ignore[arg-type]
+            trace = figures.line(name, x, curve, BLUE) | {"mode": "lines+markers"}
         else:
             trace, axis = (
                 figures.dots(name, _labels(curve.index), curve, BLUE, 9),

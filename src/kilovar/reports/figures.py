@@ -50,7 +50,12 @@ def quantile_columns(table: pd.DataFrame) -> dict[str, int]:
 
 
 def line(
-    name: str, x: Sequence[str], y: ArrayLike, colour: str, width: float = 2, dash: str = "solid"
+    name: str,
+    x: Sequence[str | float | None],
+    y: ArrayLike,
+    colour: str,
+    width: float = 2,
+    dash: str = "solid",
 ) -> Trace:
     return {
         "type": "scatter",
@@ -60,6 +65,13 @@ def line(
         "y": values(y),
         "line": {"color": colour, "width": width, "dash": dash},
     }
+
+
+def limit_line(name: str, x: Sequence[str | float | None], limits: ArrayLike, reach: float) -> Trace:
+    """A limit far beyond the `reach` of the load would flatten its curve, so it waits in the legend."""
+    hidden = {"visible": "legendonly", "name": f"{label(name)} (click to show)"}
+    is_far = np.abs(limits).min() > 2 * reach
+    return line(name, x, limits, RED, 1.5, "dash") | (hidden if is_far else {})
 
 
 def bars(name: str, x: Sequence[str], y: ArrayLike, colour: str) -> Trace:

@@ -72,12 +72,7 @@ def forecast_figure(result: Forecast, name: str) -> Figure:
 
 def _rating_lines(rating: pd.Series, x: list[str], lowest: float, highest: float) -> list[figures.Trace]:
     limits = [("Rating", rating, highest), *([("Reverse rating", -rating, -lowest)] if lowest < 0 else [])]
-    # A rating far from the load would flatten the curve, so it waits in the legend.
-    return [
-        figures.line(name, x, limit, figures.RED, 1.5, "dash")
-        | ({"visible": "legendonly", "name": f"{name} (click to show)"} if rating.min() > 2 * reach else {})
-        for name, limit, reach in limits
-    ]
+    return [figures.limit_line(name, x, limit, reach) for name, limit, reach in limits]
 
 
 def _lead_in(one: SeriesForecast, forecast_rows: int = 0) -> pd.Series:

@@ -9,9 +9,10 @@ from sklearn.pipeline import Pipeline
 from kilovar.errors import InputError
 from kilovar.forecasting.times import parse_span
 from kilovar.learners.presets import PRESETS, Preset, approximation
+from kilovar.load.options import names_in
 from kilovar.studies.explaining import Explanation, explain
 from kilovar.studies.folds import Split
-from kilovar.studies.options import StudyOptions, names_in
+from kilovar.studies.options import StudyOptions
 from kilovar.studies.problem import Problem
 from kilovar.studies.scoring import Tested, fit_rows, make_pipeline, run_fold
 

@@ -6,14 +6,15 @@ from kilovar.errors import InputError
 from kilovar.io.table import Table, listed
 from kilovar.io.tables import Source
 from kilovar.load.calendar import make_calendar
-from kilovar.load.options import ReadOptions
+from kilovar.load.options import ReadOptions, names_in
 from kilovar.load.read import read_named_tables
 from kilovar.load.reading.layouts import one_reading_a_row
+from kilovar.load.reading.row_times import categories, read_time
 from kilovar.load.series import LoadData
 from kilovar.studies.calendar_predictors import DAY_OFF, unsupported
-from kilovar.studies.columns import categories, one_table, read_time
+from kilovar.studies.columns import one_table
 from kilovar.studies.load_rows import is_load_series, read_load_rows
-from kilovar.studies.options import StudyOptions, names_in
+from kilovar.studies.options import StudyOptions
 from kilovar.studies.recipe import Rows
 from kilovar.studies.table_rows import table_recipe, table_rows
 

@@ -12,15 +12,15 @@ from kilovar.io.table import Table, listed
 from kilovar.load.audit.repair import Audit, audit
 from kilovar.load.calendar import Calendar
 from kilovar.load.grid import DAY, commonest, in_micros, micros, wall_clock
-from kilovar.load.options import ReadOptions
+from kilovar.load.options import ReadOptions, names_in
 from kilovar.load.read import read_load_cuts
 from kilovar.load.reading.pieces import Cut
+from kilovar.load.reading.row_times import categories
 from kilovar.load.series import LoadData, LoadSeries
 from kilovar.load.wording import counted
 from kilovar.studies.calendar_predictors import CYCLES, calendar_predictors
-from kilovar.studies.columns import categories
 from kilovar.studies.lags import LAGS, STALE, day_ahead_lags, readings_as_known
-from kilovar.studies.options import StudyOptions, names_in
+from kilovar.studies.options import StudyOptions
 from kilovar.studies.recipe import CATEGORY, LOAD, NUMBER, Recipe, Rows
 
 SERIES, DAY_TEMPERATURE = "series", "temperature_mean_of_day"

@@ -21,9 +21,10 @@ from kilovar.load.options import ReadOptions
 from kilovar.load.read import read_load_cuts, read_named_tables
 from kilovar.load.reading.layouts import one_reading_a_row
 from kilovar.load.reading.names import stem
+from kilovar.load.reading.row_times import read_time
 from kilovar.load.series import LoadSeries
 from kilovar.load.wording import duration_text
-from kilovar.studies.columns import column_kind, one_table, read_time
+from kilovar.studies.columns import column_kind, one_table
 from kilovar.studies.lags import STALE, YESTERDAY
 from kilovar.studies.load_rows import DAY_TEMPERATURE, PART_OF_DAY, SERIES, load_predictors
 from kilovar.studies.recipe import CATEGORY, LOAD, NUMBER, Recipe

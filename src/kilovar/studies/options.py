@@ -24,10 +24,3 @@ class StudyOptions:
 @dataclass(frozen=True, kw_only=True)
 class PredictOptions:
     normal_weather: bool = False
-
-
-def names_in(option: str | Sequence[str] | None, whole: Sequence[str] = ()) -> list[str]:
-    """The names in a list, or in text with commas. Those in `whole` have a comma of their own."""
-    items = [] if option is None else option if isinstance(option, list | tuple) else [option]
-    parts = (part for item in map(str, items) for part in ([item] if item in whole else item.split(",")))
-    return list(dict.fromkeys(part.strip() for part in parts if part.strip()))

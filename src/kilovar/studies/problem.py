@@ -10,7 +10,7 @@ from kilovar.arrays import Flags, Floats, Integers
 from kilovar.errors import InputError
 from kilovar.io.table import listed, plain_name
 from kilovar.io.tables import Source
-from kilovar.load.options import ReadOptions
+from kilovar.load.options import ReadOptions, names_in
 from kilovar.load.series import LoadData
 from kilovar.load.units import Unit, parse_unit
 from kilovar.load.wording import counted
@@ -18,7 +18,7 @@ from kilovar.studies.calendar_predictors import unsupported
 from kilovar.studies.giveaways import Giveaway, find_giveaways
 from kilovar.studies.inputs import read_rows
 from kilovar.studies.load_rows import DAY_TEMPERATURE
-from kilovar.studies.options import StudyOptions, names_in
+from kilovar.studies.options import StudyOptions
 from kilovar.studies.recipe import LOAD, MONTHLY, Recipe, Rows
 
 FEWEST_ROWS = 12

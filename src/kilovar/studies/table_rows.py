@@ -13,14 +13,15 @@ from kilovar.io.headers import is_unnamed
 from kilovar.io.numbers import numbers
 from kilovar.io.table import Table, listed
 from kilovar.load.calendar import Calendar
-from kilovar.load.options import ReadOptions
+from kilovar.load.options import ReadOptions, names_in
 from kilovar.load.reading.columns import stated_unit
 from kilovar.load.reading.names import says
+from kilovar.load.reading.row_times import categories
 from kilovar.load.weather import weather_kind
 from kilovar.load.wording import counted
 from kilovar.studies.calendar_predictors import CYCLES, calendar_predictors
-from kilovar.studies.columns import categories, column_kind, read_column
-from kilovar.studies.options import StudyOptions, names_in
+from kilovar.studies.columns import column_kind, read_column
+from kilovar.studies.options import StudyOptions
 from kilovar.studies.recipe import CATEGORY, MONTHLY, NUMBER, TABLE, Recipe, Rows
 
 LAST_YEAR = "same_month_last_year"

@@ -30,8 +30,8 @@ def tally(findings: pd.DataFrame) -> str:
     )
 
 
-def repair_notes(audit: Audit) -> list[str]:
-    repairs = audit.table[audit.table["kind"] != "gap"]
+def repair_notes(findings: pd.DataFrame) -> list[str]:
+    repairs = findings[findings["kind"] != "gap"]
     return [f"Repaired before fitting, and listed in audit.csv: {tally(repairs)}."] if len(repairs) else []
 
 

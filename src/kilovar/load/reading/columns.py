@@ -77,7 +77,7 @@ def _choose(timed: TimedTable, series: list[str], wanted: Wanted, notes: list[st
         for name, column in known.items()
         if column not in weather.values()
     }
-    load = load or _find_load(
+    load = load or find_load(
         table, [name for name in free if name not in {*weather.values(), *known.values()}]
     )
     used = pd.Index([*time.used, *series, *load, *weather.values(), *known.values(), *exclude])
@@ -124,7 +124,7 @@ def _load_columns(timed: TimedTable, name: str, others: Sequence[str] | set[str]
     return alike if len(alike) == 1 else []
 
 
-def _find_load(table: Table, free: list[str]) -> list[str]:
+def find_load(table: Table, free: list[str]) -> list[str]:
     numeric = [name for name in free if table.kinds[name] == NUMBER]
     plausible = [name for name in numeric if not is_identifier(name) and not says(name, _NOT_LOAD)]
     plausible = [name for name in plausible if not is_unnamed(name)] or plausible

@@ -28,16 +28,17 @@ _EARLIEST, _LATEST = 100 * 366 * DAY, 25 * 366 * DAY
 
 
 def attach_weather(
-    series: dict[str, LoadSeries], options: ReadOptions, notes: list[str]
+    series: dict[str, LoadSeries], options: ReadOptions, notes: list[str], weather_years: int = 0
 ) -> dict[str, LoadSeries]:
     """The series with their raw weather columns in Kilovar's names and units, merged with any other weather.
 
-    Weather files win over the load file's columns, and a location's weather fills what is left.
+    Weather files win over the load file's columns, and a location's weather fills what is left. It is
+    fetched for the load's whole history, and for at least `weather_years`.
     """
     if not series:
         return series
     found: list[str] = []
-    sources = gather_sources(series, options, found)
+    sources = gather_sources(series, options, found, weather_years)
     groups: dict[Grid, dict[str, LoadSeries]] = {}
     for name, one in series.items():
         # Up to an hour, one stamp settles the grid, which spares a pass over every series.

@@ -43,7 +43,9 @@ class Sources:
     fetched: Source | None
 
 
-def gather_sources(series: dict[str, LoadSeries], options: ReadOptions, notes: list[str]) -> Sources:
+def gather_sources(
+    series: dict[str, LoadSeries], options: ReadOptions, notes: list[str], weather_years: int
+) -> Sources:
     named_unit = parse_temperature_unit(options.temperature_unit)
     start = min(one.load.index[0] for one in series.values())
     end = max(one.load.index[-1] + one.step for one in series.values())
@@ -60,10 +62,11 @@ def gather_sources(series: dict[str, LoadSeries], options: ReadOptions, notes: l
         _check_overlap(files, start, end, has_history)
     own_unit, *file_units = unstated_units([own, *([table] for table in files)], named_unit, notes)
     cleaned = [Source(*clean_table(table, own_unit, zone, notes)) for table in own]
+    earliest = min(start, end - weather_years * 365.25 * DAY)
     return Sources(
         {name: cleaned[number] for name, number in zip(series, numbers, strict=True)},
         [Source(*clean_table(*pair, zone, notes)) for pair in zip(files, file_units, strict=True)][::-1],
-        None if options.location is None else _fetch(options.location, start, end, notes),
+        None if options.location is None else _fetch(options.location, earliest, end, notes),
     )
 
 

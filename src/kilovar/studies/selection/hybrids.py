@@ -10,9 +10,9 @@ from kilovar.io.table import listed
 from kilovar.learners.networks import NetworkRegressor
 from kilovar.learners.presets import PRESETS
 from kilovar.learners.selectors import PrincipalComponents
+from kilovar.load.options import names_in
 from kilovar.studies.contenders import BASELINE
 from kilovar.studies.load_rows import DAY_TEMPERATURE
-from kilovar.studies.options import names_in
 from kilovar.studies.problem import Problem
 from kilovar.studies.recipe import LOAD
 from kilovar.studies.scoring import make_pipeline

@@ -1,0 +1,124 @@
+"""`plan` and its result."""
+
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from kilovar.api.options import split_options, takes_options
+from kilovar.api.reading import Provenance, as_load_data, provenance_of
+from kilovar.api.result import Result, plot_series, records
+from kilovar.errors import InputError
+from kilovar.io.files import named_paths
+from kilovar.io.tables import Source
+from kilovar.load.bills import read_bills
+from kilovar.load.options import ReadOptions
+from kilovar.load.read import read_load_data, read_named_tables
+from kilovar.load.series import LoadData
+from kilovar.parallel import Progress
+from kilovar.planning.billing import run_billing_plan
+from kilovar.planning.options import PlanOptions
+from kilovar.planning.plan import run_plan
+from kilovar.planning.results import Plan
+from kilovar.reports.page import Page, Summary
+from kilovar.reports.plan_figures import fan_figure
+from kilovar.reports.plan_report import plan_page
+from kilovar.reports.plan_summary import summarise
+
+if TYPE_CHECKING:
+    from plotly import graph_objects
+
+#: How many years of weather `location` fetches, however short the load's history.
+_WEATHER_YEARS = 20
+
+
+class PlanResult(Result):
+    """A plan of one or several series.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        `plan.csv`: the quantiles of each interval.
+    months, seasons, years : pandas.DataFrame
+        `months.csv`, `seasons.csv` and `years.csv`: energy, peaks, and the chance of passing the rating.
+    history : pandas.DataFrame
+        `history.csv`: each whole past year, as measured and in normal weather.
+    check : pandas.DataFrame
+        `check.csv`: a plan from an earlier origin, month by month beside what then happened.
+    audit : pandas.DataFrame
+        `audit.csv`: what was found in the readings, and what was done about it.
+    series : dict
+        For each series: its `growth`, and the years `first_poe10` and `first_poe50` that pass the rating.
+    """
+
+    def __init__(self, plan: Plan, provenance: Provenance) -> None:
+        super().__init__(provenance, plan.failures)
+        self._plan = plan
+        self.table, self.months, self.seasons, self.years = plan.table, plan.months, plan.seasons, plan.years
+        self.history, self.check, self.audit, self.series = plan.history, plan.check, plan.audit, plan.series
+
+    def plot(self, series: str | None = None) -> "graph_objects.Figure":
+        """The fan of one series' peaks (by default the first's) against its rating, as a Plotly figure."""
+        return plot_series(lambda name: fan_figure(self._plan, name), list(self.series), series)
+
+    def _summarise(self) -> Summary:
+        return summarise(self._plan)
+
+    def _page(self) -> Page:
+        return plan_page(self._plan, self._summary)
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        others = ("months", "seasons", "years", "history", "check", "audit")
+        return {"plan.csv": self.table, **{f"{name}.csv": getattr(self, name) for name in others}}
+
+    def _key_figures(self) -> dict[str, Any]:
+        series = {
+            name: {
+                "unit": one.unit and one.unit.symbol,
+                "energy_unit": one.energy_unit and one.energy_unit.symbol,
+                "origin": one.origin.isoformat(),
+                "growth": asdict(one.growth),
+                "scenarios": one.scenarios,
+                "first_year_poe10_over_rating": one.first_poe10,
+                "first_year_poe50_over_rating": one.first_poe50,
+            }
+            for name, one in self.series.items()
+        }
+        return {"series": series, "years": records(self.years)}
+
+
+@takes_options(ReadOptions, PlanOptions)
+def plan(source: Source | LoadData, *, progress: Progress | None = None, **options: Any) -> PlanResult:
+    """Plan peaks and energy from a month to 20 years ahead, and find the year that passes a rating.
+
+    Parameters
+    ----------
+    source : path, pandas.DataFrame, or what `read_load` returned
+        At least a year of load, with any weather; or of monthly energy.
+    progress : callable
+        Called with the work done and the work in all.
+    """
+    reading, choices = split_options("plan", options, ReadOptions, PlanOptions)
+    chosen = PlanOptions(**choices)
+    if isinstance(source, LoadData):
+        result = run_plan(as_load_data(source, reading)[0], chosen, progress=progress)
+    else:
+        result = _read_and_plan(source, ReadOptions(**reading), chosen, progress)
+    provenance = provenance_of(source, reading)
+    drivers = (path.absolute() for path in named_paths(chosen.driver))
+    return PlanResult(result, replace(provenance, files=(*provenance.files, *drivers)))
+
+
+def _read_and_plan(
+    source: Source, reading: ReadOptions, options: PlanOptions, progress: Progress | None
+) -> Plan:
+    notes: list[str] = []
+    tables = read_named_tables(source, reading, notes, beside=named_paths(options.driver))
+    try:
+        data = read_load_data(tables, replace(reading, rename=None, sheet=None), _WEATHER_YEARS)
+    except InputError:
+        if (bills := read_bills(tables, reading, notes)) is None:
+            raise
+        return run_billing_plan(bills, options, notes, progress=progress)
+    del tables
+    return run_plan(replace(data, notes=(*notes, *data.notes)), options, progress=progress)

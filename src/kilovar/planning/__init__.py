@@ -1,0 +1,1 @@
+"""Years ahead: weather scenarios, growth, peaks and energy."""

@@ -1,0 +1,102 @@
+"""What a plan says of the past: its years in normal weather, and how an earlier plan would have done."""
+
+import numpy as np
+import pandas as pd
+
+from kilovar.arrays import Floats
+from kilovar.errors import InputError
+from kilovar.load.grid import DAY, HOUR, in_zone
+from kilovar.load.series import LoadSeries
+from kilovar.metrics import wape
+from kilovar.planning.choices import Choices
+from kilovar.planning.model.fitting import Fit, fit_past
+from kilovar.planning.model.futures import Futures
+from kilovar.planning.model.growth import Rule
+from kilovar.planning.model.past import YEAR, read_past
+from kilovar.planning.outlook import hours_of, paths_of, run_outlook, to_energy
+from kilovar.planning.periods import Periods, month_numbers
+from kilovar.planning.results import Check
+
+HISTORY_COLUMNS = ["period", "energy", "peak", "normal_energy", "normal_peak"]
+_MOST_YEARS_CHECKED, _LEAST_MONTHS_CHECKED = 3, 3
+#: The share of a period's readings that its actual figures need.
+_ENOUGH_READ = 0.7
+
+
+def months_checked(history_months: int, horizon_years: float) -> int:
+    """The last year or years: up to a third of the history, and always leaving a year to learn from."""
+    years = min(max(history_months // 36, 1), _MOST_YEARS_CHECKED, int(np.ceil(horizon_years)))
+    months = min(12 * years, history_months - 12)
+    return months if months >= _LEAST_MONTHS_CHECKED else 0
+
+
+def past_years(series: LoadSeries, futures: Futures, periods: Periods) -> pd.DataFrame:
+    """Each whole year as it was, and as it would have been in the median weather. Both on today's network."""
+    fit, past = futures.fit, futures.fit.past
+    months = np.array_split(np.arange(past.today, past.today + round(YEAR)), 12)
+    parts = np.array([[one.mean(axis=(1, 2)), one.max(axis=(1, 2))] for one in map(futures.usual, months)])
+    mean, peak = np.median(parts[:, 0].mean(axis=0)), np.median(parts[:, 1].max(axis=0))
+
+    evidence, times = fit.energy.evidence, past.times(past.days)
+    grown = fit.energy.history.level(times)
+    if past.weather:  # without it, a year's own departure from the trend is mostly its weather
+        own = evidence.values - fit.energy.history.usual(evidence.times)
+        grown = np.interp(times, evidence.times, own)
+    gain, shift = fit.size.stretch(grown, fit.peakiness.history.level(times))
+    a_day = 24 * to_energy(series, np.array([series.step / HOUR]))[0] / (series.step / HOUR)
+    names = np.array(periods.years(month_numbers(pd.DatetimeIndex(past.days.astype("datetime64[D]")))).names)
+    rows = []
+    for name in dict.fromkeys(names):
+        load, size = fit.load[names == name], (gain[names == name].mean(), shift[names == name].mean())
+        if len(load) >= YEAR - 7 and np.isnan(load).mean() < 1 - _ENOUGH_READ:
+            energy = a_day * len(load) * np.array([np.nanmean(load), size[0] * mean + size[1]])
+            rows.append((str(name), energy[0], np.nanmax(load), energy[1], size[0] * peak + size[1]))
+    return pd.DataFrame(rows, columns=HISTORY_COLUMNS).astype(
+        {"period": "str"} | dict.fromkeys(HISTORY_COLUMNS[1:], float)
+    )
+
+
+def check_plan(series: LoadSeries, fit: Fit, choices: Choices) -> Check | None:
+    """Plans again from an earlier origin, on the readings before it alone, with growth as they showed it."""
+    past = fit.past
+    first, today = (pd.Timestamp(0) + day * DAY for day in (past.first, past.today))
+    last = today.replace(day=1)
+    history = int(np.diff(month_numbers(pd.DatetimeIndex([first - 3 * DAY, last])))[0]) - 1
+    if not (count := months_checked(history, choices.horizon.years)):
+        return None
+    origin, end = in_zone(pd.DatetimeIndex([last - pd.DateOffset(months=count), last]), series.grid.zone)
+    try:
+        earlier = read_past(
+            series, past.timeline.calendar, origin, end, uses_weather=past.weather is not None
+        )
+        refit = fit_past(earlier, Rule(), choices.model, choices.seed)
+        stamps = series.stamps(origin, end)
+        days, cells = past.cells(stamps)
+        futures = Futures(refit, days[-1] + 1, choices.seed)
+    except InputError:
+        return None
+    totals = run_outlook(series, stamps, paths_of(futures), (), None).totals
+    # No plan foresees a transfer, so the readings are those of the network as it was at the origin.
+    moved = np.prod([one.factor for one in fit.transfers if one.day >= earlier.today])
+    actual = fit.load[days - past.first].ravel()[cells] / moved
+    months = totals.by(choices.periods.months(totals.months)).join(_actual_months(series, stamps, actual))
+    if earlier.weather is None:
+        return Check(origin, months)
+    predicted = np.where(earlier.weather.knows(days)[:, None], refit.expected(days), np.nan).ravel()[cells]
+    replay = pd.DataFrame({"actual": actual, "predicted": predicted}, stamps)
+    error = wape(actual, predicted)
+    return Check(
+        origin,
+        months,
+        None if np.isnan(error) else error,
+        replay[month_numbers(stamps) > totals.months[-1] - 12],
+    )
+
+
+def _actual_months(series: LoadSeries, stamps: pd.DatetimeIndex, load: Floats) -> pd.DataFrame:
+    readings = pd.DataFrame({"load": load, "weight": to_energy(series, hours_of(series, stamps))})
+    months = readings.groupby(month_numbers(stamps))
+    table = pd.DataFrame(
+        {"actual_energy": months["load"].mean() * months["weight"].sum(), "actual_peak": months["load"].max()}
+    )
+    return table.where(months["load"].count() >= _ENOUGH_READ * months.size(), axis=0).reset_index(drop=True)

@@ -1,0 +1,70 @@
+"""Learns a series' transfers, growth and response from its past."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kilovar.arrays import Floats, Integers
+from kilovar.forecasting.model.history import Scale
+from kilovar.learners.presets import Preset
+from kilovar.planning.model.growth import ENERGY, PEAKINESS, STEADY, Growth, Rule
+from kilovar.planning.model.past import Past
+from kilovar.planning.model.regression import PresetResponse
+from kilovar.planning.model.response import Learner, Regression, Response
+from kilovar.planning.model.sizing import Size, energy_evidence, peak_evidence
+from kilovar.planning.model.transfers import Transfer, find_levels, trust
+from kilovar.planning.model.vanilla import VanillaResponse
+
+
+@dataclass(frozen=True)
+class Fit:
+    past: Past
+    transfers: list[Transfer]
+    #: The past load with its transfers taken out.
+    load: Floats
+    energy: Growth
+    #: How far peaks outgrow energy.
+    peakiness: Growth
+    size: Size
+    scale: Scale
+    response: Response
+
+    def expected(self, days: Integers) -> Floats:
+        """Days by slots: the load of future days, in the weather that they then had."""
+        times = self.past.times(days)
+        gain, shift = self.size.stretch(self.energy.ahead(times), self.peakiness.ahead(times))
+        steady = self.scale.undo(self.response.calendar(days) + self.response.weather(days))
+        return gain[:, None] * steady + shift[:, None]
+
+
+def fit_past(past: Past, rule: Rule, model: str | Preset = "default", seed: int = 0) -> Fit:
+    fit = _fit_default(past, rule)
+    if model == "vanilla":
+        scale = Scale(fit.size.magnitude, rooted=False)
+        response = VanillaResponse(past, scale.apply(fit.load), keeps_line=not rule.is_told)
+        energy = fit.energy if rule.is_told else fit.energy.under(STEADY)
+        return replace(
+            fit, scale=scale, response=response, energy=energy, peakiness=fit.peakiness.under(STEADY)
+        )
+    if isinstance(model, Preset) and past.weather:
+        assert isinstance(fit.response, Regression)
+        return replace(fit, response=PresetResponse.of(fit.response, model, seed))
+    return fit
+
+
+def _fit_default(past: Past, rule: Rule) -> Fit:
+    levels, times = find_levels(past), past.times(past.days)
+    energy = Growth(energy_evidence(past, levels.daily), ENERGY, rule, past.now)
+    grown = energy.history.level(times)
+    size = Size.of(levels.load / np.exp(grown)[:, None])
+    scale = Scale(size.magnitude, rooted=bool(np.nanmin(levels.load) >= 0))
+
+    # A first fit, with peaks that grow as energy does, shows how far they have not.
+    learner, steady = Learner(past), size.today(levels.load, grown)
+    first = learner.fit(scale.apply(steady))
+    evidence = peak_evidence(past, size, steady, scale.undo(first.target - first.errors))
+    peakiness = Growth(evidence, PEAKINESS, STEADY if rule.is_told else rule, past.now)
+
+    target = scale.apply(size.today(levels.load, grown, peakiness.history.level(times)))
+    response = learner.fit(target, trust(first.errors))
+    return Fit(past, levels.transfers, levels.load, energy, peakiness, size, scale, response)

@@ -1,0 +1,111 @@
+"""Growth: as the history shows it, as the user sets it, or as a driver leads it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kilovar.arrays import Flags, Floats
+from kilovar.errors import InputError
+from kilovar.planning.model.replay import even_normals
+from kilovar.planning.model.trend import Evidence, Prior, Trend
+from kilovar.planning.periods import month_name
+
+#: Of energy, and of how far peaks outgrow it.
+ENERGY = Prior(slope=0.01, slope_spread=0.015, slope_drift=0.004, level_drift=0.012, anomaly=0.02)
+PEAKINESS = Prior(slope=0.0, slope_spread=0.004, slope_drift=0.001, level_drift=0.005, anomaly=0.025)
+
+#: Booms and slumps end. The part of an estimated rate beyond this halves in so many years.
+LASTING_RATE, BOOM_HALF_LIFE = 0.05, 7
+_LEAST_MONTHS = 24
+#: The future holds recessions and new industry that a history of a few years does not.
+_SURPRISES = 1.2
+
+
+@dataclass(frozen=True)
+class Driver:
+    name: str
+    #: Ascending years, with fractions, and the logarithm of the driver then.
+    years: Floats
+    logs: Floats
+
+    def at(self, years: Floats) -> Floats:
+        """Beyond its ends, it goes on as it went there."""
+        first, last = (
+            np.diff(self.logs[ends])[0] / np.diff(self.years[ends])[0] for ends in ([0, 1], [-2, -1])
+        )
+        beyond = first * np.minimum(years - self.years[0], 0) + last * np.maximum(years - self.years[-1], 0)
+        return np.interp(years, self.years, self.logs) + beyond
+
+
+@dataclass(frozen=True)
+class Rule:
+    """What the user says of growth. With nothing said, all of the history counts."""
+
+    rate: float | None = None
+    since: int | None = None
+    driver: Driver | None = None
+
+    @property
+    def is_told(self) -> bool:
+        return self.rate is not None or self.driver is not None
+
+
+STEADY = Rule(rate=0.0)
+
+
+class Growth:
+    """One index, in logarithms from today's level. Times are years from today, which is the year `now`."""
+
+    def __init__(self, evidence: Evidence, prior: Prior, rule: Rule, now: float) -> None:
+        self.evidence, self.rule, self._prior, self._now = evidence, rule, prior, now
+        self.history = self._outlook = Trend(evidence, prior)
+        self._times = evidence.times
+        counts = now + evidence.times >= (rule.since or 0)
+        if rule.since and counts.sum() < _LEAST_MONTHS and not counts.all():
+            raise InputError(
+                f"--growth-from {rule.since} leaves under two years of history. Give an earlier year."
+            )
+        if rule.driver:
+            counts &= now + evidence.times >= rule.driver.years[0] - 0.5
+        self.is_fitted = bool(counts.all() or counts.sum() >= _LEAST_MONTHS)
+        if self.is_fitted and (rule.driver or not counts.all()):
+            chosen = _rows(evidence, counts)
+            self._times = chosen.times
+            own = replace(prior, slope=0, slope_spread=0, slope_drift=0) if rule.driver else prior
+            self._outlook = Trend(chosen, own, self._driver(chosen.times))
+
+    @property
+    def span(self) -> tuple[str, str]:
+        """The first and last month that bear on the rate."""
+        first, last = (int(12 * (self._now + time)) for time in self._times[[0, -1]])
+        return month_name(first), month_name(last)
+
+    def under(self, rule: Rule) -> "Growth":
+        return Growth(self.evidence, self._prior, rule, self._now)
+
+    @property
+    def elasticity(self) -> float:
+        return self._outlook.elasticity
+
+    def ahead(self, times: Floats) -> Floats:
+        if self.rule.rate is not None:
+            return np.log1p(self.rule.rate) * times
+        if (driver := self._driver(times)) is not None:
+            return self.elasticity * driver
+        slope = self._outlook.slope
+        lasting, years = np.clip(slope, -LASTING_RATE, LASTING_RATE), BOOM_HALF_LIFE / np.log(2)
+        return lasting * times - (slope - lasting) * years * np.expm1(-times / years)
+
+    def doubts(self, times: Floats, seed: list[int], *, anomalies: bool = False) -> Floats:
+        """Scenarios by times: how far the index may lie from `ahead`."""
+        is_told, driver = self.rule.is_told, self._driver(times)
+        covariance = self._outlook.doubt(times, knows_slope=is_told, driver=driver, anomalies=anomalies)
+        return _SURPRISES * even_normals(covariance, seed)
+
+    def _driver(self, times: Floats) -> Floats | None:
+        driver = self.rule.driver
+        return None if driver is None else driver.at(self._now + times) - driver.at(np.array([self._now]))
+
+
+def _rows(evidence: Evidence, chosen: Flags) -> Evidence:
+    return Evidence(evidence.times[chosen], evidence.values[chosen], evidence.noise[chosen])

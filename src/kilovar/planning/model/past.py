@@ -1,0 +1,187 @@
+"""What a plan knows of one series, as tables of local days by slots. A *day* counts from 1970."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
+
+from kilovar.arrays import Flags, Floats, Integers, Numbers
+from kilovar.errors import InputError
+from kilovar.forecasting.eras import station_note
+from kilovar.forecasting.model.conditions import Predictors
+from kilovar.forecasting.model.timeline import Timeline, Track, hold_over_short_gaps, repeat_last_day
+from kilovar.load.audit.repair import audit
+from kilovar.load.calendar import Calendar
+from kilovar.load.grid import DAY
+from kilovar.load.predictors import WINDOW_DAYS, Days, WeatherWindows
+from kilovar.load.series import LoadSeries
+from kilovar.load.weather import choose_stations, with_stations
+from kilovar.load.wording import counted, time_text
+
+YEAR = 365.2425
+#: Older weather is of another climate, and older load of another network.
+MOST_YEARS = 30
+#: A year of readings may lack a few days at its ends, and have gaps.
+_LEAST_SPAN_DAYS, _LEAST_DAYS_READ = 358, 270
+
+
+@dataclass(frozen=True)
+class Weather:
+    first: int
+    #: Each kind without gaps, from `WINDOW_DAYS - 1` days before the first.
+    values: dict[str, Floats]
+    #: The days on which nothing had to be filled in.
+    is_known: Flags
+
+    def windows(self, days: Integers, warmer: float = 0.0) -> dict[str, WeatherWindows]:
+        rows = np.clip(days - self.first, 0, len(self.is_known) - 1)
+        found = {}
+        for name, table in self.values.items():
+            slots = table.shape[1]
+            values = sliding_window_view(table.ravel(), WINDOW_DAYS * slots)[::slots][rows]
+            found[name] = WeatherWindows(values + warmer * (name == "temperature"), slots)
+        return found
+
+    def knows(self, days: Integers) -> Flags:
+        rows = days - self.first
+        return (rows >= 0) & (rows < len(self.is_known)) & self.is_known.take(rows, mode="clip")
+
+    def daily(self) -> "Weather":
+        return replace(self, values={name: one.mean(1, keepdims=True) for name, one in self.values.items()})
+
+
+@dataclass(frozen=True)
+class Past:
+    timeline: Timeline
+    #: The day of the first row of `load`, which is NaN where there is no sound reading.
+    first: int
+    load: Floats
+    #: From the first day of load or weather to the last of the plan, which is at least a year on.
+    calendar: tuple[int, Days]
+    weather: Weather | None
+    notes: tuple[str, ...]
+
+    @property
+    def slots(self) -> int:
+        return int(self.load.shape[1])
+
+    @cached_property
+    def days(self) -> Integers:
+        return self.first + np.arange(len(self.load))
+
+    @property
+    def today(self) -> int:
+        """The day after the last whole one."""
+        return self.first + len(self.load)
+
+    def times(self, days: Numbers) -> Floats:
+        """The middle of each day, in years from today."""
+        return (days + 0.5 - self.today) / YEAR
+
+    @property
+    def now(self) -> float:
+        """Today as a year with a fraction."""
+        return 1970 + self.today / YEAR
+
+    @cached_property
+    def occasions(self) -> Integers:
+        """The holidays, eves and days after that the past holds."""
+        seen = self.kinds(self.days).occasion
+        return np.unique(seen[seen > 0])
+
+    def cells(self, stamps: pd.DatetimeIndex) -> tuple[Integers, Integers]:
+        """The days that these stamps span, and where each lies in a flattened table of those days."""
+        positions = self.timeline.positions(stamps)
+        first, last = positions.min() // self.slots, positions.max() // self.slots
+        return np.arange(first, last + 1), positions - first * self.slots
+
+    @property
+    def years(self) -> float:
+        return (self.today - self.first) / YEAR
+
+    def kinds(self, days: Integers) -> Days:
+        first, kinds = self.calendar
+        return kinds.take(days[:, None] - first)
+
+    def predictors(self, days: Integers, off: bool | None = None, warmer: float = 0.0) -> Predictors:
+        """Of these days as they were, or as if all were days off or working days, and so many °C warmer."""
+        kinds = self.kinds(days)
+        if off is not None:
+            kinds = replace(kinds, off=np.full_like(kinds.off, off))
+        return Predictors(self.weather.windows(days, warmer) if self.weather else {}, kinds)
+
+
+def read_past(
+    series: LoadSeries,
+    calendar: Calendar,
+    origin: pd.Timestamp,
+    end: pd.Timestamp,
+    *,
+    uses_weather: bool = True,
+) -> Past:
+    """Load from before the origin. Later weather is there too, for those who ask for it by its days."""
+    if not series.readings_by(origin):
+        raise InputError(f"There are no readings before {time_text(origin)}. Give a later --origin.")
+    known, notes = audit(series, calendar, origin), []
+    if uses_weather and not series.stations.columns.empty:
+        stations = sorted(choose_stations(known.repaired, series.stations))
+        known = replace(known, series=with_stations(series, stations))
+        notes.append(station_note(stations))
+    timeline = Timeline(known, calendar)
+    slots, values = timeline.slots, known.repaired.to_numpy(copy=True)
+    for change in known.rescales:
+        if change.kind == "transfer":  # a plan judges these again, with hindsight
+            values[: change.first] /= change.factor
+    positions = timeline.reading_positions[: len(values)]
+    read = positions[~np.isnan(values)]
+    _check_length(read, slots, origin)
+    today = (int(read.max()) + 1) // slots
+    first = max(int(read.min()) // slots, int(today - MOST_YEARS * YEAR))
+    load = Track.of(positions, values).between(first * slots, today * slots).reshape(-1, slots)
+    last = max(int(timeline.positions(pd.DatetimeIndex([end]))[0]) // slots, today + 366)
+    weather = _weather(timeline, first, load, last, notes) if uses_weather else None
+    start = min(first, weather.first) if weather else first
+    days = Days.of(calendar, pd.Timestamp(0) + start * DAY, last + 2 - start, series.grid.zone)
+    return Past(timeline, first, load, (start, days), weather, tuple(notes))
+
+
+def _check_length(read: Integers, slots: int, origin: pd.Timestamp) -> None:
+    span, count = (np.ptp(read) + 1) // slots if len(read) else 0, len(read) // slots
+    if span < _LEAST_SPAN_DAYS or count < _LEAST_DAYS_READ:
+        raise InputError(
+            f"A plan needs a year of history, to see each season, and there are only {counted(count, 'day')} "
+            f"of sound readings before {time_text(origin)}. For the next two weeks, use kilovar forecast."
+        )
+
+
+def _weather(
+    timeline: Timeline, load_first: int, load: Floats, last: int, notes: list[str]
+) -> Weather | None:
+    slots, today = timeline.slots, load_first + len(load)
+    tracks = {name: track for name, track in timeline.ahead.items() if name in timeline.series.weather}
+    if not tracks:
+        return None
+    first = max(min(track.first for track in tracks.values()) // slots, int(today - MOST_YEARS * YEAR) - 1)
+    first = min(first, load_first)
+    end = min(max(track.first + len(track.values) for track in tracks.values()) // slots, last) + 1
+    end, before = max(end, today), WINDOW_DAYS - 1
+    held = {
+        name: hold_over_short_gaps(track.between((first - before) * slots, end * slots), slots)
+        for name, track in tracks.items()
+    }
+    known = {name: np.isnan(one).reshape(-1, slots)[before:].mean(axis=1) < 0.2 for name, one in held.items()}
+    # One kind with a short record would cost all the others their earlier years.
+    cover = {name: days[: today - first].sum() for name, days in known.items()}
+    needed = 0.9 * (cover.get("temperature") or max(cover.values()))
+    used = [name for name in held if cover[name] >= needed]
+    is_known = np.logical_and.reduce([known[name] for name in used])
+    beside = is_known[load_first - first : today - first] & ~np.isnan(load).all(axis=1)
+    if beside.sum() < _LEAST_DAYS_READ or beside[-round(3 * YEAR) :].sum() < _LEAST_DAYS_READ / 2:
+        notes.append("The weather is not used, as it covers under a year of the recent load.")
+        return None
+    if unused := [name for name in held if name not in used]:
+        notes.append(f"Left out, as having a shorter record than the other weather: {', '.join(unused)}.")
+    values = {name: repeat_last_day(held[name], slots).reshape(-1, slots) for name in used}
+    return Weather(first, values, is_known)

@@ -1,0 +1,198 @@
+"""Lasting steps in the load, judged with hindsight. They are moved load, and not growth.
+
+The audit must decide within two days, so it may take a hurricane for a transfer and miss a small one. Here
+each step has up to a season on either side. Sizes are differences of logarithms.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from kilovar.arrays import Floats, Integers, mean_of_present
+from kilovar.forecasting.model.conditions import ONE, Predictors
+from kilovar.learners.linear import Design, Term
+from kilovar.learners.ridge import NormalEquations
+from kilovar.planning.model.past import YEAR, Past
+
+_LEAST_STEP = 0.05
+#: A step must show over each of these numbers of days, so that it is both sudden and lasting.
+_WINDOWS = np.array([7, 28, 91])
+#: How many times the usual change it must be: if the audit saw it too, and if not.
+_CLEAR, _VERY_CLEAR = 2.5, 4.5
+_MOST_STEPS = 24
+
+
+@dataclass(frozen=True)
+class Transfer:
+    #: The first day of the new size, and what earlier load is multiplied by.
+    day: int
+    factor: float
+    #: False where too few days have passed to tell it from a storm or a closure.
+    is_settled: bool = True
+
+
+@dataclass(frozen=True)
+class Levels:
+    #: Each day's size, in normal weather and on a normal day, with transfers taken out.
+    daily: Floats
+    transfers: list[Transfer]
+    #: The load as it would have been on today's network, without the days between two close steps.
+    load: Floats
+
+
+def find_levels(past: Past) -> Levels:
+    sizes = _Sizes(past)
+    known = past.timeline.audit
+    rows = [
+        int(past.timeline.reading_positions[one.first]) // past.slots - past.first
+        for one in known.rescales
+        if one.kind == "transfer"
+    ]
+    # Load that moves and soon moves again was abnormal in between.
+    spells: list[list[int]] = []
+    for row in sorted(row for row in rows if 0 < row < len(past.load) - 1):
+        if spells and row - spells[-1][1] < _WINDOWS[1]:
+            spells[-1][1] = row
+        else:
+            spells.append([row, row])
+    for first, last in spells:
+        sizes.leave_out(first, last + 1)
+    steps = [last for _, last in spells]
+    daily = sizes.normalised(steps)
+    steps = [step for step in steps if _holds(daily, step, steps)]
+    daily = sizes.normalised(steps)
+    while len(steps) < _MOST_STEPS and (step := _clearest(_level(daily, steps), steps)):
+        steps = sorted([*steps, step])
+        sizes.leave_out(step - 1, step + 1)
+        daily = sizes.normalised(steps)
+
+    load, transfers = np.where(np.isnan(sizes.logs)[:, None] & sizes.left_out[:, None], np.nan, past.load), []
+    for step in steps:
+        factor = float(np.exp(_changes_at(daily, step, steps)[-1]))
+        load[:step] *= factor
+        transfers.append(Transfer(past.first + step, factor, len(load) - step >= _WINDOWS[1]))
+    return Levels(_level(daily, steps), transfers, load)
+
+
+class _Sizes:
+    """The size of each day's load, and a small regression that explains it."""
+
+    def __init__(self, past: Past) -> None:
+        load, days = past.load, past.days
+        means = np.where(np.isnan(load).mean(axis=1) < 0.2, mean_of_present(load, axis=1), np.nan)
+        # Net load may average zero, so it is measured against its usual distance from zero.
+        size = np.nanmean(np.abs(load))
+        means = means - np.nanmean(load) + size
+        self.logs = np.log(np.maximum(means, 0.02 * size) / size)
+        self.left_out = np.zeros(len(days), dtype=bool)
+        weather = past.weather and past.weather.daily()
+        if weather:
+            self.logs[~weather.knows(days)] = np.nan
+        predictors = Predictors(weather.windows(days) if weather else {}, past.kinds(days))
+        self._terms = [
+            *predictors.weather_terms(30),
+            *(replace(one, variance=30) for one in predictors.calendar_terms),
+        ]
+        ages = (past.today - days)[:, None] / YEAR
+        bends = [np.maximum(ages - age, 0) for age in np.arange(1, past.years - 0.5)]
+        self._trend = [Term([ONE], 1e6), Term([ages], 10), Term(bends, 3)]
+
+    def leave_out(self, first: int, end: int) -> None:
+        self.logs[first:end], self.left_out[first:end] = np.nan, True
+
+    def normalised(self, steps: list[int]) -> Floats:
+        """The sizes less the effects of weather and calendar, in a fit that allows for these steps."""
+        rows, target = np.arange(len(self.logs))[:, None], self.logs[:, None]
+        terms = [*self._terms, *self._trend, Term([rows >= step for step in steps], 1e6)]
+        design, weights = Design.stack(terms, target.shape, 1), np.ones_like(target)
+        values = design.values[0, :, 0]
+        for _ in range(2):
+            [coefficients] = NormalEquations.of(design, target, weights).solve(design.terms)
+            weights = trust(target - (values @ coefficients)[:, None])
+        count = sum(len(term.predictors) for term in self._terms)
+        return self.logs - values[:, :count] @ coefficients[:count]
+
+
+def trust(errors: Floats) -> Floats:
+    """Huber's weights, so that outages and odd days do not bend a fit."""
+    sizes = np.nan_to_num(np.abs(errors))
+    limit = 4 * np.median(sizes[~np.isnan(errors)]) + 1e-9
+    return limit / np.maximum(sizes, limit)
+
+
+def _changes(daily: Floats) -> Floats:
+    """Windows by days: the median of the days from each on, less that of the days before it."""
+    series, changes = pd.Series(daily), []
+    for window in _WINDOWS:
+        least = min(window // 2, 14) + 1
+        before = series.rolling(window, min_periods=least).median().shift(1)
+        changes.append(series[::-1].rolling(window, min_periods=least).median()[::-1] - before)
+    return np.array(changes)
+
+
+def _usual_changes(changes: Floats) -> tuple[Floats, Floats]:
+    """For each window, the change that growth makes, and the spread around that."""
+    growth = np.nanmedian(changes, axis=1, keepdims=True)
+    return growth, np.nanquantile(np.abs(changes - growth), 0.68, axis=1, keepdims=True) + 1e-3
+
+
+def _changes_at(daily: Floats, step: int, steps: list[int]) -> Floats:
+    """For each window, which stops short of the neighbouring steps, and skips gaps."""
+    first = max((one for one in steps if one < step), default=0)
+    end = min((one for one in steps if one > step), default=len(daily))
+    before, after = (days[~np.isnan(days)] for days in (daily[first:step][::-1], daily[step:end]))
+    if not len(before) or not len(after):
+        return np.zeros(len(_WINDOWS))
+    yearly = daily[round(YEAR) :] - daily[: -round(YEAR)]
+    yearly[
+        np.searchsorted(steps, np.arange(len(yearly)), "right")
+        != np.searchsorted(steps, np.arange(len(yearly)) + round(YEAR), "right")
+    ] = np.nan
+    growth = np.nanmedian(yearly) / YEAR if np.count_nonzero(~np.isnan(yearly)) > 90 else 0
+    return np.array(
+        [
+            np.median(after[:window])
+            - np.median(before[:window])
+            - growth * (len(after[:window]) + len(before[:window])) / 2
+            for window in _WINDOWS
+        ]
+    )
+
+
+def _level(daily: Floats, steps: list[int]) -> Floats:
+    level = daily.copy()
+    for step in steps:
+        level[:step] += _changes_at(daily, step, steps)[-1]
+    return level
+
+
+def _holds(daily: Floats, step: int, steps: list[int]) -> bool:
+    changes = _changes_at(daily, step, steps)
+    spread = _usual_changes(_changes(_level(daily, steps)))[1][:, 0]
+    alike = (changes[1:] * np.sign(changes[-1]) > np.maximum(_CLEAR * spread[1:], _LEAST_STEP)).all()
+    return bool(alike and abs(changes[-1]) > 0.5 * abs(changes[0]))
+
+
+def _clearest(level: Floats, steps: list[int]) -> int | None:
+    changes = _changes(level)
+    growth, spread = _usual_changes(changes)
+    sizes = np.nan_to_num((changes - growth) * np.sign(changes[-1]))
+    clear = (sizes[1:] > np.maximum(_VERY_CLEAR * spread[1:], _LEAST_STEP)).all(axis=0)
+    clear &= (sizes.min(axis=0) > 0.6 * sizes.max(axis=0)) & (sizes[0] > _CLEAR * spread[0])
+    for step in steps:
+        clear[max(step - 14, 0) : step + 14] = False
+    clear[-_WINDOWS[1] :] = False
+    if not clear.any():
+        return None
+    return _sharpest(level, int(np.where(clear, sizes.sum(axis=0), 0).argmax()))
+
+
+def _sharpest(level: Floats, near: int) -> int:
+    """Medians change over several days. This is the day that best splits those around it in two."""
+    rows: Integers = np.arange(max(near - 14, 0), min(near + 14, len(level)))
+    rows = rows[~np.isnan(level[rows])]
+    if len(rows) < 2:
+        return near
+    sums = np.cumsum(level[rows] - level[rows].mean())[:-1]
+    return int(rows[np.abs(sums).argmax() + 1])

@@ -1,0 +1,92 @@
+"""What `plan` returns: plain frames, with the columns of the files that they become."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import pandas as pd
+
+from kilovar.load.units import Unit
+
+
+@dataclass(frozen=True)
+class GrowthRates:
+    basis: Literal["history", "set", "driver"]
+    #: Over the coming year, as fractions. Billing shows no peaks.
+    energy: float
+    peak: float | None
+    #: The first and last month of the history that they rest on, where they do.
+    span: tuple[str, str] | None
+    #: The driver's name, and by how many percent load follows each percent of it.
+    driver: str | None = None
+    elasticity: float | None = None
+
+
+@dataclass(frozen=True)
+class Check:
+    """A plan from an earlier origin, beside what then happened."""
+
+    origin: pd.Timestamp
+    #: As `Plan.months`, with `actual_energy` and `actual_peak`.
+    months: pd.DataFrame
+    #: With the weather that then came: the error of each interval, in percent of the load,
+    wape: float | None = None
+    #: and `actual` and `predicted` for the last twelve months, by stamp.
+    replay: pd.DataFrame | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SeriesPlan:
+    """What a reader needs to judge one series' plan."""
+
+    unit: Unit | None
+    #: None for monthly energy.
+    step: pd.Timedelta | None
+    origin: pd.Timestamp
+    history_years: float
+    growth: GrowthRates
+    #: What the scenarios come from, and how many years of it.
+    replayed: Literal["weather", "load", "actual weather", "energy"]
+    replayed_years: float
+    scenarios: int
+    #: The ratings in force during the plan, lowest first, in the load's unit.
+    ratings: tuple[float, ...] = ()
+    #: The first years in which the POE10 and the POE50 peak pass the rating, if they do.
+    first_poe10: str | None = None
+    first_poe50: str | None = None
+    #: See `Outlook.durations`.
+    durations: pd.DataFrame = field(default_factory=pd.DataFrame)
+    check: Check | None
+    warnings: tuple[str, ...]
+    notes: tuple[str, ...]
+
+    @property
+    def energy_unit(self) -> Unit | None:
+        return self.unit and self.unit.of_energy
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One series' rows of each table of a `Plan`, by its name there."""
+
+    tables: dict[str, pd.DataFrame]
+    details: SeriesPlan
+
+
+@dataclass(frozen=True)
+class Plan:
+    #: `series, origin, timestamp`, then one column a quantile.
+    table: pd.DataFrame
+    #: `series, period, energy_q10, energy_q50, energy_q90, peak_poe90, peak_poe50, peak_poe10, partial`. With
+    #: a rating: `p_over_rating, hours_over_rating, energy_over_rating, loading_poe50, loading_poe10`.
+    months: pd.DataFrame
+    seasons: pd.DataFrame
+    years: pd.DataFrame
+    #: `series, period, energy, peak, normal_energy, normal_peak`, for each whole past year.
+    history: pd.DataFrame
+    #: `series, origin`, then the columns of `Check.months`.
+    check: pd.DataFrame
+    #: As in a forecast, with the transfers that hindsight confirms.
+    audit: pd.DataFrame
+    series: dict[str, SeriesPlan]
+    failures: dict[str, str]
+    notes: tuple[str, ...]

@@ -1,0 +1,112 @@
+"""What a plan assumed, and why its bands are wide, in sentences."""
+
+import numpy as np
+import pandas as pd
+
+from kilovar.learners.presets import Preset, approximation
+from kilovar.load.audit.wording import repair_notes
+from kilovar.load.grid import DAY, HOUR
+from kilovar.load.wording import duration_text
+from kilovar.planning.model.fitting import Fit
+from kilovar.planning.model.futures import Futures
+from kilovar.planning.model.growth import BOOM_HALF_LIFE, LASTING_RATE, Growth
+from kilovar.planning.model.layers import WARMING
+from kilovar.planning.model.regression import PresetResponse
+from kilovar.planning.results import GrowthRates
+
+#: With fewer years than these, the bands are much wider for it.
+_SHORT_HISTORY, _FEW_SCENARIO_YEARS = 2.9, 4.9
+
+
+def years_text(years: float) -> str:
+    rounded = round(years, 1 if years < 10 else 0)
+    return f"{rounded:g} year{'' if rounded == 1 else 's'}"
+
+
+def growth_rates(energy: Growth, peakiness: Growth | None, line: float = 0.0) -> GrowthRates:
+    """`line` is the growth that a model holds in itself."""
+    year, rule = np.ones(1), energy.rule
+    rate = float(energy.ahead(year)[0])
+    peak = None if peakiness is None else float(np.expm1(rate + peakiness.ahead(year)[0])) + line
+    is_set = rule.rate is not None and not line
+    return GrowthRates(
+        "driver" if rule.driver else "set" if is_set else "history",
+        float(np.expm1(rate)) + line,
+        peak,
+        energy.span if energy.is_fitted and not is_set else None,
+        rule.driver.name if rule.driver else None,
+        energy.elasticity if rule.driver else None,
+    )
+
+
+def growth_notes(energy: Growth, end_year: int) -> list[str]:
+    rule, notes = energy.rule, []
+    if rule.driver and (last := int(rule.driver.years[-1])) < end_year:
+        notes.append(f"The driver ends in {last}, and is taken to go on at its last rate.")
+    if rule.driver and not energy.is_fitted:
+        notes.append("The driver covers under two years of the history, so load follows it in proportion.")
+    if not rule.is_told and abs(energy.ahead(np.ones(1))[0]) > LASTING_RATE:
+        notes.append(
+            f"Rates beyond {LASTING_RATE:.0%} a year seldom last, so the part beyond that halves every "
+            f"{BOOM_HALF_LIFE} years. --growth sets a steady rate."
+        )
+    return notes
+
+
+def short_history_warnings(years: float, energy: Growth) -> list[str]:
+    if years >= _SHORT_HISTORY:
+        return []
+    growth = (
+        "" if energy.rule.is_told else ", so growth rests largely on what is usual elsewhere (see --growth)"
+    )
+    return [f"The history is short: only {years_text(years)}{growth}. The bands are wider for it."]
+
+
+def plan_warnings(futures: Futures, *, actual_weather: bool) -> list[str]:
+    fit, past = futures.fit, futures.fit.past
+    warnings = short_history_warnings(past.years, fit.energy)
+    if not actual_weather and futures.replayed.years < _FEW_SCENARIO_YEARS:
+        warnings.append(
+            f"A peak of one year in ten is hard to judge from {years_text(futures.replayed.years)} of "
+            f"{'weather' if past.weather else 'load'}, and the bands allow for that. "
+            "More years of weather (--weather or --location) would help, even from before the first reading."
+        )
+    return warnings + [
+        f"The load changed by {one.factor - 1:+.0%} on {_date(one.day)}, too lately to be sure that it will "
+        "last. The plan follows the new level; --exclude leaves a passing spell out."
+        for one in fit.transfers
+        if not one.is_settled
+    ]
+
+
+def finding_notes(findings: pd.DataFrame) -> list[str]:
+    moved = findings["kind"] == "transfer"
+    steps = "; ".join(f"{row['start']:%Y-%m-%d}, {row['detail']}" for _, row in findings[moved].iterrows())
+    transfers = f"Taken as load transfers, and not as growth: {steps}. Earlier load is rescaled to match."
+    return repair_notes(findings[~moved]) + [transfers] * bool(steps)
+
+
+def model_notes(fit: Fit, model: str | Preset, *, actual_weather: bool) -> list[str]:
+    past, series = fit.past, fit.past.timeline.series
+    notes = list(past.notes)
+    if actual_weather:
+        notes.append(
+            "The weather after the origin is taken as known, so the bands are narrower than a real plan's."
+        )
+    elif past.weather and "temperature" in past.weather.values:
+        notes.append(f"Past temperatures are brought to today's climate, at {WARMING} °C a year.")
+    if isinstance(model, Preset) and not past.weather:
+        notes.append(
+            f"Without weather, --model {model.name} has nothing to learn, and past years are replayed."
+        )
+    if isinstance(fit.response, PresetResponse) and approximation(fit.response.estimator):
+        notes.append("To finish in bounded time, this model was fitted with a subset or an approximation.")
+    if len(series.known.columns):
+        notes.append("A plan does not use --known columns, whose values are not known years ahead.")
+    if series.step > HOUR:
+        notes.append(f"Each reading spans {duration_text(series.step)}, so true peaks are higher than these.")
+    return notes
+
+
+def _date(day: int) -> str:
+    return f"{pd.Timestamp(0) + day * DAY:%Y-%m-%d}"

@@ -1,0 +1,203 @@
+"""A plan in a few sentences and one table."""
+
+import pandas as pd
+
+from kilovar.load.wording import counted
+from kilovar.metrics import bias, coverage
+from kilovar.planning.periods import ENERGY, PEAK
+from kilovar.planning.results import Check, Plan, SeriesPlan
+from kilovar.planning.wording import years_text
+from kilovar.reports import wording
+from kilovar.reports.page import Summary, Table, failure_warnings, merged_notes
+
+#: A check that holds a smaller share of its months in their 80% range is worth a warning.
+_POOR_CHECK = 0.5
+
+
+def summarise(plan: Plan) -> Summary:
+    ranked = ranked_years(plan)
+    name = ranked.index[0]
+    one, several = plan.series[name], len(plan.series) > 1
+    facts = [growth_text(one), _basis(one), *([check_text(one, one.check)] if one.check else [])]
+    warnings = {name: [*each.warnings, *_check_warnings(each)] for name, each in plan.series.items()}
+    return Summary(
+        headline=_headline(plan, name),
+        facts=facts,
+        warnings=[*failure_warnings(plan.failures), *merged_notes((), warnings)],
+        table=_series_table(plan, ranked) if several else period_table(one, main_periods(plan, name)),
+        notes=merged_notes(plan.notes, {name: each.notes for name, each in plan.series.items()}),
+    )
+
+
+def rows_of(table: pd.DataFrame, name: str) -> pd.DataFrame:
+    return table[table["series"] == name]
+
+
+def main_periods(plan: Plan, name: str) -> pd.DataFrame:
+    """Years, or months where the plan holds no whole year."""
+    years = rows_of(plan.years, name)
+    return rows_of(plan.months, name) if years["partial"].all() else years
+
+
+def ranked_years(plan: Plan) -> pd.DataFrame:
+    """By series, its last year, whole if any is. First come those that pass their rating soonest."""
+    last = plan.years.sort_values("partial", ascending=False, kind="stable").drop_duplicates(
+        "series", keep="last"
+    )
+    first = [plan.series[name].first_poe10 for name in last["series"]]
+    last = last.assign(first=pd.array(first, dtype="str"))
+    keys = ["first", *(key for key in ("p_over_rating", "peak_poe50", "energy_q50") if key in last)]
+    return last.sort_values(keys, ascending=[key == "first" for key in keys]).set_index("series")
+
+
+def _headline(plan: Plan, name: str) -> str:
+    one, count = plan.series[name], len(plan.series)
+    subject = name if plan.failures else "Load" if one.step else "Energy"
+    if count > 1:
+        rank = "the first" if one.first_poe10 else "the largest"
+        subject = f"{name}, {rank} of {count:,} series{' to run out' * bool(one.first_poe10)},"
+    return f"{subject} {outlook_phrase(plan, name)}."
+
+
+def outlook_phrase(plan: Plan, name: str) -> str:
+    one, periods = plan.series[name], main_periods(plan, name)
+    if periods["period"].isin(plan.years["period"]).any():
+        row = periods[~periods["partial"]].iloc[-1]
+    else:
+        row = periods.iloc[int(periods["peak_poe50" if one.step else "energy_q50"].argmax())]
+    if one.step is None:
+        band = wording.band(row["energy_q10"], row["energy_q90"], one.energy_unit, row["energy_q50"])
+        return (
+            f"is expected to be {wording.amount(row['energy_q50'], one.energy_unit)} in {row['period']} "
+            f"(80% range {band})"
+        )
+    usual, rare = (wording.amount(row[column], one.unit, row["peak_poe50"]) for column in PEAK[1:])
+    peaks = f"peak at {usual} in {row['period']} (POE50), or at {rare} one year in ten (POE10)"
+    if not one.ratings:
+        return f"is expected to {peaks}"
+    rating = f"the {rating_text(one)} rating" if len(one.ratings) == 1 else "its seasonal rating"
+    if one.first_poe10 is None:
+        return f"stays within {rating} at POE10 throughout: it is expected to {peaks}"
+    later = f"and in {one.first_poe50} at POE50" if one.first_poe50 else "but not at POE50 within the plan"
+    if one.first_poe50 == one.first_poe10:
+        return f"passes {rating} in {one.first_poe10}, even in a usual year (POE50)"
+    return f"passes {rating} in {one.first_poe10} at POE10 (a peak of one year in ten), {later}"
+
+
+def rating_text(one: SeriesPlan) -> str:
+    low, high = one.ratings[0], one.ratings[-1]
+    return wording.amount(low, one.unit) if low == high else wording.band(low, high, one.unit, high)
+
+
+def rate_text(rate: float | None) -> str:
+    return wording.MISSING if rate is None else f"{rate:+z.1%}"
+
+
+def growth_text(one: SeriesPlan) -> str:
+    growth = one.growth
+    span = f"from {growth.span[0]} to {growth.span[1]}" if growth.span else ""
+    if growth.basis == "set":
+        return f"Growth is set at {rate_text(growth.energy)} a year."
+    if growth.basis == "driver":
+        fitted = f", as they did {span}" if span else ""
+        return (
+            f"Growth follows {growth.driver}: each 1% of it adds {growth.elasticity:.2f}% of load{fitted}. "
+            f"That is {rate_text(growth.energy)} over the coming year."
+        )
+    peaks = "" if growth.peak is None else f" and {rate_text(growth.peak)} for peaks"
+    history = "weather-normalised history" if "weather" in one.replayed else "history"
+    return (
+        f"Growth is {rate_text(growth.energy)} a year for energy{peaks}, estimated from the {history} {span}."
+    )
+
+
+def _basis(one: SeriesPlan) -> str:
+    start, years = f"The plan starts on {wording.day(one.origin)}", years_text(one.replayed_years)
+    if one.replayed == "energy":
+        return f"{start}. Monthly energy tells nothing of peaks."
+    source = {
+        "weather": f"that replay {years} of weather",
+        "load": f"that replay {years} of load, without weather",
+        "actual weather": "in the weather that then came",
+    }
+    return f"{start}, with {one.scenarios} scenarios {source[one.replayed]}."
+
+
+def _checked(one: SeriesPlan, check: Check) -> tuple[str, int, float]:
+    """What was checked, in how many months, and the share of them within their 80% range."""
+    what, (low, _, high) = ("peak", PEAK) if one.step else ("energy", ENERGY)
+    actual = check.months[f"actual_{what}"]
+    return what, int(actual.count()), coverage(actual, check.months[low], check.months[high])
+
+
+def check_text(one: SeriesPlan, check: Check) -> str:
+    (what, count, share), months = _checked(one, check), check.months
+    if not count:
+        return "Too many of the last readings are missing to check an earlier plan."
+    error = bias(months["actual_energy"], months["energy_q50"]) / months["actual_energy"].abs().mean()
+    text = (
+        f"Planned from {wording.day(check.origin)}, the {what} of {round(share * count)} of "
+        f"{counted(count, 'month')} fell in its 80% range, and the planned energy was "
+        f"{abs(error):.1%} too {'high' if error > 0 else 'low'}."
+    )
+    if check.wape is not None:
+        text += (
+            f" Given the weather that came, each reading was off by {wording.percent(check.wape)} on average."
+        )
+    return text
+
+
+def _check_warnings(one: SeriesPlan) -> list[str]:
+    if one.check is None:
+        return ["The history is too short for the plan to check itself."]
+    if _checked(one, one.check)[2] < _POOR_CHECK:
+        return [
+            "An earlier plan missed most of the months that followed, so this one may too. See check.csv."
+        ]
+    return []
+
+
+def period_table(one: SeriesPlan, periods: pd.DataFrame) -> Table:
+    energy, peak = periods["energy_q50"].abs().max(), periods["peak_poe50"].abs().max()
+    columns = {"Period": [row["period"] + " (part)" * row["partial"] for row in periods.to_dict("records")]}
+
+    def numbers(column: str, like: float) -> list[str]:
+        return [wording.number(value, like) for value in periods[column]]
+
+    if one.step:
+        unit = f" ({one.unit.symbol})" if one.unit else ""
+        columns |= {f"{name[5:].upper()}{unit}": numbers(name, peak) for name in PEAK}
+    columns[f"Energy ({one.energy_unit.symbol})" if one.energy_unit else "Energy"] = numbers(
+        "energy_q50", energy
+    )
+    if not one.step:
+        ends = zip(periods["energy_q10"], periods["energy_q90"], strict=True)
+        columns["80% range"] = [wording.band(low, high, None, energy) for low, high in ends]
+    flagged: frozenset[int] = frozenset()
+    if one.ratings:
+        columns["Over rating"] = [wording.chance(chance) for chance in periods["p_over_rating"]]
+        columns["Hours over"] = numbers("hours_over_rating", 100)
+        columns["Energy over"] = numbers("energy_over_rating", max(periods["energy_over_rating"].max(), peak))
+        flagged = frozenset(row for row, share in enumerate(periods["loading_poe10"]) if share > 1)
+    return Table(list(columns), list(zip(*columns.values(), strict=True)), flagged=flagged)
+
+
+def _series_table(plan: Plan, ranked: pd.DataFrame) -> Table:
+    details = [plan.series[name] for name in ranked.index]
+    pairs = list(zip(details, ranked.to_dict("records"), strict=True))
+    columns = {
+        "Series": list(ranked.index),
+        "Year": [row["period"] + " (part)" * row["partial"] for _, row in pairs],
+        "Energy": [wording.amount(row["energy_q50"], one.energy_unit) for one, row in pairs],
+        "Growth": [rate_text(one.growth.energy) for one in details],
+    }
+    if details[0].step:
+        columns |= {
+            name[5:].upper(): [wording.amount(row[name], one.unit) for one, row in pairs] for name in PEAK[1:]
+        }
+        columns["Peak growth"] = [rate_text(one.growth.peak) for one in details]
+    if any(one.ratings for one in details):
+        columns["Over at POE10"] = [one.first_poe10 or wording.MISSING for one in details]
+        columns["At POE50"] = [one.first_poe50 or wording.MISSING for one in details]
+    flagged = frozenset(row for row, one in enumerate(details) if one.first_poe10)
+    return Table(list(columns), list(zip(*columns.values(), strict=True)), 2, flagged, sortable=True)
