@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from kilovar.api.demos import demo
     from kilovar.api.forecasting import ForecastResult, forecast
     from kilovar.api.inspecting import InspectResult, inspect
+    from kilovar.api.planning import PlanResult, plan
     from kilovar.api.predicting import PredictResult, predict
     from kilovar.api.reading import read_load
     from kilovar.api.selecting import SelectResult, select
@@ -29,6 +30,7 @@ __all__ = [
     "InputError",
     "InspectResult",
     "KilovarError",
+    "PlanResult",
     "PredictResult",
     "SelectResult",
     "TuneResult",
@@ -38,6 +40,7 @@ __all__ = [
     "demo",
     "forecast",
     "inspect",
+    "plan",
     "predict",
     "read_load",
     "select",
@@ -50,6 +53,7 @@ _MODULES = {
     "CompareResult": "comparing",
     "ForecastResult": "forecasting",
     "InspectResult": "inspecting",
+    "PlanResult": "planning",
     "PredictResult": "predicting",
     "SelectResult": "selecting",
     "TuneResult": "tuning",
@@ -58,6 +62,7 @@ _MODULES = {
     "demo": "demos",
     "forecast": "forecasting",
     "inspect": "inspecting",
+    "plan": "planning",
     "predict": "predicting",
     "read_load": "reading",
     "select": "selecting",

@@ -1,6 +1,6 @@
 """The options that choose models and quantiles, checked and turned into the engine's settings."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -36,9 +36,11 @@ class Choices:
         weather_error = options.weather_error or default_weather_error
         if weather_error not in ("typical", "none"):
             raise InputError(f"--weather-error must be typical or none, not {weather_error!r}.")
-        if options.seed < 0:
-            raise InputError(f"--seed must be 0 or more, not {options.seed}.")
-        (models, tuned), quantiles = _parse_models(options.model), _parse_quantiles(options.quantiles)
+        check_seed(options.seed)
+        (models, tuned), quantiles = (
+            parse_models(options.model, engine.MODELS),
+            parse_quantiles(options.quantiles),
+        )
         folder = locate_chronos(options.chronos_folder) if "chronos" in models else ""
         return cls(models, quantiles, weather_error == "typical", options.seed, folder, tuned)
 
@@ -84,30 +86,37 @@ def quantile_column(level: float) -> str:
     return f"q{round(100 * level):02d}"
 
 
-def _parse_models(model: ModelOption) -> tuple[tuple[str, ...], dict[str, Preset]]:
+def check_seed(seed: int) -> int:
+    if seed < 0:
+        raise InputError(f"--seed must be 0 or more, not {seed}.")
+    return seed
+
+
+def parse_models(model: ModelOption, known: Collection[str]) -> tuple[tuple[str, ...], dict[str, Preset]]:
+    """The names, and by name the models that settings files describe."""
     names: list[str] = []
     tuned: dict[str, Preset] = {}
     for entry in model_entries(model) or [""]:
         if isinstance(entry, Path):
             preset = read_settings(entry, taken=names)
             tuned[preset.name], entry = preset, preset.name
-        elif entry not in engine.MODELS:
-            raise InputError(f"--model {entry!r} is not known. {_model_advice(entry)}")
+        elif entry not in known:
+            raise InputError(f"--model {entry!r} is not known. {_model_advice(entry, known)}")
         names.append(entry)
     if any(preset.reads_windows for name, preset in (LEARNERS | tuned).items() if name in names):
         require_torch()
     return tuple(dict.fromkeys(names)), tuned
 
 
-def _model_advice(name: str) -> str:
-    close = [one for one in engine.MODELS if name and name in one] or get_close_matches(name, engine.MODELS)
+def _model_advice(name: str, known: Collection[str]) -> str:
+    close = [one for one in known if name and name in one] or get_close_matches(name, known)
     if close:
         return f"Did you mean {' or '.join(close[:3])}?"
-    own = ", ".join(one for one in engine.MODELS if one not in PRESETS)
+    own = ", ".join(one for one in known if one not in PRESETS)
     return f"Choose from: {own}, or a preset of `kilovar compare`, such as linear or wide-network."
 
 
-def _parse_quantiles(quantiles: str | Sequence[float] | None) -> tuple[float, ...]:
+def parse_quantiles(quantiles: str | Sequence[float] | None) -> tuple[float, ...]:
     if quantiles is None:
         return DEFAULT_QUANTILES
     try:

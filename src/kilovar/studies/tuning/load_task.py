@@ -59,7 +59,7 @@ def load_task(
             )
         return purpose.folds(series, data.calendar, start, preset, count)
 
-    folds, failures = run_each(folds_of, data, 1, None)
+    folds, failures = run_each(folds_of, data.series, data.failures, 1, None)
     series = [data.series[name] for name in folds]
     notes = [
         *data.notes,

@@ -17,7 +17,7 @@ from kilovar.errors import InputError
 from kilovar.learners.presets import Preset
 from kilovar.learners.spaces import Choice, Range, Values, space_of, untuned_point, values_at
 from kilovar.learners.swarms import SWARMS
-from kilovar.studies.options import names_in
+from kilovar.load.options import names_in
 from kilovar.studies.tuning.trial import FAILED, Verdict
 
 OPTIMIZERS = (*SWARMS, "tpe", "random")

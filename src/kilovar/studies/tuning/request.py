@@ -8,13 +8,13 @@ from kilovar.errors import InputError
 from kilovar.io.tables import Source
 from kilovar.learners.presets import LEARNERS, Preset, require_torch
 from kilovar.learners.spaces import space_of
-from kilovar.load.options import ReadOptions
+from kilovar.load.options import ReadOptions, names_in
 from kilovar.load.series import LoadData
 from kilovar.studies.contenders import spelled
 from kilovar.studies.folds import TIME
 from kilovar.studies.inputs import read_rows
 from kilovar.studies.lags import LAGS
-from kilovar.studies.options import TuneOptions, names_in
+from kilovar.studies.options import TuneOptions
 from kilovar.studies.problem import problem_of
 from kilovar.studies.tuning.for_forecast import ForForecast
 from kilovar.studies.tuning.load_task import load_task
