@@ -1,10 +1,19 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import kilovar as kv
+from kilovar import metrics
+from kilovar.learners.presets import LEARNERS
+from kilovar.load.options import ReadOptions
+from kilovar.studies.lags import LAGS
+from kilovar.studies.options import TuneOptions
+from kilovar.studies.tuning.for_plan import ForPlan
+from kilovar.studies.tuning.journal import fingerprint
+from kilovar.studies.tuning.request import prepare_task
 
 
 def test_the_command_tunes_a_forecaster_and_its_files_work(run_kilovar, town, tmp_path):
@@ -90,3 +99,39 @@ def test_without_pytorch_an_lstm_gets_the_install_command(monkeypatch, tmp_path,
     for function, model in ((kv.tune, "lstm"), (kv.forecast, tmp_path / "settings.json")):
         with pytest.raises(kv.InputError, match=r'pip install ".\[deep\]"'):
             function(feeder_frame(), model=model)
+
+
+@pytest.fixture(scope="module")
+def years(town):
+    return town(800, step="3h", zone="Europe/London")
+
+
+@pytest.mark.parametrize("model", ["linear", "lstm"])
+def test_a_trial_for_plan_scores_the_model_that_plan_fits(model, years):
+    if model == "lstm":
+        pytest.importorskip("torch")
+    preset = replace(LEARNERS[model], settings={"effort": 0.02, "max_epochs": 2} if model == "lstm" else {})
+    data = kv.read_load(years)
+    task = prepare_task(data, ReadOptions(), TuneOptions(for_="plan", holdout="2025-01-01"), preset)
+    [[fold]], [series] = task.stages, data.series.values()
+    assert not set(LAGS) & set(task.problem.predictors)
+    planned = ForPlan().replay(
+        series, data.calendar, pd.Timestamp("2024-01-02", tz="Europe/London"), preset, 0
+    )
+    np.testing.assert_allclose(fold.predict(fold.fit(preset, 0)), planned[: len(fold.actual)], 1e-4)
+    assert metrics.mape(fold.actual, planned[: len(fold.actual)]) < 4
+
+    later = years.assign(load=years["load"] * np.where(years["timestamp"] < "2025-01-01", 1, 1.5))
+    other = prepare_task(later, ReadOptions(), TuneOptions(for_="plan", holdout="2025-01-01"), preset)
+    assert fingerprint(task, preset, 0, "rmse") == fingerprint(other, preset, 0, "rmse")
+    np.testing.assert_array_equal(task.test.predict(preset, 0), other.test.predict(preset, 0))
+
+
+def test_plan_takes_a_settings_file_and_tuning_for_it_needs_weather(years, tmp_path):
+    (tmp_path / "s.json").write_text('{"model": "linear", "settings": {"penalty": 1000}}')
+    plain, flat = (
+        kv.plan(years, model=one, horizon="1mo").table["q50"] for one in ("linear", tmp_path / "s.json")
+    )
+    assert metrics.mape(plain, flat) > 1
+    with pytest.raises(kv.InputError, match="needs weather"):
+        kv.tune(years.drop(columns="temperature"), for_="plan")

@@ -139,7 +139,9 @@ COMMANDS = (
         | {
             "horizon": Option("SPAN", "How far ahead, from 1mo to 20y. Default: 10y."),
             "model": Option(
-                "NAME", "default, vanilla, naive (without weather), or a preset such as lightgbm."
+                "NAME|settings.json",
+                "default, vanilla, naive (without weather), lstm, a preset, or what tune wrote.",
+                is_path=True,
             ),
         },
         _plainly("plan"),

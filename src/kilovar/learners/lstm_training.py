@@ -14,7 +14,7 @@ from kilovar.learners.standardised import chunks
 _WORK = 4e6
 _WORK_A_BATCH, _WORK_A_ROW, _WORK_A_WEIGHT = 450, 0.4, 6e-5
 _MOST_JUDGED_ROWS = 6000
-_PATIENCE = 12
+PATIENCE = 12
 #: The share of the batches over which the learning rate rises.
 _RISE = 0.08
 #: The last pass takes in the held-out rows: its batches and learning rate, as shares of the others'.
@@ -99,7 +99,7 @@ class Training:
                 best, least, best_epoch = adam.weights, error, epoch
             if on_epoch(epoch, error):
                 return best, epoch
-            if epoch - best_epoch >= _PATIENCE:
+            if epoch - best_epoch >= PATIENCE:
                 break
         if held.any():
             # The latest rows say most about what comes next, so they must not go unlearned.

@@ -1,4 +1,4 @@
-"""Any regression preset as a plan's model of the weather. Growth and the calendar stay the default's."""
+"""A preset or the LSTM as a plan's model of the weather. Growth and the calendar stay the default's."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from kilovar.arrays import Floats, Integers, Numbers, mean_of_present
+from kilovar.forecasting.model.regression import bounded
 from kilovar.learners.presets import Preset
 from kilovar.load.predictors import WINDOW_DAYS, degree_curves
 from kilovar.planning.model.past import YEAR, Past
@@ -63,6 +64,15 @@ class Lesson:
         """NaN where the load or the weather is not known."""
         return (self._departures - self.means).ravel().astype(np.float32)
 
+    def calendar(self, days: Integers) -> Floats:
+        """What is added to a preset's predictions."""
+        return self.base.calendar(days) + self.means
+
+    def rows_up_to(self, days: Integers, off: bool | None = None, warmer: float = 0.0) -> Floats:
+        """Those of these days, after a few days more that fill an LSTM's window."""
+        before = np.arange(max(days[0] - WINDOW_DAYS, self.past.calendar[0]), days[0])
+        return weather_rows(self.past, np.concatenate([before, days]), off, warmer)
+
 
 @dataclass(frozen=True)
 class PresetResponse:
@@ -74,7 +84,8 @@ class PresetResponse:
     @classmethod
     def of(cls, base: Regression, preset: Preset, seed: int) -> "PresetResponse":
         def learn(rows: Floats, target: Floats) -> Any:
-            known = ~np.isnan(target)
+            # An LSTM reads the rows without a target too, as the context of those that follow.
+            known = ~np.isnan(target) | preset.reads_windows
             return preset.make(seed).fit(rows[known], target[known])
 
         lesson = Lesson(base)
@@ -92,23 +103,19 @@ class PresetResponse:
         )
         for fold in range(FOLDS):
             estimator = self.learn(lesson.rows, np.where(folds == fold, np.nan, lesson.target))
-            expected[folds == fold] = self._predict(estimator, lesson.rows[folds == fold])
+            expected[folds == fold] = self._predict(estimator, lesson.rows)[folds == fold]
         return self._as_errors(expected)
 
     def calendar(self, days: Integers) -> Floats:
-        return self.lesson.base.calendar(days) + self.lesson.means
+        return self.lesson.calendar(days)
 
     def weather(self, days: Integers, off: bool | None = None, warmer: float = 0.0) -> Floats:
-        past = self.lesson.past
-        # A model that reads windows needs the days before.
-        before = np.arange(max(days[0] - WINDOW_DAYS, past.calendar[0]), days[0])
-        rows = weather_rows(past, np.concatenate([before, days]), off, warmer)
-        return self._predict(self.estimator, rows).reshape(-1, past.slots)[len(before) :]
+        expected = self._predict(self.estimator, self.lesson.rows_up_to(days, off, warmer))
+        return expected.reshape(-1, self.lesson.past.slots)[-len(days) :]
 
     def _predict(self, estimator: Any, rows: Floats) -> Floats:
-        # Polynomials and networks run wild in weather that they have not seen.
-        low, high = np.nanmin(self.lesson.target), np.nanmax(self.lesson.target)
-        return np.clip(estimator.predict(rows), low - (high - low) / 4, high + (high - low) / 4)
+        target = self.lesson.target
+        return bounded(estimator.predict(rows), target[~np.isnan(target)])
 
     def _as_errors(self, expected: Floats) -> Floats:
         lesson, errors = self.lesson, np.full(self.lesson.past.load.shape, np.nan)

@@ -19,7 +19,6 @@ from kilovar.load.grid import DAY, in_zone
 from kilovar.load.series import LoadData, LoadSeries
 from kilovar.load.wording import counted, time_text
 from kilovar.studies.folds import TIME, Split, plan_validation
-from kilovar.studies.lags import readings_as_known
 from kilovar.studies.options import TuneOptions
 from kilovar.studies.problem import Problem
 from kilovar.studies.tuning.task import HELD_OUT_SHARE, Fold, TuningTask
@@ -146,10 +145,10 @@ class _LoadTest:
         )
 
     def _held(self, series: LoadSeries) -> pd.Series:
-        """An outage or a meter's fault is no model's error."""
-        found = audit(series, self.calendar)
-        count = len(found.values)
-        load = pd.Series(
-            readings_as_known(found, np.arange(count), count, transfers=False), series.load.index
-        )
-        return load[load.index >= self.start].dropna()
+        return sound_readings(series, self.calendar).loc[self.start :].dropna()
+
+
+def sound_readings(series: LoadSeries, calendar: Calendar, until: pd.Timestamp | None = None) -> pd.Series:
+    """As read, with NaN for an outage or a meter's fault, which is no model's error."""
+    repaired = audit(series, calendar, until).repaired
+    return series.load.iloc[: len(repaired)].where(repaired.notna())

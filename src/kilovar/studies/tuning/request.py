@@ -17,6 +17,7 @@ from kilovar.studies.lags import LAGS
 from kilovar.studies.options import TuneOptions
 from kilovar.studies.problem import problem_of
 from kilovar.studies.tuning.for_forecast import ForForecast
+from kilovar.studies.tuning.for_plan import ForPlan
 from kilovar.studies.tuning.load_task import load_task
 from kilovar.studies.tuning.table_task import table_task
 from kilovar.studies.tuning.task import FORECAST, PLAN, TuningTask
@@ -72,4 +73,6 @@ def prepare_task(
     folds = options.folds or (1 if preset.reads_windows or purpose == PLAN else 3)
     if rows.data is None or not follows_time:
         return table_task(problem, preset, options, folds)
-    return load_task(ForForecast(), rows.data, problem, preset, options, folds)
+    return load_task(
+        ForPlan() if purpose == PLAN else ForForecast(), rows.data, problem, preset, options, folds
+    )
