@@ -77,8 +77,8 @@ def _against(row: pd.Series, baseline: pd.Series, unit: Unit | None) -> str:
     return f"{how} the baseline's {wording.amount(baseline['rmse'], unit)}"
 
 
-def _task(recipe: Recipe) -> str:
-    if recipe.kind != LOAD:
+def _task(recipe: Recipe, has_lags: bool = True) -> str:
+    if recipe.kind != LOAD or not (has_lags or recipe.present):
         return f"predicts {recipe.target}"
     return (
         f"estimates the present {recipe.target}"
@@ -143,7 +143,8 @@ def summarise_prediction(found: Prediction) -> Summary:
     unit = parse_unit(model.recipe.unit) if model.recipe.unit else None
     low, high = predicted.min(), predicted.max()
     span = wording.band(low, high, unit, max(-low, high)) if low < high else wording.amount(low, unit)
-    headline = f"{model.name} {_task(model.recipe)} for {counted(len(predicted), 'row')}: {span}."
+    task = _task(model.recipe, has_lags=model.history is not None)
+    headline = f"{model.name} {task} for {counted(len(predicted), 'row')}: {span}."
     facts, warnings = [], []
     if {"rmse", "validation"} <= set(model.scores):
         tested = TESTED.get(model.scores["validation"], "")
