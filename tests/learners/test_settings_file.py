@@ -9,6 +9,8 @@ import kilovar as kv
 from kilovar.learners.presets import LEARNERS
 from kilovar.learners.settings_file import read_settings, settings_bytes
 from kilovar.learners.spaces import Choice, space_of, untuned_point, values_at, with_values
+from kilovar.studies.contenders import chosen_presets
+from kilovar.studies.options import StudyOptions
 
 TUNABLE = [name for name in LEARNERS if name != "baseline"]
 
@@ -101,3 +103,13 @@ def test_a_config_file_finds_its_settings_file_beside_it(run_kilovar, feeder_csv
     write(job, "linear", penalty=0.1)
     (job / "job.toml").write_text('files = ["../feeder.csv"]\nmodel = "settings.json"\nno-report = true')
     assert run_kilovar("forecast", "--config", job / "job.toml").status == 0
+
+
+def test_compare_takes_a_presets_settings_file_and_no_lstms(tmp_path):
+    chosen = chosen_presets(StudyOptions(models=f"Linear,{write(tmp_path, 'fine-tree', min_leaf=9)}"))
+    assert [(one.name, one.settings) for one in chosen] == [
+        ("linear", {}),
+        ("tuned-fine-tree", {"min_leaf": 9}),
+    ]
+    with pytest.raises(kv.InputError, match="which compare does not rank"):
+        chosen_presets(StudyOptions(models=str(write(tmp_path, "lstm"))))
