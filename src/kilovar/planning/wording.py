@@ -71,12 +71,30 @@ def plan_warnings(futures: Futures, *, actual_weather: bool) -> list[str]:
             f"{'weather' if past.weather else 'load'}, and the bands allow for that. "
             "More years of weather (--weather or --location) would help, even from before the first reading."
         )
+    if days := _unexplained_peaks(fit):
+        warnings.append(
+            f"On {', '.join(map(_date, days))} the load rose far above what weather and calendar explain. "
+            "The plan takes it that this may recur. If it was back-feeding, leave those days out with "
+            "--exclude."
+        )
     return warnings + [
         f"The load changed by {one.factor - 1:+.0%} on {_date(one.day)}, too lately to be sure that it will "
         "last. The plan follows the new level; --exclude leaves a passing spell out."
         for one in fit.transfers
         if not one.is_settled
     ]
+
+
+def _unexplained_peaks(fit: Fit) -> list[int]:
+    """The few days, if any, whose errors are large enough to set a year's peak when they are replayed."""
+    errors = np.nan_to_num(fit.response.errors).max(axis=1)
+    peaks = np.nan_to_num(fit.load, nan=-np.inf).max(axis=1)
+    if fit.past.weather is None or not (errors > 0).any():
+        return []
+    is_odd = (errors > max(7 * np.median(errors[errors > 0]), 0.25)) & (
+        peaks > np.quantile(peaks[np.isfinite(peaks)], 0.995)
+    )
+    return sorted(fit.past.days[is_odd][np.argsort(-peaks[is_odd])[:3]].tolist())
 
 
 def finding_notes(findings: pd.DataFrame) -> list[str]:

@@ -11,8 +11,8 @@ from kilovar.planning.model.layers import error_layer, weather_layer
 from kilovar.planning.model.past import YEAR
 from kilovar.planning.model.replay import Archive, even_normals
 
-#: How much whole months vary, beside single days. Without weather, growth's doubt already holds some of it.
-_MONTHS_TO_DAYS, _WITHOUT_WEATHER = 0.5, 0.25
+#: How much monthly peaks vary, beside single days. Without weather, growth's doubt already holds some of it.
+_MONTHS_TO_DAYS, _WITHOUT_WEATHER = 0.7, 0.35
 
 
 @dataclass(frozen=True)
@@ -63,16 +63,17 @@ class Futures:
 
     def usual(self, days: Integers) -> Floats:
         """Scenarios by days by slots: load of today's size, whatever today's weather."""
-        return self.fit.scale.undo(self._scaled(days - self.fit.past.today))
+        ahead = days - self.fit.past.today
+        return self.fit.scale.undo(
+            sum(one.table(ahead, self._off[ahead]) for one in self._layers) + self._centre[ahead]
+        )
 
     def table(self, days: Integers) -> Floats:
         """Scenarios by days by slots, in the load's unit."""
         fit, ahead = self.fit, days - self.fit.past.today
-        scaled = self._scaled(ahead)
-        scaled += self._unseen[:, ahead, None]
+        scaled = self._centre[ahead] + self._unseen[:, ahead, None]
         for layer in self._layers:
-            if (carried := layer.archive.carry_over(layer.rows[:, 0], ahead)) is not None:
-                scaled += carried
+            scaled += layer.from_today(ahead, self._off[ahead])
         load = fit.scale.undo(scaled)
         gain, shift = fit.size.stretch(
             *(centre[ahead] + doubts[:, self._months[ahead]] for centre, doubts in self._growth)
@@ -86,12 +87,6 @@ class Futures:
         stays_positive = fit.scale.rooted and all(one.at_peak >= 0 for one in self._additions)
         return np.maximum(load, 0, out=load) if stays_positive else load
 
-    def _scaled(self, ahead: Integers) -> Floats:
-        first, *others = (layer.table(ahead, self._off[ahead]) for layer in self._layers)
-        for table in (*others, self._centre[ahead]):
-            first += table
-        return first
-
 
 def _unseen_weather(archive: Archive, days: Integers, seed: int) -> Floats:
     """Scenarios by days. A few years show neither a season's usual weather, nor how far others lie from it.
@@ -102,4 +97,4 @@ def _unseen_weather(archive: Archive, days: Integers, seed: int) -> Floats:
     spread = np.sqrt(np.maximum(archive.usual(squares, days, 2), squares.mean() / 4))
     angles = 2 * np.pi * days / YEAR
     waves = even_normals(np.eye(2), [seed, 2]) @ np.array([np.cos(angles), np.sin(angles)])
-    return (np.sqrt(2 / archive.years) * spread * waves).astype(np.float32)
+    return ((2 / archive.years) ** 0.7 * spread * waves).astype(np.float32)

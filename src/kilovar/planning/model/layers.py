@@ -1,19 +1,26 @@
 """What each scenario adds to the calendar's load: the effect of replayed weather, and replayed errors."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from kilovar.arrays import Floats, Integers
 from kilovar.errors import InputError
+from kilovar.forecasting.model.conditions import Predictors
+from kilovar.load.predictors import WINDOW_DAYS, WeatherWindows
 from kilovar.planning.model.fitting import Fit
 from kilovar.planning.model.past import YEAR
 from kilovar.planning.model.replay import SCENARIOS, Archive
+from kilovar.planning.model.response import Regression
 
 #: The most days by which weather is shifted, and by which it is where its temperature can be made to fit.
 _REACH, _TEMPERATURE_REACH = 10, 20
 _ERROR_REACH, _LOAD_REACH = 21, 14
 _ERROR_YEARS = 6
+_OPENING_DAYS = 4
 #: In °C a year: the warming of the world's land since 1980. Older years are brought to today's climate.
 WARMING = 0.03
 #: In °C: the step by which the effect of warmer weather is measured, and the most that it is trusted for.
@@ -30,6 +37,13 @@ class Layer:
         """Scenarios by days by slots."""
         return self.archive.table[self.rows[:, ahead]]
 
+    def from_today(self, ahead: Integers, off: Integers) -> Floats:
+        """The same, where each scenario starts from how things are."""
+        table = self.table(ahead, off)
+        if (carried := self.archive.carry_over(self.rows[:, 0], ahead)) is not None:
+            table += carried
+        return table
+
 
 @dataclass(frozen=True)
 class WeatherLayer(Layer):
@@ -38,6 +52,14 @@ class WeatherLayer(Layer):
     #: Scenarios by days: °C to add to the replayed day. And that day's answer, to them and to their square.
     warmer: Floats
     slopes: Floats
+    #: The first days, where they can be worked out exactly.
+    opening: Callable[[], Floats] | None
+
+    def from_today(self, ahead: Integers, off: Integers) -> Floats:
+        table = super().from_today(ahead, off)
+        if self.opening and (count := int((ahead < _OPENING_DAYS).sum())):
+            table[:, :count] = self.opening()[:, ahead[:count]]
+        return table
 
     def table(self, ahead: Integers, off: Integers) -> Floats:
         rows, warmer = self.rows[:, ahead], self.warmer[:, ahead, None]
@@ -75,13 +97,36 @@ def weather_layer(fit: Fit, days: Integers, seed: int) -> WeatherLayer:
     reach = _TEMPERATURE_REACH if list(past.weather.values) == ["temperature"] else _REACH
     rows = archive.rows(days, reach=reach, seed=[seed, 4])
     warmer, slopes = np.zeros((SCENARIOS, len(days)), dtype=np.float32), np.zeros_like(tables)
+    opening = None
     if "temperature" in past.weather.values:
         temperature = past.weather.daily().windows(sources)["temperature"].now[:, 0]
         moved = _moved(archive, temperature - WARMING * past.times(sources), rows, days)
         warmer[:] = np.clip(moved - temperature[rows], -_MOST_WARMER, _MOST_WARMER)
         down, up = (response.weather(sources, False, sign * _PROBE) - tables[0] for sign in (-1, 1))
         slopes[:] = (up - down) / (2 * _PROBE), (up + down) / (2 * _PROBE**2)
-    return WeatherLayer(archive, rows, tables, warmer, slopes)
+        if isinstance(response, Regression) and archive.is_known[-1]:
+            opening = partial(_opening, response, archive, rows[:, :_OPENING_DAYS], warmer[:, :_OPENING_DAYS])
+    return WeatherLayer(archive, rows, tables, warmer, slopes, opening)
+
+
+def _opening(response: Regression, archive: Archive, rows: Integers, warmer: Floats) -> Floats:
+    """The effect of weather that goes on from the last days, and fades into each scenario's own."""
+    past, before, ahead = response.learner.past, WINDOW_DAYS - 1, np.arange(rows.shape[1])
+    assert past.weather is not None
+    inputs = {}
+    for name, values in past.weather.values.items():
+        own = replace(archive, table=values[before : before + len(archive.table)])
+        coming = own.table[rows] + own.carry_over(rows[:, 0], ahead)
+        coming = (
+            coming + warmer[..., None]
+            if name == "temperature"
+            else np.clip(coming, values.min(), values.max())
+        )
+        runs = np.hstack([np.tile(own.table[-before:], (SCENARIOS, 1, 1)), coming]).reshape(SCENARIOS, -1)
+        windows = sliding_window_view(runs, WINDOW_DAYS * past.slots, axis=1)[:, :: past.slots]
+        inputs[name] = WeatherWindows(windows.reshape(rows.size, -1), past.slots)
+    effect = response.effect(Predictors(inputs, past.kinds(np.tile(past.today + ahead, SCENARIOS))))
+    return effect.reshape(*rows.shape, -1)
 
 
 def _moved(archive: Archive, temperature: Floats, rows: Integers, days: Integers) -> Floats:

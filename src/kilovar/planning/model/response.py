@@ -14,6 +14,7 @@ from kilovar.arrays import Flags, Floats, Integers
 from kilovar.forecasting.model.conditions import Predictors
 from kilovar.learners.linear import Design, Term
 from kilovar.learners.ridge import NormalEquations
+from kilovar.load.predictors import degree_curves
 from kilovar.planning.model.past import Past
 
 #: Days are held out in blocks, since a day's neighbours share its error. The blocks drift through the year.
@@ -71,7 +72,7 @@ class Learner:
         self.terms = self._chunks[0][2].terms
 
     def _design(self, days: Integers) -> Design:
-        weather = self.past.predictors(days).weather_terms(_WEATHER_VARIANCE)
+        weather = _weather_terms(self.past.predictors(days))
         return Design.stack([*_calendar_terms(self.past, days), *weather], (len(days), self.past.slots), 1)
 
     def fit(self, target: Floats, trust: Floats | float = 1.0) -> "Regression":
@@ -114,15 +115,27 @@ class Regression:
         return values @ self.coefficients[:, : values.shape[1]].T
 
     def weather(self, days: Integers, off: bool | None = None, warmer: float = 0.0) -> Floats:
-        past, tables = self.learner.past, []
-        for some in in_chunks(days, past.slots):
-            terms = past.predictors(some, off, warmer).weather_terms(_WEATHER_VARIANCE)
-            values = [one for term in terms for one in term.predictors]
-            table = np.zeros((len(some), past.slots), dtype=np.float32)
-            for one, coefficients in zip(values[::-1], self.coefficients.T[::-1], strict=False):
-                table += one * coefficients
-            tables.append(table)
-        return np.vstack(tables)
+        past = self.learner.past
+        chunks = in_chunks(days, past.slots)
+        return np.vstack([self.effect(past.predictors(some, off, warmer)) for some in chunks])
+
+    def effect(self, predictors: Predictors) -> Floats:
+        """Of any weather."""
+        values = [one for term in _weather_terms(predictors) for one in term.predictors]
+        table = np.zeros((len(predictors.days.off), self.learner.past.slots), dtype=np.float32)
+        for one, coefficients in zip(values[::-1], self.coefficients.T[::-1], strict=False):
+            table += one * coefficients
+        return table
+
+
+def _weather_terms(predictors: Predictors) -> list[Term]:
+    """Those of a forecast. With no recent load to lean on, the last days' weather must say more."""
+    terms = predictors.weather_terms(_WEATHER_VARIANCE)
+    if (temperature := predictors.temperature) is not None:
+        earlier = (temperature.windows.around(1.5, -3), temperature.windows.around(4, -24))
+        curves = [curve for one in earlier for curve in degree_curves(one, 4)]
+        terms.append(Term([*curves, *degree_curves(temperature.last_days, 6)[2:]], _WEATHER_VARIANCE / 3))
+    return terms
 
 
 def _calendar_terms(past: Past, days: Integers) -> list[Term]:
