@@ -43,10 +43,12 @@ def year_ahead(data: Path) -> None:
     rows = {}
     for title, (path, origins) in cases.items():
         load = kv.read_load(data / path, country="US")
-        scores = pd.DataFrame([row for origin in origins for row in _year_from(load, origin)])
+        spikes = kv.inspect(load).audit.query("kind == 'spike'")
+        scores = pd.DataFrame([row for origin in origins for row in _year_from(load, origin, spikes)])
         rows[title] = {
             "Plans": len(scores),
             "Monthly peaks in range": scores["peaks"].mean(),
+            "Without spikes": scores["sound peaks"].mean(),
             "Monthly energy in range": scores["energy"].mean(),
             "Hourly error": scores["default"].mean(),
             "Vanilla": scores["vanilla"].mean(),
@@ -62,7 +64,7 @@ def year_ahead(data: Path) -> None:
     )
 
 
-def _year_from(load, origin: str):
+def _year_from(load, origin: str, spikes: pd.DataFrame):
     options = {"origin": origin, "horizon": "1y", "quantiles": [0.5]}
     months = kv.plan(load, **options).months.set_index(["series", "period"])
     medians = {
@@ -76,8 +78,14 @@ def _year_from(load, origin: str):
         actual = series.load.reindex(medians["default"].loc[name].index)
         by_month = actual.groupby(actual.index.strftime("%Y-%m"))
         peak, energy = by_month.max(), by_month.mean() * by_month.size()
+        # New England's file holds two hours' load in the hour that the clocks repeat.
+        sound = actual.drop(spikes.loc[spikes["series"] == name, "start"], errors="ignore")
+        peaks = {"peaks": peak, "sound peaks": sound.groupby(sound.index.strftime("%Y-%m")).max()}
         yield {
-            "peaks": peak.between(planned["peak_poe90"], planned["peak_poe10"]).mean(),
+            **{
+                key: one.between(planned["peak_poe90"], planned["peak_poe10"]).mean()
+                for key, one in peaks.items()
+            },
             "energy": energy.between(planned["energy_q10"], planned["energy_q90"]).mean(),
             **{
                 model: (table.loc[name, "q50"] - actual).abs().mean() / actual.mean()

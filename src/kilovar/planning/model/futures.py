@@ -12,7 +12,7 @@ from kilovar.planning.model.past import YEAR
 from kilovar.planning.model.replay import Archive, even_normals
 
 #: How much monthly peaks vary, beside single days. Without weather, growth's doubt already holds some of it.
-_MONTHS_TO_DAYS, _WITHOUT_WEATHER = 0.7, 0.35
+_MONTHS_TO_DAYS, _WITHOUT_WEATHER = 0.8, 0.35
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,7 @@ class Futures:
         days = np.arange(past.today, end)
         self._centre = fit.response.calendar(days).astype(np.float32)
         self._off = past.kinds(days).off[:, 0].astype(int)
-        # A fit and its own errors add up to the load's true spread. Only a fit to given weather needs more.
-        errors = fit.response.unseen_errors() if actual_weather else fit.response.errors
-        self._layers = [error_layer(fit, errors, days, seed)]
+        self._layers = [error_layer(fit, days, seed, actual_weather=actual_weather)]
         if actual_weather:
             self._centre += fit.response.weather(days)
         elif past.weather:

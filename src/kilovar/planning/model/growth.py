@@ -18,7 +18,7 @@ PEAKINESS = Prior(slope=0.0, slope_spread=0.004, slope_drift=0.001, level_drift=
 LASTING_RATE, BOOM_HALF_LIFE = 0.05, 7
 _LEAST_MONTHS = 24
 #: The future holds recessions and new industry that a history of a few years does not.
-_SURPRISES = 1.2
+_SURPRISES = 1.3
 
 
 @dataclass(frozen=True)

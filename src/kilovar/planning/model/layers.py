@@ -46,6 +46,15 @@ class Layer:
 
 
 @dataclass(frozen=True)
+class CentredLayer(Layer):
+    """A few years give few errors for each hour. Where no weather blurs it, their median is only noise."""
+
+    def table(self, ahead: Integers, off: Integers) -> Floats:
+        table = super().table(ahead, off)
+        return table - np.median(table[::3], axis=0)
+
+
+@dataclass(frozen=True)
 class WeatherLayer(Layer):
     #: The archive's table, and the same for days off.
     tables: Floats
@@ -71,9 +80,11 @@ class WeatherLayer(Layer):
         return table
 
 
-def error_layer(fit: Fit, errors: Floats, days: Integers, seed: int) -> Layer:
+def error_layer(fit: Fit, days: Integers, seed: int, *, actual_weather: bool) -> Layer:
     """Seasons of errors. Without weather they hold the weather too, so whole years are replayed."""
     past, kinds = fit.past, fit.past.kinds(fit.past.days)
+    # A fit and its own errors add up to the load's true spread. Only a fit to given weather needs more.
+    errors = fit.response.unseen_errors() if actual_weather else fit.response.errors
     is_known = np.isnan(errors).mean(axis=1) < 0.2
     # What was missed around a holiday would make a false peak on a working day.
     is_known &= ~(kinds.holiday | kinds.weekend_holiday | kinds.eve | kinds.after | kinds.bridge)[:, 0]
@@ -85,7 +96,8 @@ def error_layer(fit: Fit, errors: Floats, days: Integers, seed: int) -> Layer:
     table = np.interp(np.arange(len(errors)), present, errors[present]).astype(np.float32)
     archive = Archive(table.reshape(-1, past.slots), is_known[first:], past.today)
     reach, parts = (_ERROR_REACH, 4) if past.weather else (_LOAD_REACH, 1)
-    return Layer(archive, archive.rows(days, reach=reach, seed=[seed, 3], parts=parts, by_weeks=True))
+    rows = archive.rows(days, reach=reach, seed=[seed, 3], parts=parts, by_weeks=True)
+    return (CentredLayer if actual_weather else Layer)(archive, rows)
 
 
 def weather_layer(fit: Fit, days: Integers, seed: int) -> WeatherLayer:
