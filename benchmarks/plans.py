@@ -144,6 +144,21 @@ def _line(peaks: pd.Series, year: int, levels):
     return line(year) + stats.t.ppf(levels, count - 2) * scatter * reach
 
 
+def bills(data: Path) -> None:
+    """No setting was chosen on these."""
+    sales = pd.read_csv(data / "tables/us_states.csv").query("sector != 'transportation'")
+    years = kv.plan(sales, origin="2018-01-01", horizon="5y").years.set_index(["series", "period"])
+    keys = [sales["state"] + " / " + sales["sector"], sales["month"].str[:4]]
+    actual = sales.groupby(keys)["sales_mwh"].sum().rename_axis(years.index.names)
+    scores = {
+        "Error": (years["energy_q50"] / actual - 1).abs(),
+        "Error of the last year's energy": (actual.xs("2017", level="period") / actual - 1).abs(),
+        "In range": actual[years.index].between(years["energy_q10"], years["energy_q90"]),
+    }
+    table = pd.DataFrame(scores).dropna().astype(float).groupby("period").mean()
+    print_table("Yearly energy from monthly bills: US states by sector", formatted(table, SHARE))
+
+
 def speed(data: Path) -> None:
     rows = {}
     with tempfile.TemporaryDirectory() as folder:
@@ -173,11 +188,14 @@ def speed(data: Path) -> None:
 def main() -> None:
     parser = parser_with_data(__doc__)
     parser.add_argument(
-        "parts", nargs="*", default=["month", "year", "five", "speed"], help="month year five speed"
+        "parts",
+        nargs="*",
+        default=["month", "year", "five", "bills", "speed"],
+        help="month year five bills speed",
     )
     parser.add_argument("--year", type=int, default=2011, help="GEFCom2014's year to score (default: 2011)")
     options = parser.parse_args()
-    parts = {"year": year_ahead, "five": five_years_ahead, "speed": speed}
+    parts = {"year": year_ahead, "five": five_years_ahead, "bills": bills, "speed": speed}
     parts["month"] = lambda data: month_ahead(data, options.year)
     for part in options.parts:
         parts[part](options.data)

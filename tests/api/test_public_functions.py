@@ -10,6 +10,7 @@ from kilovar.api.demos import EXAMPLE
 from kilovar.api.options import OPTIONS, option_fields
 from kilovar.forecasting.options import BacktestOptions, ForecastOptions
 from kilovar.load.options import ReadOptions
+from kilovar.planning.options import PlanOptions
 from kilovar.studies.options import PredictOptions, TuneOptions
 
 
@@ -36,7 +37,7 @@ def test_options_are_discoverable_and_a_misspelt_one_is_named(function):
 
 def test_every_option_is_described_and_every_description_is_used():
     assert set(
-        option_fields(ReadOptions, ForecastOptions, BacktestOptions, TuneOptions, PredictOptions)
+        option_fields(ReadOptions, ForecastOptions, BacktestOptions, PlanOptions, TuneOptions, PredictOptions)
     ) == set(OPTIONS)
 
 

@@ -10,9 +10,7 @@ from kilovar.cli.config import read_config
 from kilovar.cli.parameters import OUTPUT_OPTIONS, flag
 
 DOCS = Path(__file__).parents[2] / "docs"
-MANUAL = "".join(
-    (DOCS / name).read_text(encoding="utf-8") for name in ("forecasting.md", "compare.md", "tune.md")
-)
+MANUAL = "".join(page.read_text(encoding="utf-8") for page in sorted(DOCS.glob("*.md")))
 
 JOB = """
 files = ["../feeder.csv"]
@@ -63,7 +61,8 @@ def test_a_bad_config_is_one_line(run_kilovar, tmp_path, text, said):
 
 
 def test_the_manuals_config_is_valid(tmp_path):
-    (tmp_path / "job.toml").write_text(re.search(r"```toml\n(.*?)```", MANUAL, re.DOTALL)[1])
+    page = (DOCS / "forecasting.md").read_text(encoding="utf-8")
+    (tmp_path / "job.toml").write_text(re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1])
     [forecast] = (command for command in COMMANDS if command.name == "forecast")
     assert read_config(tmp_path / "job.toml", forecast.options | OUTPUT_OPTIONS)["day"] == "tomorrow"
 

@@ -28,6 +28,8 @@ class Fit:
     size: Size
     scale: Scale
     response: Response
+    #: The lowest and highest load of each slot, at today's size and on the scale.
+    records: Floats
 
     def expected(self, days: Integers) -> Floats:
         """Days by slots: the load of future days, in the weather that they then had."""
@@ -43,9 +45,8 @@ def fit_past(past: Past, rule: Rule, model: str | Preset = "default", seed: int 
         scale = Scale(fit.size.magnitude, rooted=False)
         response = VanillaResponse(past, scale.apply(fit.load), keeps_line=not rule.is_told)
         energy = fit.energy if rule.is_told else fit.energy.under(STEADY)
-        return replace(
-            fit, scale=scale, response=response, energy=energy, peakiness=fit.peakiness.under(STEADY)
-        )
+        fit = replace(fit, energy=energy, peakiness=fit.peakiness.under(STEADY))
+        return replace(fit, scale=scale, response=response, records=_records(scale.apply(fit.load)))
     if isinstance(model, Preset) and past.weather:
         assert isinstance(fit.response, Regression)
         return replace(fit, response=PresetResponse.of(fit.response, model, seed))
@@ -67,4 +68,10 @@ def _fit_default(past: Past, rule: Rule) -> Fit:
 
     target = scale.apply(size.today(levels.load, grown, peakiness.history.level(times)))
     response = learner.fit(target, trust(first.errors))
-    return Fit(past, levels.transfers, levels.load, energy, peakiness, size, scale, response)
+    return Fit(
+        past, levels.transfers, levels.load, energy, peakiness, size, scale, response, _records(target)
+    )
+
+
+def _records(target: Floats) -> Floats:
+    return np.nan_to_num([np.fmin.reduce(target), np.fmax.reduce(target)]).astype(np.float32)

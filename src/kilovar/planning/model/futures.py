@@ -7,12 +7,14 @@ import numpy as np
 
 from kilovar.arrays import Floats, Integers
 from kilovar.planning.model.fitting import Fit
-from kilovar.planning.model.layers import error_layer, weather_layer
+from kilovar.planning.model.layers import Layer, error_layer, weather_layer
 from kilovar.planning.model.past import YEAR
 from kilovar.planning.model.replay import Archive, even_normals
 
 #: How much monthly peaks vary, beside single days. Without weather, growth's doubt already holds some of it.
-_MONTHS_TO_DAYS, _WITHOUT_WEATHER = 0.8, 0.35
+_MONTHS_TO_DAYS, _WITHOUT_WEATHER = 0.75, 0.35
+#: The most that an error adds beyond a record, in median errors: three standard deviations.
+_BEYOND_RECORD = 4.5
 
 
 @dataclass(frozen=True)
@@ -39,39 +41,35 @@ class Futures:
     ) -> None:
         self.fit, self._additions, past = fit, additions, fit.past
         days = np.arange(past.today, end)
-        self._centre = fit.response.calendar(days).astype(np.float32)
         self._off = past.kinds(days).off[:, 0].astype(int)
-        self._layers = [error_layer(fit, days, seed, actual_weather=actual_weather)]
-        if actual_weather:
-            self._centre += fit.response.weather(days)
-        elif past.weather:
-            self._layers.append(weather_layer(fit, days, seed))
+        self._errors = error_layer(fit, days, seed, actual_weather=actual_weather)
+        self._weather = weather_layer(fit, days, seed) if past.weather and not actual_weather else None
+        known = fit.response.calendar(days) + (fit.response.weather(days) if actual_weather else 0)
+        self._known, self._is_weather_known = known.astype(np.float32), actual_weather
         #: The years of weather or load that the scenarios come from.
-        self.replayed = self._layers[-1].archive
+        self.replayed = (self._weather or self._errors).archive
+        self._margin = _BEYOND_RECORD * float(np.median(np.abs(self._errors.archive.table)))
         share = 0 if actual_weather else _MONTHS_TO_DAYS if past.weather else _WITHOUT_WEATHER
         self._unseen = share * _unseen_weather(self.replayed, days, seed)
 
         times = past.times(days)
         self._months = np.floor(12 * times).astype(int)
         middles = (np.arange(self._months[-1] + 1) + 0.5) / 12
+        # Months stray in ways that a few years of errors miss. Without weather, their strays are weather.
         self._growth = [
-            (one.ahead(times), one.doubts(middles, [seed, number]))
+            (one.ahead(times), one.doubts(middles, [seed, number], anomalies=past.weather is not None))
             for number, one in enumerate((fit.energy, fit.peakiness))
         ]
 
     def usual(self, days: Integers) -> Floats:
         """Scenarios by days by slots: load of today's size, whatever today's weather."""
-        ahead = days - self.fit.past.today
-        return self.fit.scale.undo(
-            sum(one.table(ahead, self._off[ahead]) for one in self._layers) + self._centre[ahead]
-        )
+        return self.fit.scale.undo(self._scaled(days - self.fit.past.today, from_today=False))
 
     def table(self, days: Integers) -> Floats:
         """Scenarios by days by slots, in the load's unit."""
         fit, ahead = self.fit, days - self.fit.past.today
-        scaled = self._centre[ahead] + self._unseen[:, ahead, None]
-        for layer in self._layers:
-            scaled += layer.from_today(ahead, self._off[ahead])
+        scaled = self._scaled(ahead, from_today=True)
+        scaled += self._unseen[:, ahead, None]
         load = fit.scale.undo(scaled)
         gain, shift = fit.size.stretch(
             *(centre[ahead] + doubts[:, self._months[ahead]] for centre, doubts in self._growth)
@@ -84,6 +82,22 @@ class Futures:
         load += shift[..., None].astype(np.float32)
         stays_positive = fit.scale.rooted and all(one.at_peak >= 0 for one in self._additions)
         return np.maximum(load, 0, out=load) if stays_positive else load
+
+    def _scaled(self, ahead: Integers, *, from_today: bool) -> Floats:
+        def drawn(layer: Layer) -> Floats:
+            return (layer.from_today if from_today else layer.table)(ahead, self._off[ahead])
+
+        expected, total = self._known[ahead], drawn(self._errors)
+        if self._is_weather_known:
+            # A few years give few errors for each hour, whose median is only noise.
+            return total + (expected - np.median(self._errors.table(ahead, ahead)[::3], axis=0))
+        if self._weather:
+            expected = drawn(self._weather) + expected
+        total += expected
+        # Weather may break a record, but a large error may not: it was made where the fit fell short.
+        lowest, highest = self.fit.records
+        np.minimum(total, np.maximum(expected + self._margin, highest), out=total)
+        return np.maximum(total, np.minimum(expected - self._margin, lowest), out=total)
 
 
 def _unseen_weather(archive: Archive, days: Integers, seed: int) -> Floats:

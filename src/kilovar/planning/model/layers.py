@@ -46,15 +46,6 @@ class Layer:
 
 
 @dataclass(frozen=True)
-class CentredLayer(Layer):
-    """A few years give few errors for each hour. Where no weather blurs it, their median is only noise."""
-
-    def table(self, ahead: Integers, off: Integers) -> Floats:
-        table = super().table(ahead, off)
-        return table - np.median(table[::3], axis=0)
-
-
-@dataclass(frozen=True)
 class WeatherLayer(Layer):
     #: The archive's table, and the same for days off.
     tables: Floats
@@ -97,7 +88,7 @@ def error_layer(fit: Fit, days: Integers, seed: int, *, actual_weather: bool) ->
     archive = Archive(table.reshape(-1, past.slots), is_known[first:], past.today)
     reach, parts = (_ERROR_REACH, 4) if past.weather else (_LOAD_REACH, 1)
     rows = archive.rows(days, reach=reach, seed=[seed, 3], parts=parts, by_weeks=True)
-    return (CentredLayer if actual_weather else Layer)(archive, rows)
+    return Layer(archive, rows)
 
 
 def weather_layer(fit: Fit, days: Integers, seed: int) -> WeatherLayer:

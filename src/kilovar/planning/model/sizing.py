@@ -67,11 +67,13 @@ def peak_evidence(past: Past, size: Size, load: Floats, fitted: Floats) -> Evide
     for time, rows in _months(past, mean_of_present(load + fitted, axis=1)):
         both = np.array([load[rows].ravel(), fitted[rows].ravel()])
         both = np.sort(both[:, ~np.isnan(both).any(axis=0)], axis=1)
-        actual, expected = both[:, -max(both.shape[1] // 50, 1) :].mean(axis=1)
+        actual, expected = both[:, -max(both.shape[1] // 150, 1) :].mean(axis=1)
         months.append((time, (actual - expected) / (size.magnitude + size.swing), expected, _thinness(rows)))
     times, excess, tops, noise = np.array(months).T
     # Each month's height is that of its season, or a month would count the more for having been hot.
     seasons = np.floor(12 * times).astype(int) % 12
     usual = (np.bincount(seasons, tops) / np.maximum(np.bincount(seasons), 1))[seasons] - size.mean
     heights = np.clip(usual / max(usual.max(), 1e-6 * size.magnitude), 0.3, 1)
-    return Evidence(times, excess / heights, noise / heights**1.5)
+    # A year's peak lies further above the mean than a month's, and grows so much the more.
+    reach = np.clip(usual.max() / size.swing, 0.6, 1)
+    return Evidence(times, excess / heights / reach, noise / heights**1.5)

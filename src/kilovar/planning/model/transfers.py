@@ -5,11 +5,12 @@ each step has up to a season on either side. Sizes are differences of logarithms
 """
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
-from kilovar.arrays import Floats, Integers, mean_of_present
+from kilovar.arrays import Flags, Floats, Integers, mean_of_present
 from kilovar.forecasting.model.conditions import ONE, Predictors
 from kilovar.learners.linear import Design, Term
 from kilovar.learners.ridge import NormalEquations
@@ -66,6 +67,8 @@ def find_levels(past: Past) -> Levels:
         steps = sorted([*steps, step])
         sizes.leave_out(step - 1, step + 1)
         daily = sizes.normalised(steps)
+    if (lasting := _without_seasons(daily, steps)) != steps:
+        steps, daily = lasting, sizes.normalised(lasting)
 
     load, transfers = np.where(np.isnan(sizes.logs)[:, None] & sizes.left_out[:, None], np.nan, past.load), []
     for step in steps:
@@ -167,8 +170,29 @@ def _level(daily: Floats, steps: list[int]) -> Floats:
     return level
 
 
+def _recurs(changes: Floats) -> Flags:
+    """Whether a like change comes a year earlier or later, as where pumps or a mill run for a season."""
+    near = pd.Series(changes).rolling(2 * _WINDOWS[1], center=True, min_periods=1)
+    rises, falls = (
+        np.array([one.shift(years * round(YEAR)) for years in (-1, 1)]) for one in (near.max(), near.min())
+    )
+    return np.where(changes > 0, rises > 0.6 * changes, falls < 0.6 * changes).any(axis=0)
+
+
+def _without_seasons(daily: Floats, steps: list[int]) -> list[int]:
+    """Load that comes and goes again, on dates that no other year shows, may well do so each year."""
+    kept, sizes = list(steps), {step: _changes_at(daily, step, steps)[-1] for step in steps}
+    for first, second in pairwise(steps):
+        is_unique = second < YEAR + _WINDOWS[1] and first > len(daily) - YEAR - _WINDOWS[1]
+        if is_unique and first in kept and -2 < sizes[first] / (sizes[second] or np.nan) < -0.5:
+            kept = [step for step in kept if step not in (first, second)]
+    return kept
+
+
 def _holds(daily: Floats, step: int, steps: list[int]) -> bool:
     changes = _changes_at(daily, step, steps)
+    if _recurs(_changes(daily)[1])[step]:
+        return False
     spread = _usual_changes(_changes(_level(daily, steps)))[1][:, 0]
     alike = (changes[1:] * np.sign(changes[-1]) > np.maximum(_CLEAR * spread[1:], _LEAST_STEP)).all()
     return bool(alike and abs(changes[-1]) > 0.5 * abs(changes[0]))
@@ -180,6 +204,7 @@ def _clearest(level: Floats, steps: list[int]) -> int | None:
     sizes = np.nan_to_num((changes - growth) * np.sign(changes[-1]))
     clear = (sizes[1:] > np.maximum(_VERY_CLEAR * spread[1:], _LEAST_STEP)).all(axis=0)
     clear &= (sizes.min(axis=0) > 0.6 * sizes.max(axis=0)) & (sizes[0] > _CLEAR * spread[0])
+    clear &= ~_recurs(changes[1])
     for step in steps:
         clear[max(step - 14, 0) : step + 14] = False
     clear[-_WINDOWS[1] :] = False

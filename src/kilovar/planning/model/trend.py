@@ -86,11 +86,12 @@ class Trend:
         months = np.rint(12 * (evidence.times - evidence.times[0])).astype(int)
         table = np.full((2, months[-1] + 1), np.nan)
         table[:, months] = evidence.values, evidence.noise
-        changes = np.diff(table[0, 12:] - table[0, :-12]) / np.hypot(table[1, 13:], table[1, 12:-1])
-        changes = changes[~np.isnan(changes)]
-        if len(changes) < 12:
+        noise = np.hypot(table[1, 13:], table[1, 12:-1])
+        changes = np.diff(table[0, 12:] - table[0, :-12]) / noise
+        if (known := ~np.isnan(changes)).sum() < 12:
             return self._prior.anomaly * _MULTIPLES
-        return max(float(np.sqrt(np.mean(changes**2))), 1e-3) * np.array([0.7, 1, 1.4])
+        size = np.sqrt(np.average(changes[known] ** 2, weights=noise[known] ** -2))
+        return max(float(size), 1e-3) * np.array([0.7, 1, 1.4])
 
     def _lasting(self, these: Floats, those: Floats) -> list[Floats]:
         """The covariances of a line, of a wandering slope, and of a wandering level."""
