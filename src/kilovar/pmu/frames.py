@@ -1,0 +1,100 @@
+"""Phasor measurements in the one shape that every reader gives and every detector takes."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import IntFlag
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kilovar.arrays import Flags, Floats, Integers
+
+Phasors = NDArray[np.complexfloating]
+
+
+class Quality(IntFlag):
+    """Why a device's frame cannot be trusted, or 0."""
+
+    INVALID = 1
+    TEST_MODE = 2
+    #: Magnitudes hold, but angles cannot be compared with another device's.
+    UNSYNCHRONISED = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Circuit:
+    """One place of measurement: the voltages, the currents or both of a line end, bus or winding."""
+
+    name: str
+    #: Its place in `Layout.devices`.
+    device: int
+    #: With `positive`, the first of the three phasors is the positive sequence, and the others are NaN.
+    wiring: Literal["phase-to-ground", "phase-to-phase", "positive"] = "phase-to-ground"
+    #: In the terms of the phasors, where the source states it.
+    nominal_volts: float | None = None
+    #: False where the source gives only the secondary side of its instrument transformers.
+    is_primary: bool = True
+    #: False where the source has magnitudes alone. Its phasors then have an angle of 0.
+    has_angles: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    devices: tuple[str, ...]
+    circuits: tuple[Circuit, ...]
+    digitals: tuple[str, ...] = ()
+    #: The circuits at the two ends of each line, where the source says so.
+    lines: tuple[tuple[int, int], ...] = ()
+    nominal_hertz: float | None = None
+    frames_per_second: float | None = None
+    #: What `Frames.time` counts: nanoseconds from 1970 in UTC, or on a clock of unknown zone; nanoseconds
+    #: from the start of the recording; or rows, from 1.
+    clock: Literal["utc", "local", "elapsed", "rows"] = "utc"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Frames:
+    """Consecutive frames of one layout. What was not measured is NaN, never infinite."""
+
+    layout: Layout
+    time: Integers
+    #: RMS volts and amperes, by frame, circuit and phase (A, B, C).
+    voltage: Phasors
+    current: Phasors
+    #: By frame and device: hertz (not the deviation), hertz a second, and `Quality`.
+    frequency: Floats
+    rocof: Floats
+    quality: Integers
+    #: By frame and digital channel.
+    digital: Flags
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Waveforms:
+    """The samples of a relay record, which tell times more finely than its phasors."""
+
+    #: On the layout's clock.
+    time: Integers
+    trigger: int | None
+    #: Instantaneous volts and amperes, by sample, circuit and phase.
+    voltage: Floats
+    current: Floats
+    #: By sample and digital channel.
+    digital: Flags
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recording:
+    source: str
+    #: In time order. They may be decoded as they are asked for, and their layout may change.
+    blocks: Iterable[Frames]
+    waveforms: Waveforms | None = None
+    is_simulated: bool = False
+    #: What was assumed, and how many times each fault of the data was met. Complete once `blocks` is read.
+    notes: list[str] = field(default_factory=list)
+    faults: Counter[str] = field(default_factory=Counter)
