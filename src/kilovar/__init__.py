@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from kilovar.errors import InputError, KilovarError
 
 if TYPE_CHECKING:
+    from kilovar.api import events
     from kilovar.api.backtesting import BacktestResult, backtest
     from kilovar.api.comparing import CompareResult, compare
     from kilovar.api.demos import demo
@@ -34,6 +35,7 @@ __all__ = [
     "backtest",
     "compare",
     "demo",
+    "events",
     "forecast",
     "inspect",
     "predict",
@@ -67,6 +69,8 @@ def __dir__() -> list[str]:
 if not TYPE_CHECKING:  # a type checker that saw this would accept any misspelt name
 
     def __getattr__(name: str) -> object:
+        if name == "events":
+            return import_module("kilovar.api.events")
         if name not in _MODULES:
             raise AttributeError(f"module 'kilovar' has no attribute {name!r}")
         return getattr(import_module(f"kilovar.api.{_MODULES[name]}"), name)

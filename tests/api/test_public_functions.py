@@ -10,6 +10,7 @@ from kilovar.api.demos import EXAMPLE
 from kilovar.api.options import OPTIONS, option_fields
 from kilovar.forecasting.options import BacktestOptions, ForecastOptions
 from kilovar.load.options import ReadOptions
+from kilovar.pmu.options import SimulateOptions, TrainOptions, WatchOptions
 from kilovar.studies.options import PredictOptions, StudyOptions
 
 
@@ -35,8 +36,9 @@ def test_options_are_discoverable_and_a_misspelt_one_is_named(function):
 
 
 def test_every_option_is_described_and_every_description_is_used():
+    events = (WatchOptions, TrainOptions, SimulateOptions)
     assert set(
-        option_fields(ReadOptions, ForecastOptions, BacktestOptions, StudyOptions, PredictOptions)
+        option_fields(ReadOptions, ForecastOptions, BacktestOptions, StudyOptions, PredictOptions, *events)
     ) == set(OPTIONS)
 
 

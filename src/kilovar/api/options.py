@@ -11,6 +11,7 @@ from difflib import get_close_matches
 from typing import Any, TypeVar
 
 from kilovar.errors import InputError
+from kilovar.pmu.options import ScanOptions, TrainOptions
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -44,6 +45,34 @@ GROUPS: dict[str, dict[str, Option]] = {
         "folds": Option("N", "How many times each model is fitted and tested. Default: 5.", int),
         "holdout": Option(
             "30%|DATE", "Keep this share of the rows, or those from this date on, for a last test."
+        ),
+    },
+    "Phasors": {
+        "nominal": Option(
+            "VALUE",
+            "The nominal voltage between phases (138kV), one circuit's (R1=138kV), or the frequency (50Hz). "
+            "Default: from the data.",
+            repeatable=True,
+        ),
+        "channels": Option("FILE", "A channel map: which column or channel holds what.", is_path=True),
+        "label": Option("COLUMN", "The column that says what each row is. Default: found by its name."),
+    },
+    "Live stream": {
+        "idcode": Option("N", "The stream's ID code. Default: 1.", int),
+        "udp": Option("", "Use UDP, not TCP.", bool),
+        "record": Option("FILE", "Also write the stream to this file, which scan reads.", is_path=True),
+    },
+    "Simulation": {
+        "runs": Option(
+            "N", "How many runs to make, taking the scenarios in turn. Default: one of each.", int
+        ),
+        "scenarios": Option(
+            "LIST", "The paper's numbers, ranges or kinds, such as 1-6,41,false_data. Default: all 37."
+        ),
+        "seconds": Option("N", "The length of a run, from 4 to 600. Default: 6.", float),
+        "rate": Option("N", "Frames a second, from 10 to 240. Default: 60.", int),
+        "noise": Option(
+            "FACTOR", "Scales the errors of measurement; 0 gives exact values. Default: 1.", float
         ),
     },
     "Time to forecast": {
@@ -141,12 +170,37 @@ GROUPS: dict[str, dict[str, Option]] = {
     },
 }
 OPTIONS = {name: option for group in GROUPS.values() for name, option in group.items()}
+#: Options that mean something of their own in these dataclasses, and in those derived from them.
+_REWORDED: dict[type, dict[str, Option]] = {
+    ScanOptions: {
+        "timezone": Option(
+            "ZONE", "Show times in this zone, such as America/Chicago. Stamps without a zone are in it."
+        ),
+        "model": Option("FILE", "Also apply this model.kilovar, from events train.", is_path=True),
+    },
+    TrainOptions: {
+        "group": Option(
+            "COLUMN", "Names each row's recording, which is held out whole. Default: each file is one."
+        ),
+        "drop": Option("COLUMN", "A column not to learn from.", repeatable=True),
+        "model": Option("NAME", "default (boosted trees), or stack (the paper's).", repeatable=True),
+    },
+}
 
 
 def option_fields(*classes: type) -> dict[str, Field[Any]]:
     """The fields of these options dataclasses, in the order of the help."""
     found = {field.name: field for each in classes for field in fields(each)}
     return {name: found[name] for name in sorted(found, key=list(OPTIONS).index)}
+
+
+def options_of(*classes: type) -> dict[str, Option]:
+    """The descriptions of these dataclasses' fields, in the order of the help."""
+    described = dict(OPTIONS)
+    for owner, reworded in _REWORDED.items():
+        if any(issubclass(each, owner) for each in classes):
+            described |= reworded
+    return {name: described[name] for name in option_fields(*classes)}
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
@@ -171,13 +225,13 @@ def takes_options(*classes: type) -> Callable[[Function], Function]:
     """Spell out a function's `**options` in its signature and docstring, for `help()` and completion."""
 
     def spell_out(function: Function) -> Function:
-        known = option_fields(*classes)
+        known, described = option_fields(*classes), options_of(*classes)
         signature = inspect.signature(function)
         parameters = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
         lines = [inspect.getdoc(function) or "", "", "Other Parameters", "----------------"]
         for name, field in known.items():
             parameters.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=field.default))
-            option = OPTIONS[name]
+            option = described[name]
             lines.append(f"{name} : {option.metavar}{', or a list' if option.repeatable else ''}")
             lines += textwrap.wrap(option.help, 100, initial_indent="    ", subsequent_indent="    ")
         vars(function)["__signature__"] = signature.replace(parameters=parameters)

@@ -8,6 +8,8 @@ from typing import Annotated, Any
 import typer
 
 from kilovar import __version__
+from kilovar.api.options import OPTIONS, Option
+from kilovar.cli import events, watch
 from kilovar.cli.commands import COMMANDS, Command
 from kilovar.cli.config import read_config
 from kilovar.cli.parameters import OUTPUT_OPTIONS, with_parameters
@@ -22,6 +24,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line, and return the exit status. A fault in Kilovar itself keeps its traceback."""
     tolerate_narrow_encodings()
     words = sys.argv[1:] if arguments is None else arguments
+    if list(words) == ["events"]:
+        arguments = ["events", "--help"]
     try:
         # Given None, Typer expands wildcards on Windows, whose shells do not.
         status = _app(words)(arguments if words else ["--help"], prog_name="kilovar", standalone_mode=False)
@@ -45,6 +49,17 @@ def _app(words: Sequence[str]) -> typer.Typer:
     # Building a command takes time, so the others are left out when one is named.
     for command in [each for each in COMMANDS if each.name in words[:1]] or COMMANDS:
         app.command(command.name, help=command.help, epilog=f"Example: {command.example}")(_callback(command))
+    if not any(each.name in words[:1] for each in COMMANDS):
+        app.add_typer(_events_app(), name="events")
+    return app
+
+
+def _events_app() -> typer.Typer:
+    app = typer.Typer(help=events.HELP)
+    for command in events.COMMANDS:
+        app.command(command.name, help=command.help, epilog=f"Example: {command.example}")(_callback(command))
+    options = watch.OPTIONS | {"config": OUTPUT_OPTIONS["config"]}
+    app.command("watch", help=watch.HELP, epilog=f"Example: {watch.EXAMPLE}")(_configured(watch.run, options))
     return app
 
 
@@ -69,14 +84,20 @@ def _callback(command: Command) -> Callable[..., int]:
     options = command.options | OUTPUT_OPTIONS
     if not command.has_report:
         del options["no_report"]
+    return _configured(lambda **given: _run(command, given), options)
+
+
+def _configured(run: Callable[..., int], options: dict[str, Option]) -> Callable[..., int]:
+    """Gives `run` the options of the command line, over those of the config file."""
 
     def callback(**parsed: Any) -> int:
         given = {name: value for name, value in parsed.items() if value not in (None, [], ())}
         if "config" in given:
             given = read_config(Path(given.pop("config")).expanduser(), options) | given
-        return _run(command, given)
+        return run(**given)
 
-    return with_parameters(callback, options, argument=next(iter(options)))
+    first = next(iter(options))
+    return with_parameters(callback, options, argument="" if first in OPTIONS else first)
 
 
 def _run(command: Command, values: dict[str, Any]) -> int:

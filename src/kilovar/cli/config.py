@@ -23,7 +23,7 @@ def read_config(path: Path, options: Mapping[str, Option]) -> dict[str, Any]:
             hint = suggestion(key, (each.replace("_", "-") for each in known))
             raise InputError(f"{path}: {key!r} is not an option of this command.{hint}")
         option = options[name]
-        if name in ("quantiles", "predictors", "models") and isinstance(value, list):
+        if name in ("quantiles", "predictors", "models", "scenarios") and isinstance(value, list):
             value = ",".join(map(str, value))
         items = value if option.repeatable and isinstance(value, list) else [value]
         converted = [_convert(item, option, path, key) for item in items]

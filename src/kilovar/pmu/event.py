@@ -1,6 +1,9 @@
 """What a detector reports."""
 
 from dataclasses import dataclass
+from typing import Protocol
+
+from kilovar.pmu.frames import Frames
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,3 +19,13 @@ class Event:
     magnitude: float | None = None
     unit: str = ""
     evidence: str = ""
+
+
+class EventFinder(Protocol):
+    """Gives the same events however the frames are cut into blocks, and holds bounded state."""
+
+    def feed(self, frames: Frames) -> list[Event]:
+        """Each event comes twice: once it is certain, with `end` None, and complete once it has ended."""
+
+    def finish(self) -> list[Event]:
+        """Ends the events that still last."""

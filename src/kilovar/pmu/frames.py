@@ -1,10 +1,10 @@
 """Phasor measurements in the one shape that every reader gives and every detector takes."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from enum import IntFlag
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,9 +69,26 @@ class Frames:
     quality: Integers
     #: By frame and digital channel.
     digital: Flags
+    #: Where the source reports them beside the phases: by frame, circuit and (positive, negative, zero).
+    sequence_voltage: Phasors | None = None
+    sequence_current: Phasors | None = None
 
     def __len__(self) -> int:
         return len(self.time)
+
+    def __getitem__(self, rows: slice | Integers | Flags) -> "Frames":
+        return replace(self, **{name: values[rows] for name, values in self._arrays().items()})
+
+    @staticmethod
+    def joined(blocks: Sequence["Frames"]) -> "Frames":
+        """Blocks of one layout, as one."""
+        if len(blocks) == 1:
+            return blocks[0]
+        parts = [block._arrays() for block in blocks]
+        return replace(blocks[0], **{name: np.concatenate([one[name] for one in parts]) for name in parts[0]})
+
+    def _arrays(self) -> dict[str, Any]:
+        return {name: values for name, values in vars(self).items() if isinstance(values, np.ndarray)}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,1 @@
+"""The rules that find events in frames, with no labels."""
