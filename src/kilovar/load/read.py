@@ -7,14 +7,15 @@ from os import PathLike
 from typing import TypeVar
 
 from kilovar.errors import InputError
+from kilovar.io.dates import DateOrder
 from kilovar.io.files import named_paths
 from kilovar.io.tables import Source, Table, listed, read_tables
+from kilovar.io.zones import named_zone
 from kilovar.load.calendar import make_calendar
 from kilovar.load.options import ReadOptions
 from kilovar.load.reading.building import build_series
 from kilovar.load.reading.clocks import load_zone, written_zone
 from kilovar.load.reading.columns import Wanted, choose_columns
-from kilovar.load.reading.dates import DateOrder
 from kilovar.load.reading.exclusions import sort_exclusions, with_exclusions
 from kilovar.load.reading.pieces import Cut, TableValues, group_cuts
 from kilovar.load.reading.renames import renamed
@@ -23,7 +24,6 @@ from kilovar.load.series import LoadData, LoadSeries
 from kilovar.load.units import parse_unit
 from kilovar.load.weather import attach_weather
 from kilovar.load.wording import counted, duration_text
-from kilovar.load.zones import named_zone
 
 _Value = TypeVar("_Value", bound=str | PathLike[str])
 

@@ -9,12 +9,12 @@ import pandas as pd
 
 from kilovar.arrays import Floats, Integers
 from kilovar.io.cells import NUMBER
+from kilovar.io.dates import DateOrder
 from kilovar.io.numbers import numbers
 from kilovar.io.tables import Source, read_tables
 from kilovar.load.grid import from_micros
 from kilovar.load.reading.clocks import written_zone
 from kilovar.load.reading.columns import with_unit
-from kilovar.load.reading.dates import DateOrder
 from kilovar.load.reading.localising import Placed
 from kilovar.load.reading.names import is_identifier
 from kilovar.load.reading.placing import Rows, oldest_first, split_rows

@@ -10,11 +10,11 @@ import pandas as pd
 from kilovar.arrays import Floats
 from kilovar.errors import InputError
 from kilovar.io import cells
+from kilovar.io.dates import DateOrder, month_number
 from kilovar.io.numbers import numbers
 from kilovar.io.table import Table, listed, words
 from kilovar.load.grid import from_micros
 from kilovar.load.options import ReadOptions
-from kilovar.load.reading.dates import DateOrder, month_number
 from kilovar.load.reading.names import is_identifier
 from kilovar.load.reading.stamps import StampReader
 from kilovar.load.reading.time_columns import DATE_PARTS, TimeColumns, find_time_columns

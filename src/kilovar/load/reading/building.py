@@ -9,9 +9,9 @@ import pandas as pd
 
 from kilovar.arrays import Floats, Integers
 from kilovar.errors import InputError
+from kilovar.io.durations import DAY, HOUR
 from kilovar.load.findings import Finding
 from kilovar.load.grid import Grid, from_micros, in_micros, micros
-from kilovar.load.reading.durations import DAY, HOUR
 from kilovar.load.reading.gridding import Gridded, at_one_time_of_day, covering, locate, on_grid
 from kilovar.load.reading.merging import Event, merge
 from kilovar.load.reading.pieces import Cut, Piece

@@ -9,17 +9,11 @@ import pandas as pd
 
 from kilovar.errors import InputError
 from kilovar.io.cells import sample_rows
+from kilovar.io.durations import HOUR
+from kilovar.io.zones import ALL_YEAR_NAMES, offset_text, seasons_of, written_offset
 from kilovar.load.grid import from_micros, in_zone, wall_clock
-from kilovar.load.reading.durations import HOUR
 from kilovar.load.reading.timed import TimedTable
-from kilovar.load.zones import (
-    ALL_YEAR_NAMES,
-    offset_text,
-    offsets_of,
-    seasons_of,
-    written_offset,
-    zone_with_offsets,
-)
+from kilovar.load.zones import offsets_of, zone_with_offsets
 
 _TITLE_ZONE = r"(?i:time ?zone|times? (?:are |is )?in)\W+((?:UTC|GMT)(?: ?[-+][\d:]+)?|[A-Z]{3,4})\b(?!/)"
 

@@ -10,8 +10,8 @@ import pandas as pd
 from kilovar.arrays import Flags, Floats, Integers
 from kilovar.errors import InputError
 from kilovar.io.cells import sample_rows
+from kilovar.io.durations import DAY, HOUR, MINUTE
 from kilovar.load.grid import Grid, from_micros, in_micros, in_zone, micros, wall_clock
-from kilovar.load.reading.durations import DAY, HOUR, MINUTE
 from kilovar.load.reading.merging import Event, Readings
 from kilovar.load.reading.steps import steps_after, usual_step
 from kilovar.load.units import Unit

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from kilovar.io.cells import CLOCK, COMPACT_DATE, DATE, DAY, NUMBER, TEXT, kinds_of
+from kilovar.io.durations import PERIODS_A_DAY
 from kilovar.io.headers import is_unnamed
 from kilovar.io.table import Table, listed, words
-from kilovar.load.reading.durations import PERIODS_A_DAY
 from kilovar.load.reading.time_columns import END, HOUR, PERIOD, START, clock_columns, has_times
 from kilovar.load.units import known_unit
 

@@ -7,8 +7,8 @@ from datetime import tzinfo
 import numpy as np
 
 from kilovar.arrays import Flags, Floats, Integers
+from kilovar.io.durations import DAY, HOUR
 from kilovar.load.grid import from_micros, in_zone, micros, wall_clock
-from kilovar.load.reading.durations import DAY, HOUR
 from kilovar.load.reading.steps import in_order, usual_step
 
 

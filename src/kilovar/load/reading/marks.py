@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from kilovar.arrays import Integers
+from kilovar.io.durations import DAY, HOUR, MINUTE, PERIODS_A_DAY, SECOND, are_multiples
 from kilovar.io.table import Table
-from kilovar.load.reading.durations import DAY, HOUR, MINUTE, PERIODS_A_DAY, SECOND, are_multiples
 from kilovar.load.reading.names import says
 from kilovar.load.reading.stamps import Stamps
 from kilovar.load.reading.steps import usual_step

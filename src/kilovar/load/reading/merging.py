@@ -8,8 +8,8 @@ import numpy as np
 
 from kilovar.arrays import Flags, Floats, Integers
 from kilovar.errors import InputError
+from kilovar.io.durations import HOUR
 from kilovar.load.grid import from_micros, wall_clock
-from kilovar.load.reading.durations import HOUR
 from kilovar.load.reading.pieces import Piece
 from kilovar.load.reading.stamps import pick
 from kilovar.load.reading.steps import steps_after

@@ -10,10 +10,10 @@ import pandas as pd
 
 from kilovar.errors import InputError
 from kilovar.io.cells import CLOCK, COMPACT_DATE, DATE, Cells
+from kilovar.io.dates import DateOrder, parse_dates
 from kilovar.io.tables import read_cells
-from kilovar.load.reading.dates import DateOrder, parse_dates
-from kilovar.load.reading.times import parse_tails
-from kilovar.load.zones import written_offset
+from kilovar.io.times import parse_tails
+from kilovar.io.zones import written_offset
 
 _TIME = rf"{CLOCK}(?:\.\d+)?(?: ?[ap]m\b)?"
 # After 10:00, -11:00 is the end of the period. It is an offset only where the stamp is plainly ISO 8601.

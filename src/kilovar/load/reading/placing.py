@@ -7,14 +7,14 @@ import numpy as np
 
 from kilovar.arrays import Floats, Integers
 from kilovar.errors import InputError
+from kilovar.io.durations import DAY, HOUR
 from kilovar.io.table import Table
+from kilovar.io.zones import offset_text, seasons_of
 from kilovar.load.grid import from_micros, in_zone, micros, wall_clock
-from kilovar.load.reading.durations import DAY, HOUR
 from kilovar.load.reading.localising import Placed, localise
 from kilovar.load.reading.stamps import Positions, Stamps
 from kilovar.load.reading.steps import in_order, steps_before, without_jitter
 from kilovar.load.wording import time_text
-from kilovar.load.zones import offset_text, seasons_of
 
 
 @dataclass(frozen=True)

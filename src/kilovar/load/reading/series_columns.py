@@ -8,9 +8,9 @@ import pandas as pd
 
 from kilovar.arrays import Flags, Integers
 from kilovar.io.cells import NUMBER, TEXT
+from kilovar.io.durations import DAY, MINUTE
 from kilovar.io.headers import is_unnamed
 from kilovar.io.table import Table, listed, plain_name
-from kilovar.load.reading.durations import DAY, MINUTE
 from kilovar.load.reading.names import is_identifier, names_a_series, says
 from kilovar.load.reading.timed import TimedTable
 

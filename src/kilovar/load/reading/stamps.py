@@ -13,17 +13,17 @@ from numpy.typing import NDArray
 
 from kilovar.arrays import Flags, Floats, Integers
 from kilovar.io.cells import COMPACT_DATE, NUMBER
+from kilovar.io.dates import DateOrder, day_number, month_number, parse_dates
+from kilovar.io.durations import DAY, HOUR, MINUTE, SECOND, are_multiples
 from kilovar.io.numbers import numbers
+from kilovar.io.splitting import split_stamps
 from kilovar.io.table import Table
+from kilovar.io.times import TimeOfDay, parse_tails, parse_times
+from kilovar.io.zones import ALL_YEAR_NAMES, written_offset
 from kilovar.load.grid import in_micros, micros, wall_clock
-from kilovar.load.reading.dates import DateOrder, day_number, month_number, parse_dates
-from kilovar.load.reading.durations import DAY, HOUR, MINUTE, SECOND, are_multiples
 from kilovar.load.reading.flags import is_set
 from kilovar.load.reading.names import says
-from kilovar.load.reading.splitting import split_stamps
 from kilovar.load.reading.time_columns import TimeColumns
-from kilovar.load.reading.times import TimeOfDay, parse_tails, parse_times
-from kilovar.load.zones import ALL_YEAR_NAMES, written_offset
 
 #: Days from a spreadsheet's day 0 to 1970.
 _SERIAL_EPOCH = 25_569

@@ -3,8 +3,8 @@
 import numpy as np
 
 from kilovar.arrays import Integers
+from kilovar.io.durations import DAY, HOUR, MINUTE, are_multiples
 from kilovar.load.grid import commonest
-from kilovar.load.reading.durations import DAY, HOUR, MINUTE, are_multiples
 
 #: Stamps are moved onto the step by at most this, and at most a tenth of the step.
 _MOST_JITTER = 3 * MINUTE // 2

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from kilovar.io.cells import DAY, NUMBER, STAMP, TEXT, TIME, matches
+from kilovar.io.durations import MINUTE, PERIODS_A_DAY
 from kilovar.io.table import Table, listed, words
+from kilovar.io.times import parse_times
+from kilovar.io.zones import written_offset
 from kilovar.load.grid import micros, wall_clock
-from kilovar.load.reading.durations import MINUTE, PERIODS_A_DAY
 from kilovar.load.reading.names import is_identifier, says
-from kilovar.load.reading.times import parse_times
 from kilovar.load.units import split_unit
-from kilovar.load.zones import written_offset
 
 _SPAN = r"(?:hour|interval|period)?"
 START = rf"{_SPAN}(?:start|begin)\w*|from|hb|von|début|debut|desde|inicio|van"

@@ -8,9 +8,9 @@ import numpy as np
 
 from kilovar.errors import InputError
 from kilovar.io.cells import NUMBER
+from kilovar.io.dates import DateOrder, UnclearDateOrder
 from kilovar.io.headers import is_unnamed
 from kilovar.io.table import Table, listed, words
-from kilovar.load.reading.dates import DateOrder, UnclearDateOrder
 from kilovar.load.reading.layouts import one_reading_a_row
 from kilovar.load.reading.marks import Marking, settle_marking
 from kilovar.load.reading.names import stem

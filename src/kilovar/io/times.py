@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from kilovar.load.reading.durations import DAY, HOUR, MINUTE, SECOND
+from kilovar.io.durations import DAY, HOUR, MINUTE, SECOND
 
 _TIME = re.compile(
     r"(?:he ?)?(?P<hour>\d{1,2})"
