@@ -69,7 +69,8 @@ GROUPS: dict[str, dict[str, Option]] = {
         "scenarios": Option(
             "LIST", "The paper's numbers, ranges or kinds, such as 1-6,41,false_data. Default: all 37."
         ),
-        "seconds": Option("N", "The length of a run, from 4 to 600. Default: 6.", float),
+        "per_run": Option("N", "Scenarios in each run, one after another. Default: 1.", int),
+        "seconds": Option("N", "The time given to each scenario, from 4 to 600. Default: 6.", float),
         "rate": Option("N", "Frames a second, from 10 to 240. Default: 60.", int),
         "noise": Option(
             "FACTOR", "Scales the errors of measurement; 0 gives exact values. Default: 1.", float

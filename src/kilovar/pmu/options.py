@@ -35,6 +35,7 @@ class TrainOptions:
 class SimulateOptions:
     runs: int | None = None
     scenarios: str | int | Sequence[str | int] | None = None
+    per_run: int = 1
     seconds: float = 6.0
     rate: int = 60
     noise: float = 1.0

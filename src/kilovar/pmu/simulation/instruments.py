@@ -1,0 +1,71 @@
+"""What the four PMUs report of the true phasors, in the columns of the Mississippi State set."""
+
+import numpy as np
+
+from kilovar.arrays import Floats
+from kilovar.pmu.frames import Phasors
+from kilovar.pmu.simulation.network import HERTZ, Solution
+
+LOGS = [
+    name.format(relay)
+    for name in ("control_panel_log{}", "relay{}_log", "snort_log{}")
+    for relay in range(1, 5)
+]
+#: The set gives impedance on the secondary side of its instrument transformers, by about this ratio.
+PRIMARY_OHMS_PER_SECONDARY = 100 / 3
+
+#: Standard deviations, as shares of the phasor: each channel's fixed error, and its scatter between frames.
+_RATIO_ERROR, _VOLTAGE_SCATTER, _CURRENT_SCATTER = 0.001, 0.0002, 0.001
+_HERTZ_SCATTER = 0.0005
+#: As in the real set, a smaller phasor is reported as 0 at an angle of 0.
+_LEAST_VOLTS, _LEAST_AMPERES = 500.0, 5.0
+#: Frequency is the turn of the voltage over this many seconds, and its rate the change over as many.
+_FREQUENCY_WINDOW = 0.1
+_TO_SEQUENCES = np.exp(2j * np.pi / 3 * np.outer([0, 1, 2], [1, 2, 0])) / 3
+
+
+def measure(
+    true: Solution, drift: Floats, rate: int, noise: float, random: np.random.Generator
+) -> dict[str, Floats]:
+    """The 116 measured columns. `drift` is the system's distance from 60 Hz, which turns every phasor."""
+    turn = np.exp(2j * np.pi * (random.random() + np.cumsum(drift) / rate))[:, None, None]
+
+    def reported(phasors: Phasors, scatter: float, least: float) -> tuple[Phasors, Phasors]:
+        def errors(*shape: int) -> Phasors:
+            return noise * (random.normal(size=shape) + 1j * random.normal(size=shape))
+
+        phases = phasors * turn * (1 + _RATIO_ERROR * errors(4, 3) + scatter * errors(*phasors.shape))
+        sequences = phases @ _TO_SEQUENCES
+        return np.where(abs(phases) < least, 0, phases), np.where(abs(sequences) < least, 0, sequences)
+
+    volts, sequence_volts = reported(true.voltage, _VOLTAGE_SCATTER, _LEAST_VOLTS)
+    amperes, sequence_amperes = reported(true.current, _CURRENT_SCATTER, _LEAST_AMPERES)
+    scatter = noise * _HERTZ_SCATTER * random.normal(size=(len(drift), 4))
+    hertz, rocof = _frequency(true.voltage @ _TO_SEQUENCES[:, 0], drift[:, None] + scatter, rate)
+    flows = sequence_amperes[..., 0] != 0
+    ohms = sequence_volts[..., 0] / np.where(flows, sequence_amperes[..., 0], 1) / PRIMARY_OHMS_PER_SECONDARY
+
+    phasors = np.concatenate([volts, amperes, sequence_volts, sequence_amperes], axis=2)
+    sizes, degrees = abs(phasors), np.angle(phasors, deg=True)
+    columns = {}
+    for relay, name in enumerate(("R1", "R2", "R3", "R4")):
+        for channel, letter in enumerate("VVVIII" * 2):
+            columns[f"{name}-PA{channel + 1}:{letter}H"] = degrees[:, relay, channel].round(3)
+            columns[f"{name}-PM{channel + 1}:{letter}"] = sizes[:, relay, channel].round(2 * (letter == "I"))
+        columns[f"{name}:F"] = hertz[:, relay].round(3)
+        columns[f"{name}:DF"] = rocof[:, relay].round(2)
+        columns[f"{name}-PA:Z"] = np.where(flows, abs(ohms), np.inf)[:, relay].round(4)
+        columns[f"{name}-PA:ZH"] = np.where(flows, np.angle(ohms), 0)[:, relay].round(4)
+        columns[f"{name}:S"] = np.zeros(len(drift), int)
+    return {name: values + 0 for name, values in columns.items()}  # which turns -0.0 into 0.0
+
+
+def _frequency(voltage: Phasors, drift: Floats, rate: int) -> tuple[Floats, Floats]:
+    """A jump of the angle shows as a brief change of frequency, as in a real PMU. A dead line reads 60 Hz."""
+    frames = max(1, round(_FREQUENCY_WINDOW * rate))
+    seconds = frames / rate
+    earlier = np.maximum(np.arange(len(voltage)) - frames, 0)
+    live = abs(voltage) >= _LEAST_VOLTS
+    jump = np.where(live & live[earlier], np.angle(voltage * voltage[earlier].conj()), 0)
+    hertz = HERTZ + np.where(live, drift + jump / (2 * np.pi * seconds), 0)
+    return hertz, (hertz - hertz[earlier]) / seconds
