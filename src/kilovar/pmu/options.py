@@ -17,6 +17,7 @@ class ScanOptions:
 class WatchOptions(ScanOptions):
     idcode: int | None = None
     udp: bool = False
+    listen: bool = False
     record: str | PathLike[str] | None = None
 
 
