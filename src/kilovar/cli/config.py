@@ -1,7 +1,5 @@
 """Reads `--config FILE.toml` into the values that the command line would have given."""
 
-import codecs
-import tomllib
 from collections.abc import Mapping
 from datetime import date, time
 from pathlib import Path
@@ -9,6 +7,7 @@ from typing import Any
 
 from kilovar.api.options import Option, suggestion
 from kilovar.errors import InputError
+from kilovar.io.toml import read_toml
 
 _EXPECTED = {bool: "true or false", int: "a whole number", float: "a number", str: "text in quotes"}
 
@@ -17,7 +16,7 @@ def read_config(path: Path, options: Mapping[str, Option]) -> dict[str, Any]:
     """Keys are the options' names, with dashes or underscores. Paths start from the file's own folder."""
     known = [name for name in options if name != "config"]
     values = {}
-    for key, value in _parse(path).items():
+    for key, value in read_toml(path, "config file").items():
         name = key.replace("-", "_")
         if name not in known:
             hint = suggestion(key, (each.replace("_", "-") for each in known))
@@ -29,23 +28,6 @@ def read_config(path: Path, options: Mapping[str, Option]) -> dict[str, Any]:
         converted = [_convert(item, option, path, key) for item in items]
         values[name] = converted if option.repeatable else converted[0]
     return values
-
-
-def _parse(path: Path) -> dict[str, Any]:
-    try:
-        content = path.read_bytes()
-        # PowerShell writes UTF-16, and Notepad may put a mark before UTF-8.
-        return tomllib.loads(
-            content.decode("utf-16" if content.startswith(codecs.BOM_UTF16_LE) else "utf-8-sig")
-        )
-    except OSError as error:
-        raise InputError(f"Cannot read the config file {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(
-            f"{path} is not valid TOML: {error}. Put text in quotes, and Windows paths in single quotes."
-        ) from error
 
 
 def _convert(value: object, option: Option, path: Path, key: str) -> object:

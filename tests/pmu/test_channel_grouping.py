@@ -1,0 +1,136 @@
+import numpy as np
+import pytest
+
+from kilovar.errors import InputError
+from kilovar.pmu.channel_map import read_channel_map
+from kilovar.pmu.channels import Channel, group_channels
+
+
+def grouped(names, channel_map=None, devices=("relay",), **hints):
+    """Each circuit's wiring, and the names of its voltages and currents."""
+    channels = [one if isinstance(one, Channel) else Channel(one, **hints) for one in names]
+    grouping = group_channels(channels, devices, channel_map)
+    return {
+        circuit.name: (
+            circuit.wiring,
+            *([channels[at].name for at in side[place] if at >= 0] for side in grouping.positions),
+        )
+        for place, circuit in enumerate(grouping.circuits)
+    }
+
+
+@pytest.fixture
+def mapped(tmp_path):
+    def read(text):
+        (tmp_path / "map.toml").write_text(text)
+        return read_channel_map(tmp_path / "map.toml")
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "VA,VB,VC,IA,IB,IC",
+        "van,vbn,vcn,i_a,i_b,i_c",
+        "U1,U2,U3,I1,I2,I3",
+        "UL1-E,UL2-E,UL3-E,IL1,IL2,IL3",
+        "VR,VY,VB,IR,IY,IB",
+        "VR,VS,VT,IR,IS,IT",
+        "VALPM,VBLPM,VCLPM,IAWPM,IBWPM,ICWPM",
+        "F5-VA,F6-VB,F7-VC,F1-IA,F2-IB,F3-IC",
+        "U1 VA,U1 VB,U1 VC,U1 IA,U1 IB,U1 IC",
+        "Ua对侧,Ub对侧,Uc对侧,Ia对侧,Ib对侧,Ic对侧",
+        "L1MAG,L2MAG,L3MAG,C1MAG,C2MAG,C3MAG",
+        "VAmag,VBmag,VCmag,IAMAG,IBMAG,ICMAG",
+        "VoltageA,VoltageB,VoltageC,CurrentA,CurrentB,CurrentC",
+        "Voltage L1,Voltage L2,Voltage L3,Current 1,Current 2,Current 3",
+        "Phase A Voltage,Phase B Voltage,Phase C Voltage,A phase current,B phase current,C phase current",
+        "Bus A 230kV VA,Bus A 230kV VB,Bus A 230kV VC,Line 12 IA,Line 12 IB,Line 12 IC",
+    ],
+)
+def test_three_phases_are_found_however_they_are_spelled(names):
+    names = names.split(",")
+    others = ["3I0", "VN", "Power A [VA]", "VA flag", "VAR", "Vsync"]
+    assert [*grouped([*names, *others]).values()] == [("phase-to-ground", names[:3], names[3:])]
+
+
+def test_the_order_of_channels_does_not_matter():
+    names = [
+        f"{place} {quantity}{phase}" for place in ("North", "South") for quantity in "VI" for phase in "ABC1"
+    ]
+    for seed in range(5):
+        assert grouped(np.random.default_rng(seed).permutation(names).tolist()) == grouped(names)
+    assert grouped(names)["South"][2] == ["South IA", "South IB", "South IC"]
+
+
+@pytest.mark.parametrize(
+    "names", ["V1,I1,V2,V0", "V+,I+,V-", "Pos Seq Voltage,Pos Seq Current,Zero Seq Current"]
+)
+def test_the_positive_sequence_stands_in_for_phases(names):
+    names = names.split(",")
+    assert [*grouped(names).values()] == [("positive", names[:1], names[1:2])]
+
+
+def test_a_bus_voltage_is_not_given_to_one_of_several_feeders():
+    names = [f"{stem}{phase}" for stem in ("Bus V", "East I", "West I") for phase in "ABC"]
+    assert {name: (len(v), len(i)) for name, (_, v, i) in grouped(names).items()} == {
+        "Bus": (3, 0),
+        "East": (0, 3),
+        "West": (0, 3),
+    }
+
+
+def test_two_voltages_between_phases_give_the_third():
+    a, b, c = np.exp(-2j * np.pi / 3 * np.arange(3)) * [1, 0.9, 1.1]
+    grouping = group_channels([Channel("VAB", unit="kV"), Channel("VCB", unit="kV")], ["relay"])
+    voltage, current = grouping.gather(np.array([[a - b, c - b]]))
+    assert grouping.circuits[0].wiring == "phase-to-phase"
+    assert voltage[0, 0] == pytest.approx(1000 * np.array([a - b, b - c, c - a]))
+    assert np.isnan(current).all()
+
+
+def test_hints_tell_what_names_do_not():
+    channels = [Channel("Feeder", unit="A", phase=phase) for phase in "ABCN"]
+    assert grouped(channels) == {"Feeder": ("phase-to-ground", [], ["Feeder"] * 3)}
+
+
+def test_numbered_phasors_are_not_taken_for_phases():
+    names = [f"PMU2-PHS {number}" for number in range(1, 15)]
+    assert [*grouped(names, quantity="voltage").values()] == [("positive", [name], []) for name in names]
+
+
+def test_a_map_regroups_scales_and_names_lines(mapped):
+    channel_map = mapped(
+        'lines = [["north", "South"]]\nignore = ["spare*"]\n'
+        '[circuits.North]\ncurrent = ["two:x", "", "z"]\ncurrent_ratio = 200\n'
+        "[circuits.South]\nnominal_kv = 11"
+    )
+    channels = [Channel("x"), Channel("x", 1), Channel("z", 1), Channel("South V1"), Channel("Spare V1")]
+    grouping = group_channels(channels, ["South", "two"], channel_map)
+    voltage, current = grouping.gather(np.arange(5.0)[None])
+    assert [circuit.name for circuit in grouping.circuits] == ["North", "South"]
+    assert grouping.lines == ((0, 1),)
+    assert grouping.circuits[1].nominal_volts == pytest.approx(6350.85)
+    np.testing.assert_equal(current[0, 0], [200, np.nan, 400])
+    assert voltage[0, 1, 0] == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("tme = 'x'", "'tme' is not a key"),
+        ("circuits = 3", "a section of its own"),
+        ("lines = ['a', 'b']", "two ends"),
+        ("lines = [['a', 'relay']]", "no circuit is named 'a'"),
+        ("nominal_hertz = nan", "must be a number"),
+        ("angle_unit = 'turns'", "one of deg, rad"),
+        ("[circuits.A]\nvoltage = ['VA', 'VB']", "one or three names"),
+        ("[circuits.A]\nvoltage = 'VX'", "no channel is named 'VX'. Give one of: VA"),
+        ("[circuits.A]\nvoltage = 'VA'\nvoltage_angle = ['a', 'b', 'c']", "as many names"),
+        ("time = ", "not valid TOML"),
+    ],
+)
+def test_a_wrong_map_is_explained(mapped, text, message):
+    with pytest.raises(InputError, match=message):
+        grouped(["VA"], mapped(text))
