@@ -27,9 +27,7 @@ def summarise_simulation(
             f"A run lasts {options.seconds * options.per_run:g} s at {options.rate} frames a second. "
             f"The seed is {options.seed}."
         ],
-        [
-            "Nothing here was measured. A score on simulated runs does not tell how a model does on a real grid."
-        ],
+        ["Nothing here was measured. A score on these runs does not tell how a model does on a real grid."],
         Table(["kind", "marker", "scenarios", "frames"], rows, labels=2),
         ["A frame is labelled as an event from its start until the breakers are closed again."],
     )

@@ -4,7 +4,7 @@ import numpy as np
 
 from kilovar.arrays import Floats
 from kilovar.pmu.frames import Phasors
-from kilovar.pmu.simulation.network import HERTZ, Solution
+from kilovar.pmu.simulation.network import HERTZ, LINE_VOLTS, Solution
 
 LOGS = [
     name.format(relay)
@@ -21,6 +21,8 @@ _HERTZ_SCATTER = 0.0005
 _LEAST_VOLTS, _LEAST_AMPERES = 500.0, 5.0
 #: Frequency is the turn of the voltage over this many seconds, and its rate the change over as many.
 _FREQUENCY_WINDOW = 0.1
+#: The angle of a voltage that has collapsed below this is not followed.
+_TRACKED_VOLTS = 0.7 * LINE_VOLTS / np.sqrt(3)
 _TO_SEQUENCES = np.exp(2j * np.pi / 3 * np.outer([0, 1, 2], [1, 2, 0])) / 3
 
 
@@ -32,7 +34,7 @@ def measure(
 
     def reported(phasors: Phasors, scatter: float, least: float) -> tuple[Phasors, Phasors]:
         def errors(*shape: int) -> Phasors:
-            return noise * (random.normal(size=shape) + 1j * random.normal(size=shape))
+            return noise * np.add(random.normal(size=shape), 1j * random.normal(size=shape))
 
         phases = phasors * turn * (1 + _RATIO_ERROR * errors(4, 3) + scatter * errors(*phasors.shape))
         sequences = phases @ _TO_SEQUENCES
@@ -65,7 +67,7 @@ def _frequency(voltage: Phasors, drift: Floats, rate: int) -> tuple[Floats, Floa
     frames = max(1, round(_FREQUENCY_WINDOW * rate))
     seconds = frames / rate
     earlier = np.maximum(np.arange(len(voltage)) - frames, 0)
-    live = abs(voltage) >= _LEAST_VOLTS
-    jump = np.where(live & live[earlier], np.angle(voltage * voltage[earlier].conj()), 0)
+    live, tracked = abs(voltage) >= _LEAST_VOLTS, abs(voltage) >= _TRACKED_VOLTS
+    jump = np.where(tracked & tracked[earlier], np.angle(voltage * voltage[earlier].conj()), 0)
     hertz = HERTZ + np.where(live, drift + jump / (2 * np.pi * seconds), 0)
     return hertz, (hertz - hertz[earlier]) / seconds

@@ -18,7 +18,7 @@ from kilovar.pmu.frames import Phasors
 
 HERTZ = 60.0
 LINE_VOLTS = 230e3
-#: Of each whole line, in the positive and the zero sequence. Sized to give the real set's angles and charging.
+#: Of each whole line, in the positive and the zero sequence. Sized after the real set's angles and currents.
 LINE_OHMS, LINE_ZERO_OHMS = 3.5 + 36j, 20 + 108j
 LINE_FARADS, LINE_ZERO_FARADS = 0.7e-6, 0.45e-6
 SOURCE_R_OVER_X = 0.1
@@ -110,7 +110,7 @@ class Network:
         self._model = PowerGridModel(parts, system_frequency=HERTZ)
 
     def solve(self, load: Phasors, closed: Flags, faulted: Flags) -> Solution:
-        """One batch. By case: each phase's load in VA at 230 kV, each breaker, and whether the fault is on."""
+        """One batch. By case: each phase's load in VA at 230 kV, each breaker, and the fault's state."""
         cases = len(load)
         power = np.stack([load, faulted[:, None] * self._fault_watts], axis=1)
         changes = {

@@ -55,10 +55,10 @@ def trip_times(
 def _in_zones(voltage: Phasors, current: Phasors, phases: str) -> Flags:
     """By relay and zone, for quadrilateral zones. The relays are taken to choose the right loop."""
     first, *others = ("ABC".index(phase) for phase in phases.removesuffix("G"))
-    if others:
-        volts, amperes = (each[:, first] - each[:, others[0]] for each in (voltage, current))
-    else:
-        volts, amperes = voltage[:, first], current[:, first] + _RESIDUAL_FACTOR * current.sum(axis=1)
+    volts = voltage[:, first] - (voltage[:, others[0]] if others else 0)
+    amperes = current[:, first] - (
+        current[:, others[0]] if others else -_RESIDUAL_FACTOR * current.sum(axis=1)
+    )
     flowing = np.abs(amperes) > _LEAST_AMPERES
     ohms = volts / np.where(flowing, amperes, 1)
     degrees = np.angle(ohms, deg=True)

@@ -31,7 +31,7 @@ def simulate_run(
     times = np.arange(len(numbers) * frames_per_scenario(options)).reshape(len(numbers), -1) / options.rate
     time = times.ravel()
     loads = _load(times, numbers, random)
-    played = [play(n, sources, *span, random) for n, *span in zip(numbers, times, loads, strict=True)]
+    played = [play(number, sources, times[i], loads[i], random) for i, number in enumerate(numbers)]
     episodes = [episode for episode, _ in played]
     true = Solution(
         voltage=np.concatenate([solution.voltage for _, solution in played]),

@@ -1,7 +1,7 @@
 """The 37 scenarios of the Mississippi State and Oak Ridge set, by their numbers there."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from kilovar.errors import InputError
@@ -67,11 +67,11 @@ SCENARIOS = {
 }
 
 
-def choose_scenarios(option: str | int | Sequence[str | int] | None) -> list[int]:
+def choose_scenarios(option: str | int | Iterable[str | int] | None) -> list[int]:
     """The numbers meant by text such as `1-6,41,false_data`, in its order and with its repeats."""
     if option is None:
         return list(SCENARIOS)
-    items = [option] if isinstance(option, str) or not isinstance(option, Sequence) else option
+    items = [option] if isinstance(option, str) or not isinstance(option, Iterable) else option
     words = [word.strip() for item in items for word in str(item).split(",")]
     return [number for word in [word for word in words if word] or [""] for number in _meant_by(word)]
 
