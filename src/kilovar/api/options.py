@@ -58,7 +58,7 @@ GROUPS: dict[str, dict[str, Option]] = {
         "label": Option("COLUMN", "The column that says what each row is. Default: found by its name."),
     },
     "Live stream": {
-        "idcode": Option("N", "The stream's ID code. Default: ask as 1, and take the stream that answers.", int),
+        "idcode": Option("N", "The stream's ID code. Default: ask as 1, and take what answers.", int),
         "udp": Option("", "Use UDP, not TCP.", bool),
         "listen": Option("", "HOST:PORT is on this computer, and a device sends UDP to it unasked.", bool),
         "record": Option("FILE", "Also write the stream to this file, which scan reads.", is_path=True),

@@ -1,0 +1,1 @@
+"""Listening to a C37.118 stream over the network."""

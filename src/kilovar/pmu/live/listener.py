@@ -1,0 +1,184 @@
+"""Follows one stream for as long as it is wanted, through silences and lost connections."""
+
+import socket
+import time
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from kilovar.errors import InputError
+from kilovar.pmu.c37118.framing import CONFIGURATIONS, Kind, Run, Splitter
+from kilovar.pmu.c37118.stream import Stream
+from kilovar.pmu.channel_map import ChannelMap
+from kilovar.pmu.frames import Frames
+from kilovar.pmu.live.link import Address, Command, Link, Transport
+from kilovar.pmu.live.recorder import Recorder
+
+#: Without a frame for this long, or for three frames' time, a stream is silent.
+SILENCE_SECONDS = 2.0
+#: A connection that stays silent this many times as long is taken for dead.
+_SILENCES_TO_RECONNECT = 5
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 10.0
+_ASK_AGAIN_SECONDS = 1.0
+_POLL_SECONDS = 0.1
+_USUAL_IDCODE = 1
+
+
+class Notice(NamedTuple):
+    kind: Literal["connected", "receiving", "silence", "disconnected", "note"]
+    message: str
+
+
+@dataclass
+class _Progress:
+    """How far one connection has come."""
+
+    heard_at: float
+    asked_at: float = -float("inf")
+    requests: int = 0
+    has_configuration: bool = False
+    has_data: bool = False
+    is_receiving: bool = False
+    is_silent: bool = False
+    other_idcode: int | None = None
+
+
+class Listener:
+    def __init__(
+        self,
+        address: Address,
+        transport: Transport,
+        *,
+        idcode: int | None,
+        channel_map: ChannelMap | None,
+        is_stopped: Callable[[], bool],
+    ) -> None:
+        """With no `idcode`, it follows the first stream that answers."""
+        self.notes: list[str] = []
+        self.faults: Counter[str] = Counter()
+        self.stream = Stream(self.notes, self.faults, channel_map)
+        self._address, self._transport, self._idcode = address, transport, idcode
+        self._is_stopped = is_stopped
+        self._splitter = Splitter(self.faults)
+        self._recorder: Recorder | None = None
+
+    def follow(self, recorder: Recorder | None) -> Generator[Frames | Notice]:
+        self._recorder = recorder
+        pause, is_first = _FIRST_PAUSE_SECONDS, True
+        while not self._is_stopped():
+            count, link = self.stream.frame_count, None
+            try:
+                with closing(link := Link(self._address, self._transport)):
+                    if self._transport == "tcp":
+                        yield Notice("connected", f"Connected to {self._address}.")
+                    yield from self._converse(link)
+            except (OSError, UnicodeError) as error:
+                reason = getattr(error, "strerror", None) or str(error)
+                if is_first and not link:
+                    self._refuse_mistake(error, reason)
+                pause = _FIRST_PAUSE_SECONDS if self.stream.frame_count > count else pause
+                yield Notice(
+                    "disconnected",
+                    f"{reason[:1].upper()}{reason[1:].rstrip('.')}. Trying again in {pause:g} s.",
+                )
+                until = time.monotonic() + pause
+                while time.monotonic() < until and not self._is_stopped():
+                    time.sleep(_POLL_SECONDS / 2)
+                pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+            is_first = False
+            yield from self.stream.feed(self._ours(self._splitter.feed(b"", is_last=True), _Progress(0)))
+        yield from self.stream.finish()
+
+    def _refuse_mistake(self, error: Exception, reason: str) -> None:
+        """A device may be down for now, but a wrong name or port of our own will not mend itself."""
+        is_unknown = isinstance(error, socket.gaierror) and error.errno != socket.EAI_AGAIN
+        if is_unknown or isinstance(error, UnicodeError):
+            raise InputError(f"Cannot find {self._address.host}: {reason}. Check its name.") from error
+        if self._transport == "listen":
+            raise InputError(
+                f"Cannot listen on {self._address}: {reason}. Name a free port of this computer."
+            ) from error
+
+    def _converse(self, link: Link) -> Iterator[Frames | Notice]:
+        progress = _Progress(time.monotonic())
+        while not self._is_stopped():
+            self._ask(link, progress)
+            if content := link.receive(_POLL_SECONDS):
+                yield from self._record(content)
+                for frames in self.stream.feed(self._ours(self._splitter.feed(content), progress)):
+                    if not progress.is_receiving:
+                        yield Notice("receiving", _description(frames))
+                    progress.is_receiving, progress.is_silent = True, False
+                    yield frames
+                    progress.heard_at = time.monotonic()
+            yield from self._notice_silence(progress)
+
+    def _ours(self, runs: Iterator[Run], progress: _Progress) -> Iterator[Run]:
+        for run in runs:
+            if run.kind != Kind.DATA and run.kind not in CONFIGURATIONS:
+                continue
+            if self._idcode is None:
+                self._idcode = run.idcode
+            if run.idcode != self._idcode:
+                progress.other_idcode = run.idcode
+                self.faults["frames of other streams"] += len(run.content) // run.size
+                continue
+            if run.kind == Kind.DATA:
+                progress.has_data = True
+            elif not progress.has_configuration:
+                progress.has_configuration, progress.asked_at = True, -float("inf")
+            yield run
+
+    def _ask(self, link: Link, progress: _Progress) -> None:
+        known = self.stream.configuration
+        # Where data comes already, a start is not needed, and the stop that follows it might harm others.
+        if not progress.has_configuration or self.stream.needs_configuration:
+            # A stream too large for CFG-2 has CFG-3 alone.
+            is_third = (known is not None and known.kind == Kind.CFG_3) != (progress.requests % 3 == 2)
+            command = Command.SEND_CFG_3 if is_third else Command.SEND_CFG_2
+        elif not progress.has_data:
+            command = Command.START_SENDING
+        else:
+            progress.requests, progress.asked_at = 0, -float("inf")
+            return
+        if time.monotonic() - progress.asked_at >= _ASK_AGAIN_SECONDS:
+            link.send(command, _USUAL_IDCODE if self._idcode is None else self._idcode)
+            progress.requests, progress.asked_at = progress.requests + 1, time.monotonic()
+
+    def _record(self, content: bytes) -> Iterator[Notice]:
+        """A full disk ends the recording, and not the watch."""
+        if self._recorder:
+            try:
+                self._recorder.write(content)
+            except OSError as error:
+                yield Notice("note", f"Stopped recording to {self._recorder.path}: {error.strerror}.")
+                self._recorder = None
+
+    def _notice_silence(self, progress: _Progress) -> Iterator[Notice]:
+        known = self.stream.configuration
+        rate = known.frames_per_second if known else None
+        limit, quiet = max(SILENCE_SECONDS, 3 / rate if rate else 0), time.monotonic() - progress.heard_at
+        if quiet > limit and not progress.is_silent:
+            progress.is_silent, progress.is_receiving = True, False
+            yield Notice("silence", f"No frames for {limit:g} s.{self._likely_cause(progress)}")
+        # Data that waits for its configuration is no dead connection: some devices send that once a minute.
+        is_waiting = progress.has_data and known is None and quiet < 45 * limit
+        if quiet > _SILENCES_TO_RECONNECT * limit and self._transport != "listen" and not is_waiting:
+            raise TimeoutError(f"No frames for {quiet:.0f} s")
+
+    def _likely_cause(self, progress: _Progress) -> str:
+        if progress.has_data:
+            return " Data comes, but no configuration that describes it." * self.stream.needs_configuration
+        if progress.other_idcode is not None:
+            return f" The device sends another stream: try --idcode {progress.other_idcode}."
+        if progress.has_configuration or self._transport == "listen":
+            return ""
+        return " A device answers only to its own ID code: check --idcode."
+
+
+def _description(frames: Frames) -> str:
+    layout = frames.layout
+    rate = f", frames a second: {layout.frames_per_second:g}" if layout.frames_per_second else ""
+    return f"Frames are coming. PMUs: {len(layout.devices)}, circuits: {len(layout.circuits)}{rate}."
