@@ -15,7 +15,7 @@ def moment(time: int, clock: str, zone: tzinfo | None = None) -> datetime | floa
         return time
     if clock == "elapsed":
         return round(time / 1e9, 6)
-    stamp = _EPOCH + timedelta(microseconds=(time + 500) // 1000)
+    stamp = _EPOCH + timedelta(microseconds=time // 1000)
     return stamp.astimezone(zone or UTC) if clock == "utc" else stamp.replace(tzinfo=zone)
 
 

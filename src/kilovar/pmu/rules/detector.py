@@ -1,20 +1,185 @@
-"""Runs every rule over a stream of frames."""
+"""Runs every rule over a stream of frames.
 
+What is normal is learned only between fixed spans of frames, from a fixed sample of each. So the rules can
+judge a span's frames all at once or one by one, with the same result.
+"""
+
+import numpy as np
+
+from kilovar.errors import InputError
 from kilovar.pmu.event import Event, EventFinder
-from kilovar.pmu.frames import Frames
+from kilovar.pmu.frames import Frames, Quality
+from kilovar.pmu.rules.baseline import Baseline, Changes
+from kilovar.pmu.rules.currents import BreakerRule, FaultRule
+from kilovar.pmu.rules.frequency import FrequencyRule
+from kilovar.pmu.rules.integrity import BadDataRule, ClockRule, FrozenRule, SequenceRule, flagged_devices
+from kilovar.pmu.rules.levels import Levels, few
+from kilovar.pmu.rules.lines import LineRule
+from kilovar.pmu.rules.measures import Measures, Setting
 from kilovar.pmu.rules.nominal import Nominals
+from kilovar.pmu.rules.pairing import Lines
+from kilovar.pmu.rules.voltage import VoltageRule
+
+#: Spans last a second at first, and longer once the first guesses have been checked.
+_SHORT_SPANS, _LONG_SPAN = 8, 4
+_SAMPLES_A_SPAN = 9
+_ROWS_A_SECOND = 10
+_MOST_FOR_EXTRA = 4096
+_MOST_NOTES = 50
 
 
 class Detector:
-    """An `EventFinder` of all the rules, and of `extra`, such as a saved model."""
+    """An `EventFinder` of all the rules, and of `extra`, such as a saved model.
+
+    The first second of each layout is held back until it is complete, to learn the nominal values from.
+    """
 
     def __init__(self, nominals: Nominals | None = None, extra: EventFinder | None = None) -> None:
-        self._extra = extra
-        #: What was assumed, such as the nominal values that the data gave.
-        self.notes: list[str] = []
+        self._nominals, self._extra = nominals or Nominals(), extra
+        self._opening: list[Frames] = []
+        self._monitor: _Monitor | None = None
+        self._notes: list[str] = []
+
+    @property
+    def notes(self) -> list[str]:
+        """What was assumed, such as the nominal values that the data gave."""
+        return list(dict.fromkeys(self._notes + (self._monitor.notes() if self._monitor else [])))
 
     def feed(self, frames: Frames) -> list[Event]:
-        return self._extra.feed(frames) if self._extra else []
+        if not len(frames):
+            return []
+        layout = self._monitor.layout if self._monitor else self._opening[0].layout if self._opening else None
+        with np.errstate(all="ignore"):
+            events = [] if layout is frames.layout or layout == frames.layout else self._finish_layout()
+            events += self._monitor.feed(frames) if self._monitor else self._open(frames)
+        if self._extra:
+            for start in range(0, len(frames), _MOST_FOR_EXTRA):
+                events += self._extra.feed(frames[start : start + _MOST_FOR_EXTRA])
+        return events
 
     def finish(self) -> list[Event]:
-        return self._extra.finish() if self._extra else []
+        with np.errstate(all="ignore"):
+            return self._finish_layout() + (self._extra.finish() if self._extra else [])
+
+    def _open(self, frames: Frames | None) -> list[Event]:
+        """Starts the rules once a second of frames has come, or with None, on what there is."""
+        self._opening += [] if frames is None else [frames]
+        held = Frames.joined(self._opening)
+        setting = Setting(held.layout, _rate(held))
+        span = setting.frames_in(1, _SAMPLES_A_SPAN)
+        self._opening = [held]
+        if frames is not None and len(held) < span:
+            return []
+        self._opening = []
+        if unknown := self._nominals.unknown_names(held.layout):
+            raise InputError(
+                f"--nominal names {few(unknown)}, but the circuits are {few(setting.circuits, 12)}."
+            )
+        self._monitor = _Monitor(setting, self._nominals, held[:span], span)
+        return self._monitor.feed(held)
+
+    def _finish_layout(self) -> list[Event]:
+        events = self._open(None) if self._opening else []
+        if self._monitor:
+            events += self._monitor.finish()
+        self._notes, self._monitor = self.notes[:_MOST_NOTES], None
+        return events
+
+
+def _rate(frames: Frames) -> float:
+    if frames.layout.clock == "rows":
+        return _ROWS_A_SECOND
+    steps = np.diff(frames.time[:_SAMPLES_A_SPAN])
+    steps = steps[steps > 0]
+    return frames.layout.frames_per_second or (
+        1e9 / float(np.median(steps)) if len(steps) else _ROWS_A_SECOND
+    )
+
+
+class _Monitor:
+    """The rules, for one layout."""
+
+    def __init__(self, setting: Setting, nominals: Nominals, opening: Frames, span: int) -> None:
+        self.layout, self._setting = setting.layout, setting
+        self._short_span, self._span_start, self._span, self._seen = span, 0, span, 0
+        self._sample: list[Frames] = []
+        measures = self._trusted(opening)
+        self._levels = Levels(setting, nominals, measures)
+        self._baseline = Baseline(setting, self._levels, measures)
+        self._lines = Lines(setting, self._baseline, measures)
+        self._clock, self._bad_data = ClockRule(setting, measures), BadDataRule(setting)
+        self._bad_data.learn(measures)
+        self._frozen, self._sequence = FrozenRule(setting), SequenceRule(setting)
+        self._line_ends, self._voltage = LineRule(setting, self._lines), VoltageRule(setting)
+        self._faults, self._breakers = FaultRule(setting), BreakerRule(setting)
+        self._frequency = FrequencyRule(setting, nominals.hertz, measures)
+
+    def feed(self, frames: Frames) -> list[Event]:
+        events, done = [], 0
+        while done < len(frames):
+            position = self._seen - self._span_start
+            part = frames[done : done + self._span - position]
+            events += self._judge(Measures(part, self._seen))
+            step = self._span // _SAMPLES_A_SPAN
+            if len(sampled := np.arange(-position % step, len(part), step)):
+                self._sample.append(part[sampled])
+            done, self._seen = done + len(part), self._seen + len(part)
+            if self._seen == self._span_start + self._span:
+                self._learn()
+        return events
+
+    def finish(self) -> list[Event]:
+        rules = (
+            self._bad_data,
+            self._frozen,
+            self._sequence,
+            self._line_ends,
+            self._faults,
+            self._voltage,
+            self._breakers,
+            self._frequency,
+        )
+        return self._clock.finish() + [
+            event for rule in rules for each in rule.episodes for event in each.finish()
+        ]
+
+    def notes(self) -> list[str]:
+        return self._levels.notes() + self._frequency.notes() + self._lines.notes()
+
+    def _judge(self, measures: Measures) -> list[Event]:
+        device_of = self._setting.device_of
+        untrusted, bad = self._bad_data.judge(measures, self._levels)
+        measures.distrust(untrusted[:, device_of])
+        changes = Changes(measures, self._baseline)
+        repeats, frozen = self._frozen.judge(changes)
+        self_contradicting, sequences = self._sequence.judge(changes)
+        overcurrent = self._faults.overcurrent(changes)
+        has_no_clock = measures.frames.quality & int(Quality.UNSYNCHRONISED) != 0
+        verdict, lines = self._line_ends.judge(
+            changes, ~(untrusted | repeats | has_no_clock)[:, device_of], overcurrent
+        )
+        decided = [
+            *self._clock.judge(measures),
+            *bad,
+            *frozen,
+            *sequences,
+            *lines,
+            *self._faults.judge(changes, (overcurrent & ~verdict.refuted) | verdict.faulted, verdict.faulted),
+            *self._voltage.judge(changes, verdict.doubted | self_contradicting),
+            *self._breakers.judge(changes, verdict.refuted),
+            *self._frequency.judge(changes, untrusted),
+        ]
+        return [event for _, event in sorted(decided, key=lambda each: each[0])]
+
+    def _learn(self) -> None:
+        sample, seconds = self._trusted(Frames.joined(self._sample)), self._span / self._setting.rate
+        for learner in (self._levels, self._baseline, self._lines, self._bad_data, self._frequency):
+            learner.learn(sample, seconds)
+        self._sample, self._span_start = [], self._seen
+        if self._seen >= _SHORT_SPANS * self._short_span:
+            self._span = _LONG_SPAN * self._short_span
+
+    def _trusted(self, frames: Frames) -> Measures:
+        measures = Measures(frames)
+        measures.distrust(flagged_devices(frames)[:, self._setting.device_of])
+        return measures
