@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from charset_normalizer import from_bytes
 from pyarrow import csv as arrow_csv
 
 from kilovar.errors import InputError
 from kilovar.io import limits
 from kilovar.io.cells import NUMBER, Cells, kinds_of
+from kilovar.io.files import decode
 
 _SEPARATORS = "\t;|,"
 _PADDING = ' \t"\0\xa0\ufeff\x1a'
@@ -21,10 +21,7 @@ _SAMPLE_BYTES = 1 << 18
 
 
 def read_delimited(name: str, content: bytes) -> Cells:
-    match = from_bytes(content).best()
-    if match is None:
-        raise InputError(f"{name} is not a text file, a workbook or Parquet. Save it as CSV.")
-    text = str(match).encode()
+    text = decode(name, content).encode()
     lines = _sample_lines(text)
     if not lines:
         raise InputError(f"{name} is empty. Export it again.")

@@ -10,6 +10,8 @@ from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 
+from charset_normalizer import from_bytes
+
 from kilovar.errors import InputError
 from kilovar.io import limits
 from kilovar.io.output import MANIFEST
@@ -55,6 +57,13 @@ def read_bytes(path: Path, count: int = -1) -> bytes:
         raise InputError(f"{path}: there is no such file. Check its name and folder.") from None
     except OSError as error:
         raise InputError(f"{path} cannot be opened: {error.strerror}.") from error
+
+
+def decode(name: str, content: bytes) -> str:
+    match = from_bytes(content).best()
+    if match is None:
+        raise InputError(f"{name} is not a text file, a workbook or Parquet. Save it as CSV.")
+    return str(match)
 
 
 def unpack(name: str, content: bytes) -> Iterator[tuple[str, bytes]]:

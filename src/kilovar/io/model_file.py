@@ -2,14 +2,18 @@
 
 import io
 import json
+import warnings
 import zipfile
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from kilovar.arrays import Floats
 from kilovar.errors import InputError
 from kilovar.io import limits
 from kilovar.io.files import read_bytes
@@ -17,7 +21,14 @@ from kilovar.io.table import listed
 
 #: Raise it only for a change that an earlier release would misread, and keep reading the earlier formats.
 FORMAT_VERSION = 1
+FILE_NAME = "model.kilovar"
 _FORMAT = "kilovar model"
+_LIBRARIES = ("kilovar", "scikit-learn", "lightgbm", "numpy", "skops")
+#: By task: the commands that write such a model, and those that apply it.
+_COMMANDS = {
+    "regression": ("compare or select", "predict"),
+    "events": ("events train", "events scan --model or events watch --model"),
+}
 _ABOUT, _ESTIMATOR, _TABLE = "model.json", "estimator.skops", ".parquet"
 
 
@@ -45,12 +56,20 @@ def model_bytes(model: ModelFile) -> bytes:
     return content.getvalue()
 
 
-def read_model_file(path: Path, trusted: Collection[str]) -> ModelFile:
+def library_versions() -> dict[str, str]:
+    return {name: version(name) for name in _LIBRARIES}
+
+
+def model_path(path: Path) -> Path:
+    """A model may be named by its folder."""
+    return path / FILE_NAME if (path / FILE_NAME).is_file() else path
+
+
+def read_model_file(path: Path, task: str, trusted: Collection[str]) -> ModelFile:
     """`trusted` names the types that the estimator may hold, beyond those that skops itself trusts."""
     content = read_bytes(path)
-    foreign = InputError(
-        f"{path} is not a Kilovar model. Name the model.kilovar that compare or select wrote."
-    )
+    advice = f"Name the model.kilovar that {_COMMANDS[task][0]} wrote."
+    foreign = InputError(f"{path} is not a Kilovar model. {advice}")
     if not content.startswith(b"PK"):
         raise foreign
     try:
@@ -64,6 +83,10 @@ def read_model_file(path: Path, trusted: Collection[str]) -> ModelFile:
                     f"{path} was saved by a newer Kilovar, in format {about['format_version']}, and this one "
                     f"reads up to format {FORMAT_VERSION}. Update Kilovar."
                 )
+            if about["task"] != task:
+                if about["task"] in _COMMANDS:
+                    advice = f"It is from {', for '.join(_COMMANDS[about['task']])}. {advice}"
+                raise InputError(f"{path} is no {task} model. {advice}")
             tables = {
                 name.removesuffix(_TABLE): pd.read_parquet(io.BytesIO(archive.read(name)))
                 for name in archive.namelist()
@@ -76,6 +99,24 @@ def read_model_file(path: Path, trusted: Collection[str]) -> ModelFile:
         raise damaged(path) from error
 
 
+def check_predictions(path: Path, predict: Callable[[], Floats], expected: Floats, made_with: str) -> None:
+    """Proves that a model was opened rightly, by what it predicted for a few rows when it was saved."""
+    try:
+        # Loose enough for single precision on another processor.
+        agrees = np.allclose(predict(), expected, rtol=0, atol=1e-3 * np.abs(expected).max())
+    except Exception:  # a later library may miss anything in an earlier one's estimator
+        agrees = False
+    if not agrees:
+        raise InputError(
+            f"{path} no longer gives the predictions that it gave when it was saved, with {made_with}. "
+            "Install those versions, or fit the model again."
+        )
+
+
+def versions_text(about: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name} {number}" for name, number in about["made_with"].items())
+
+
 def damaged(path: Path) -> InputError:
     return InputError(f"{path} is damaged or cut short. Copy it again, or fit the model again.")
 
@@ -86,6 +127,7 @@ def _check_size(path: Path, packed: int, archive: zipfile.ZipFile) -> None:
 
 
 def _estimator(path: Path, content: bytes, packed: int, trusted: Collection[str]) -> Any:
+    from sklearn.exceptions import InconsistentVersionWarning
     from skops import io as skops
 
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
@@ -95,4 +137,6 @@ def _estimator(path: Path, content: bytes, packed: int, trusted: Collection[str]
         raise InputError(
             f"{path} was not opened: it holds {listed(strangers, 3)}, which no Kilovar model does."
         )
-    return skops.loads(content, trusted=held)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", InconsistentVersionWarning)  # `check_predictions` settles that
+        return skops.loads(content, trusted=held)

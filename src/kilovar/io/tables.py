@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from kilovar.errors import InputError
 from kilovar.io import limits
+from kilovar.io.arff import is_arff, read_arff
 from kilovar.io.body import Shape, first_data_row, other_rows
 from kilovar.io.cells import NUMBER, Cells
 from kilovar.io.delimited import read_delimited
@@ -31,7 +32,19 @@ Source = _OneSource | Sequence[_OneSource]
 _PARQUET_MARK = b"PAR1"
 _LARGE_BYTES, _HEAD_BYTES = 1 << 20, 1 << 12
 #: In a folder, a file with one of these names is meant as data, so it may not be passed over.
-_DATA_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet", ".gz", ".zip")
+DATA_SUFFIXES = (
+    ".csv",
+    ".tsv",
+    ".arff",
+    ".xlsx",
+    ".xlsm",
+    ".xlsb",
+    ".xls",
+    ".ods",
+    ".parquet",
+    ".gz",
+    ".zip",
+)
 
 
 def read_tables(
@@ -85,7 +98,7 @@ def _folder_tables(
 ) -> Iterator[Table]:
     passed_over = []
     for path in files_in(folder, skip):
-        if path.suffix.lower() in _DATA_SUFFIXES:
+        if path.suffix.lower() in DATA_SUFFIXES:
             yield from _file_tables(path, sheet, notes)
             continue
         try:
@@ -116,6 +129,8 @@ def _parts(path: Path, sheet: str | None, notes: list[str]) -> Iterator[Table | 
             yield _parquet_table(name, pa.BufferReader(content))
         elif content.startswith(WORKBOOK_MARKS):
             yield from read_workbook(name, content, _sheet_chooser(name, sheet, notes))
+        elif is_arff(content):
+            yield _frame_table(name, read_arff(name, content))
         else:
             yield _plain_table(name, content) or read_delimited(name, content)
 

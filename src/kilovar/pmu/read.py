@@ -1,0 +1,134 @@
+"""Files, folders and frames to recordings. A file's format is told by its content."""
+
+from collections.abc import Iterator
+from datetime import tzinfo
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+
+from kilovar.errors import InputError
+from kilovar.io.files import files_in, read_bytes
+from kilovar.io.table import Table, listed
+from kilovar.io.tables import DATA_SUFFIXES, Source, read_tables
+from kilovar.io.zones import named_zone
+from kilovar.pmu.c37118.files import HEAD_BYTES, looks_like_c37118, read_c37118
+from kilovar.pmu.channel_map import ChannelMap, read_channel_map
+from kilovar.pmu.comtrade.files import configuration_of, is_companion, looks_like_comtrade
+from kilovar.pmu.frames import Recording
+from kilovar.pmu.table_recordings import table_recordings
+from kilovar.pmu.tables import NoPhasors
+
+OneSource = Path | pd.DataFrame | Table
+
+#: In a folder, a file with one of these names is meant as data, so it may not be passed over.
+_DATA_SUFFIXES = (*DATA_SUFFIXES, ".cfg", ".cff", ".dat", ".pcap", ".pcapng")
+
+
+def recording_sources(source: Source, notes: list[str] | None = None) -> list[OneSource]:
+    """What can be read by itself: folders are opened, and the files of one relay record count once."""
+    given = source if isinstance(source, list | tuple) else [source]
+    if not given:
+        raise InputError("No input was given. Name a file, a folder or a pandas frame.")
+    found: dict[object, OneSource] = {}
+    for position, one in enumerate(given):
+        if isinstance(one, pd.Series | pd.DataFrame):
+            found[position] = _with_time_index(pd.DataFrame(one))
+        elif isinstance(one, Table):
+            found[position] = one
+        elif isinstance(one, str | PathLike):
+            path = Path(one).expanduser()
+            for each in _folder_files(path, [] if notes is None else notes) if path.is_dir() else [path]:
+                each = configuration_of(each) or each
+                found.setdefault(each.resolve(), each)
+        else:
+            raise InputError(f"Cannot read a {type(one).__name__}. Give a file's path or a pandas frame.")
+    return list(found.values())
+
+
+def read_recordings(
+    source: Source,
+    *,
+    channels: str | PathLike[str] | ChannelMap | None = None,
+    timezone: str | tzinfo | None = None,
+) -> Iterator[Recording]:
+    """To go on after a file that fails, call it for each of `recording_sources`."""
+    channel_map = read_channel_map(channels)
+    zone = named_zone(timezone, "--timezone") if isinstance(timezone, str) else timezone
+    for one in recording_sources(source):
+        head = _head(one)
+        if isinstance(one, Path) and (looks_like_comtrade(head) or one.suffix.lower() in (".cfg", ".cff")):
+            from kilovar.pmu.comtrade.records import read_comtrade
+
+            yield read_comtrade(one, channel_map, zone)
+        elif isinstance(one, Path) and looks_like_c37118(head):
+            yield from read_c37118(one, channel_map)
+        else:
+            yield from _from_tables(one, channel_map, zone)
+
+
+def _head(source: OneSource) -> bytes:
+    # A pipe can be read only once.
+    return read_bytes(source, HEAD_BYTES) if isinstance(source, Path) and source.is_file() else b""
+
+
+def _with_time_index(frame: pd.DataFrame) -> pd.DataFrame:
+    """An index of whole numbers is usually no data, but a micro-PMU's holds Unix time."""
+    is_unix = frame.index.names == [None] and frame.index.dtype.kind == "i" and frame.index.min() > 3e8
+    return frame.rename_axis("timestamp") if is_unix else frame
+
+
+def _folder_files(folder: Path, notes: list[str]) -> list[Path]:
+    files, passed_over = [], [f"{path.name}/" for path in sorted(folder.glob("[!.]*")) if path.is_dir()]
+    for path in files_in(folder):
+        if path.suffix.lower() in _DATA_SUFFIXES or _holds_measurements(path):
+            files.append(path)
+        elif not is_companion(path):
+            passed_over.append(path.name)
+    if not files:
+        inside = f" Name one of: {listed(passed_over)}." if passed_over else ""
+        raise InputError(f"{folder} holds no table of phasors, COMTRADE record or C37.118 capture.{inside}")
+    if passed_over:
+        notes.append(f"Not read, in {folder.name or folder}: {listed(passed_over)}.")
+    return files
+
+
+def _holds_measurements(path: Path) -> bool:
+    if is_companion(path):
+        return False
+    try:
+        head = _head(path)
+        return looks_like_comtrade(head) or looks_like_c37118(head) or any(_from_tables(path, None, None))
+    except InputError:
+        return False
+
+
+def _from_tables(
+    source: OneSource, channel_map: ChannelMap | None, zone: tzinfo | None
+) -> Iterator[Recording]:
+    notes: list[str] = []
+    recordings: list[Recording] = []
+    others: dict[str, NoPhasors] = {}
+    try:
+        for table in read_tables(source, notes):
+            try:
+                recordings += table_recordings(table, notes, channel_map, zone)
+            except NoPhasors as error:
+                others[table.name] = error
+        if not recordings:
+            raise next(iter(others.values()))
+    except InputError as error:
+        if (
+            isinstance(source, Path)
+            and source.suffix.lower() == ".dat"
+            and source.is_file()
+            and not recordings
+        ):
+            raise InputError(
+                f"{source.name} has no {source.stem}.cfg beside it, which a COMTRADE record needs. "
+                f"As a table: {error}"
+            ) from error
+        raise
+    if others:
+        recordings[0].notes.append(f"Not read, for lack of phasors: {listed([*others])}.")
+    yield from recordings

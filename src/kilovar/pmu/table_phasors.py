@@ -1,0 +1,128 @@
+"""Pairs a table's columns into phasors: a magnitude with its angle, or a real part with its imaginary one."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kilovar.arrays import Floats
+from kilovar.errors import InputError
+from kilovar.io.numbers import numbers
+from kilovar.io.table import Table
+from kilovar.pmu.channel_map import ChannelMap
+from kilovar.pmu.channel_names import Name, read_name
+from kilovar.pmu.frames import Phasors
+
+
+class NoPhasors(InputError):
+    """The table holds something else, which a model may still learn from."""
+
+
+@dataclass(frozen=True)
+class PhasorColumns:
+    #: Its magnitude or real part, and its angle or imaginary part.
+    first: str
+    second: str | None
+    name: Name
+    angle_unit: str = ""
+
+    @property
+    def is_polar(self) -> bool:
+        return self.name.part != "real"
+
+
+def find_phasors(table: Table, spellings: Mapping[str, str], channel_map: ChannelMap) -> list[PhasorColumns]:
+    """`spellings` has the columns that may be part of one. The map must name columns as the table does."""
+    names = {column: read_name(spelled, table.units.get(column, "")) for column, spelled in spellings.items()}
+    seconds = {
+        _key(name, name.part == "angle"): column
+        for column, name in names.items()
+        if name.part in ("angle", "imaginary")
+    }
+    mapped: dict[str, str | None] = {}
+    for one in channel_map.circuits:
+        for firsts, angles in ((one.voltage, one.voltage_angle), (one.current, one.current_angle)):
+            mapped |= {first: angles[at] if angles else None for at, first in enumerate(firsts) if first}
+
+    phasors = []
+    for column in table.columns:
+        name = names.get(column, Name())
+        if column not in mapped and (
+            not name.quantity or name.part in ("angle", "imaginary") or column in mapped.values()
+        ):
+            continue
+        keys = (_key(one, name.part != "real") for one in (name, replace(name, quantity=None)))
+        second = mapped.get(column) or next((seconds[key] for key in keys if key in seconds), None)
+        if name.part == "real" and second is None:
+            raise table.error(
+                f"{column!r} has no imaginary part beside it. Name both alike, as in VA_re, VA_im."
+            )
+        unit = names[second].unit if second in names else ""
+        phasors.append(PhasorColumns(column, second, name, channel_map.angle_unit or unit.lower()))
+    # Beside true phasors, a column that is merely called V or I is something else.
+    if any(one.second for one in phasors):
+        return [
+            one
+            for one in phasors
+            if one.second or one.first in mapped or one.name.part or one.name.unit or one.name.phase
+        ]
+    return phasors
+
+
+def _key(name: Name, is_polar: bool) -> tuple[object, ...]:
+    return name.quantity, name.phase, re.sub(r"\W", "", name.place).casefold(), is_polar
+
+
+def phasor_values(table: Table, phasors: Sequence[PhasorColumns], notes: list[str]) -> Phasors:
+    """By row and phasor."""
+    seconds = {one.second: numbers(table, one.second, notes) for one in phasors if one.second}
+    unstated = [one for one in phasors if one.second and one.is_polar and not _is_stated(one)]
+    are_radians = bool(unstated) and _are_radians([seconds[one.second or ""] for one in unstated], unstated)
+    if unstated:
+        notes.append(f"Angles are read as {'radians' if are_radians else 'degrees'} (--channels).")
+    values = np.empty((len(table.frame), len(phasors)), complex, order="F")
+    for position, one in enumerate(phasors):
+        first, second = numbers(table, one.first, notes), seconds.get(one.second or "", np.zeros(1))
+        if not one.is_polar:
+            values[:, position] = first + 1j * second
+            continue
+        first = _magnitudes(table, one.first, first, notes)
+        if not (one.angle_unit.startswith("rad") if _is_stated(one) else are_radians):
+            second = np.radians(second)
+        # A dead channel may have no angle.
+        values[:, position] = np.where(first == 0, 0, first * np.exp(1j * second))
+    return values
+
+
+def _is_stated(phasor: PhasorColumns) -> bool:
+    return phasor.angle_unit.startswith(("deg", "rad", "°"))
+
+
+def _are_radians(angles: Sequence[Floats], phasors: Sequence[PhasorColumns]) -> bool:
+    """Three phases are a third of a turn apart, and any angle jumps by a turn where it wraps."""
+    by_phase = {}
+    for values, one in zip(angles, phasors, strict=True):
+        by_phase[one.name.quantity, one.name.place, one.name.phase] = values
+    for (quantity, place, phase), values in by_phase.items():
+        other = by_phase.get((quantity, place, {"A": "B", "L1": "L2", "R": "Y"}.get(phase, "?")))
+        if other is not None:
+            fits = [np.sum(np.abs(np.cos((values - other) * unit) + 0.5) < 0.15) for unit in (1, np.pi / 180)]
+            if max(fits) > len(values) / 2:
+                return bool(fits[0] > fits[1])
+    if any((np.abs(values) > 2 * np.pi + 0.01).mean() > 0.01 for values in angles):
+        return False
+    return len(angles) > 2 or any((np.abs(np.diff(values)) > 5.5).any() for values in angles)
+
+
+def _magnitudes(table: Table, column: str, values: Floats, notes: list[str]) -> Floats:
+    is_negative = values < 0
+    if not is_negative.any():
+        return values
+    if len(np.unique(values[is_negative])) > max(2, len(values) / 5):
+        raise NoPhasors(
+            f"{table.name}: {column!r} is often negative, so it is no magnitude. Give waveforms as COMTRADE, "
+            "or name the magnitudes and angles with --channels."
+        )
+    notes.append(f"Taken as gaps: negative magnitudes in {column!r}, such as {values[is_negative][0]:g}.")
+    return np.where(is_negative, np.nan, values)

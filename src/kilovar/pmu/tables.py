@@ -1,0 +1,211 @@
+"""A table of phasors as frames."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import tzinfo
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from kilovar.arrays import Flags, Integers
+from kilovar.io.cells import DAY, NUMBER, TIME
+from kilovar.io.numbers import numbers
+from kilovar.io.table import Table, listed, plain_name, words
+from kilovar.pmu import msu
+from kilovar.pmu.c37118.status import status_quality
+from kilovar.pmu.channel_map import ChannelMap
+from kilovar.pmu.channel_names import word
+from kilovar.pmu.channels import Channel, Grouping, group_channels, is_ignored
+from kilovar.pmu.frames import Frames, Layout, Phasors
+from kilovar.pmu.table_devices import Device, find_devices, read_frequencies
+from kilovar.pmu.table_phasors import NoPhasors, PhasorColumns, find_phasors, phasor_values
+from kilovar.pmu.table_times import SECOND, table_time
+
+__all__ = ["NoPhasors", "is_simulated", "table_frames"]
+
+_DIGITAL = word("breaker|brk|bkr|cb|52[ab]|trip|pickup")
+_ON, _OFF = {"1", "true", "yes", "on", "closed"}, {"0", "false", "no", "off", "open"}
+
+
+def is_simulated(table: Table) -> bool:
+    return any(_states(table, column).any() for column in table.find("simulated"))
+
+
+def table_frames(
+    table: Table, notes: list[str], *, channel_map: ChannelMap | None = None, zone: tzinfo | None = None
+) -> Frames:
+    """One frame a row, in the table's order, whatever its times do."""
+    channel_map = _as_in_table(channel_map or ChannelMap(), table)
+    table = (
+        replace(table, decimal={"point": ".", "comma": ","}[channel_map.decimal])
+        if channel_map.decimal
+        else table
+    )
+    spellings = {
+        column: msu.plain_spelling(column) or _with_group(table, column)
+        for column in table.columns
+        if table.kinds[column] not in (TIME, DAY) and not is_ignored(column, channel_map)
+    }
+    measured = {column: one for column, one in spellings.items() if table.kinds[column] == NUMBER}
+    phasors = find_phasors(table, measured, channel_map)
+    taken = {column for one in phasors for column in (one.first, one.second)}
+    devices = find_devices(table, {column: one for column, one in measured.items() if column not in taken})
+    grouping, devices = _grouped(table, phasors, spellings, devices, channel_map)
+    if not grouping.circuits and not any(device.frequency for device in devices):
+        raise NoPhasors(
+            f"{table.name}: no column is named as a voltage, a current or a frequency, such as VA_mag and "
+            f"VA_ang. Name them with --channels, from: {listed(table.columns)}."
+        )
+    notes += grouping.notes
+    used = np.unique(grouping.positions[grouping.positions >= 0])
+    values = phasor_values(table, [phasors[position] for position in used], notes)
+    voltage, current = replace(
+        grouping, positions=np.where(grouping.positions < 0, -1, np.searchsorted(used, grouping.positions))
+    ).gather(values)
+    for place, circuit in enumerate(grouping.circuits):
+        if not circuit.has_angles:
+            voltage[:, place], current[:, place] = np.abs(voltage[:, place]), np.abs(current[:, place])
+
+    _, time, clock = table_time(table, notes, channel_map, zone)
+    rate = None if clock == "rows" else channel_map.frames_per_second or _frames_per_second(time)
+    frequency, nominal = read_frequencies(table, [one.frequency for one in devices], rate, channel_map, notes)
+    rocof, quality = np.full(frequency.shape, np.nan), np.zeros(frequency.shape, np.int64)
+    for place, device in enumerate(devices):
+        if device.rocof:
+            is_milli = "mhz" in f"{device.rocof} {table.units.get(device.rocof)}".lower()
+            rocof[:, place] = numbers(table, device.rocof, notes) / (1000 if is_milli else 1)
+        if device.status:
+            status = np.nan_to_num(numbers(table, device.status, notes)) % 2**16
+            quality[:, place] = status_quality(status.astype(np.int64))
+    digitals = _digitals(table, [column for column in spellings if column not in taken], channel_map)
+    places = {circuit.name.upper(): place for place, circuit in enumerate(grouping.circuits)}
+    is_msu = any(msu.plain_spelling(one.first) for one in phasors)
+    lines = [(places[near], places[far]) for near, far in msu.LINES if is_msu and {near, far} <= {*places}]
+    layout = Layout(
+        devices=tuple(device.name for device in devices),
+        circuits=grouping.circuits,
+        digitals=tuple(digitals),
+        lines=grouping.lines or tuple(lines),
+        nominal_hertz=nominal,
+        frames_per_second=rate,
+        clock=clock,
+    )
+    return Frames(
+        layout=layout,
+        time=time,
+        voltage=voltage,
+        current=current,
+        frequency=frequency,
+        rocof=rocof,
+        quality=quality,
+        digital=np.array([_states(table, one) for one in digitals], dtype=bool).reshape(-1, len(time)).T,
+        sequence_voltage=_sequences(table, phasors, grouping, 0) if is_msu else None,
+        sequence_current=_sequences(table, phasors, grouping, 1) if is_msu else None,
+    )
+
+
+def _with_group(table: Table, column: str) -> str:
+    group = table.groups.get(column, "")
+    return column if column.startswith(group) else f"{group} {column}"
+
+
+def _as_in_table(channel_map: ChannelMap, table: Table) -> ChannelMap:
+    """With each column spelled as the table spells it."""
+
+    def column(name: str | None, key: str) -> str | None:
+        return name and table.column(name, f"{key} in {channel_map.name}")
+
+    circuits = []
+    for one in channel_map.circuits:
+        keys = ("voltage", "current", "voltage_angle", "current_angle")
+        lists = {key: tuple(column(name, key) for name in getattr(one, key)) for key in keys}
+        circuits.append(replace(one, frequency=column(one.frequency, "frequency"), **lists))  # type: ignore[arg-type]
+    return replace(
+        channel_map, circuits=tuple(circuits), frequency=column(channel_map.frequency, "frequency")
+    )
+
+
+def _grouped(
+    table: Table,
+    phasors: Sequence[PhasorColumns],
+    spellings: Mapping[str, str],
+    devices: list[Device],
+    channel_map: ChannelMap,
+) -> tuple[Grouping, list[Device]]:
+    """A phasor belongs to the device whose name starts its own, or else to one without a name."""
+    if not (common := next((one for one in devices if not one.name), None)):
+        devices = [*devices, common := Device("")]
+    common.frequency = channel_map.frequency or common.frequency
+    stems = [f"{words(device.name)} ".lstrip() for device in devices]
+    channels = []
+    for one in phasors:
+        place = f"{words(one.name.place)} "
+        owner = max(
+            (at for at, stem in enumerate(stems) if place.startswith(stem)), key=lambda at: len(stems[at])
+        )
+        spelling = spellings.get(one.first, "")
+        channels.append(
+            Channel(one.first, owner, unit=one.name.unit, has_angle=bool(one.second), spelling=spelling)
+        )
+    grouping = group_channels(channels, [device.name for device in devices], channel_map)
+
+    circuits, frequencies = [], {plain_name(one.name): one.frequency for one in channel_map.circuits}
+    for circuit in grouping.circuits:
+        own = frequencies.get(plain_name(circuit.name))
+        if own or not (devices[circuit.device].frequency or devices[circuit.device].status):
+            devices = [*devices, replace(devices[circuit.device], name=circuit.name, frequency=own)]
+            circuit = replace(circuit, device=len(devices) - 1)
+        circuits.append(circuit)
+    owners = {circuit.device for circuit in circuits}
+    claimed = {devices[owner].frequency for owner in owners}
+    kept = [at for at, one in enumerate(devices) if at in owners or one.frequency not in {None, *claimed}]
+    circuits = [replace(one, name=one.name or "PMU", device=kept.index(one.device)) for one in circuits]
+    named = [replace(devices[at], name=devices[at].name or "PMU") for at in kept]
+    return replace(grouping, circuits=tuple(circuits)), named
+
+
+def _frames_per_second(time: Integers) -> float | None:
+    """None where the steps are irregular. Stamps may be rounded: at 60 a second, to 16 or 17 ms."""
+    steps = np.abs(np.diff(time))
+    steps = steps[steps > 0]
+    if not len(steps):
+        return None
+    usual = steps[np.abs(steps / np.median(steps) - 1) < 0.3]
+    if len(usual) < 0.6 * len(steps):
+        return None
+    rate = SECOND / float(usual.mean())
+    return float(round(rate)) if abs(rate - round(rate)) < 0.01 * rate else rate
+
+
+def _digitals(table: Table, columns: Sequence[str], channel_map: ChannelMap) -> list[str]:
+    named = []
+    for pattern in channel_map.digitals:
+        found = [one for one in table.columns if fnmatchcase(plain_name(one), plain_name(pattern))]
+        named += found or [table.column(pattern, f"digitals in {channel_map.name}")]
+    switches = [
+        column
+        for column in columns
+        if _DIGITAL.search(column) and {one.lower() for one in table.distinct(column)[1]} <= _ON | _OFF
+    ]
+    return [*dict.fromkeys([*(one for one in columns if one.lower() in msu.LOGS), *switches, *named])]
+
+
+def _states(table: Table, column: str) -> Flags:
+    """A blank cell keeps the state above it."""
+    codes, texts = table.distinct(column)
+    is_on = [text.lower() in _ON or bool(re.fullmatch(r"[1-9]\d*(?:[.,]0*)?", text)) for text in texts]
+    latest = np.maximum.accumulate(np.where(codes >= 0, np.arange(len(codes)), np.argmax(codes >= 0)))
+    return np.array([*is_on, False])[codes[latest]]
+
+
+def _sequences(
+    table: Table, phasors: Sequence[PhasorColumns], grouping: Grouping, side: int
+) -> Phasors | None:
+    found = {(one.name.place, one.name.quantity, one.name.phase): one for one in phasors if one.second}
+    firsts = [phasors[position].name for position in grouping.positions[side, :, 0]]
+    wanted = [(name.place, name.quantity, sequence) for name in firsts for sequence in "120"]
+    if (grouping.positions[side] < 0).any() or not all(key in found for key in wanted):
+        return None
+    values = phasor_values(table, [found[key] for key in wanted], [])
+    return values.reshape(len(values), -1, 3) * grouping.scales[side]
