@@ -29,6 +29,8 @@ class Channel:
     phase: str = ""
     #: The line, bus or winding that it measures.
     component: str = ""
+    #: Primary over secondary, and whether that gives primary values.
+    ratio: float = 1.0
     is_primary: bool = True
     has_angle: bool = True
     #: How to read the name, where the source's own spelling is not a common one.
@@ -43,6 +45,12 @@ class Grouping:
     positions: Integers
     scales: Floats
     notes: list[str]
+
+    def narrowed(self) -> tuple["Grouping", Integers]:
+        """For the values of only those channels that it uses; and those channels."""
+        used = np.unique(self.positions[self.positions >= 0])
+        positions = np.where(self.positions < 0, -1, np.searchsorted(used, self.positions))
+        return replace(self, positions=positions), used
 
     def gather(self, values: Numbers) -> tuple[Numbers, Numbers]:
         """From values by frame and channel, the voltages and currents by frame, circuit and phase."""
@@ -200,14 +208,15 @@ def _circuit(
         side, ratio = _QUANTITIES.index(one.quantity), getattr(mapped, f"{one.quantity}_ratio")
         for index, (position, sign) in one.members.items():
             unit = getattr(mapped, f"{one.quantity}_unit") or names[position].unit
+            channel = channels[position]
             size = (unit_of(unit) or ("", 1.0))[1]
             if unit.lower().replace(".", "") == "pu":
                 if one.quantity == "voltage":
                     size = nominal = nominal or 1.0
                 is_primary &= size != 1 or ratio is not None
-            positions[side, index], scales[side, index] = position, sign * size * (ratio or 1)
-            is_primary &= channels[position].is_primary or ratio is not None
-            has_angles &= channels[position].has_angle
+            positions[side, index], scales[side, index] = position, sign * size * (ratio or channel.ratio)
+            is_primary &= channel.is_primary or ratio is not None
+            has_angles &= channel.has_angle
     return Circuit(
         name=draft.name,
         device=first.device,

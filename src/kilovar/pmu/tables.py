@@ -58,11 +58,8 @@ def table_frames(
             f"VA_ang. Name them with --channels, from: {listed(table.columns)}."
         )
     notes += grouping.notes
-    used = np.unique(grouping.positions[grouping.positions >= 0])
-    values = phasor_values(table, [phasors[position] for position in used], notes)
-    voltage, current = replace(
-        grouping, positions=np.where(grouping.positions < 0, -1, np.searchsorted(used, grouping.positions))
-    ).gather(values)
+    narrowed, used = grouping.narrowed()
+    voltage, current = narrowed.gather(phasor_values(table, [phasors[position] for position in used], notes))
     for place, circuit in enumerate(grouping.circuits):
         if not circuit.has_angles:
             voltage[:, place], current[:, place] = np.abs(voltage[:, place]), np.abs(current[:, place])
