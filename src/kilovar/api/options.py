@@ -56,6 +56,10 @@ GROUPS: dict[str, dict[str, Option]] = {
         ),
         "channels": Option("FILE", "A channel map: which column or channel holds what.", is_path=True),
         "label": Option("COLUMN", "The column that says what each row is. Default: found by its name."),
+        "normal": Option("LABEL", "The label that means no event. Default: one such as normal or NoEvents."),
+        "keep": Option(
+            "COLUMN", "Learn from a column that would be left out, such as relay*_log.", repeatable=True
+        ),
     },
     "Live stream": {
         "idcode": Option("N", "The stream's ID code. Default: ask as 1, and take what answers.", int),
@@ -162,6 +166,10 @@ GROUPS: dict[str, dict[str, Option]] = {
         "models": Option(
             "A,B", "Models by name, or paper for the paper's. In compare, families too. Default: all."
         ),
+        "oversample": Option(
+            "NAME",
+            "For the paper's models: smote (the default), borderline, svm, adasyn, tomek, enn or none.",
+        ),
         "time_limit": Option("SPAN", "Stop a model whose folds take longer than this in all. Default: 5min."),
         "chronos_folder": Option(
             "DIR", "Chronos-2's files. Default: fetched once from Hugging Face.", is_path=True
@@ -185,7 +193,11 @@ _REWORDED: dict[type, dict[str, Option]] = {
             "COLUMN", "Names each row's recording, which is held out whole. Default: each file is one."
         ),
         "drop": Option("COLUMN", "A column not to learn from.", repeatable=True),
-        "model": Option("NAME", "default (boosted trees), or stack (the paper's).", repeatable=True),
+        "model": Option(
+            "NAME",
+            "default (boosted trees), stack (the paper's), mlp, tree, svm, logistic or all. Saves the first.",
+            repeatable=True,
+        ),
     },
 }
 

@@ -38,14 +38,14 @@ class StandardisedRegressor(RegressorMixin, BaseEstimator):
         self.centres_, spreads = _standardise(rows)
         self.factors_ = _inverse(spreads)
         self.target_centre_, self.target_spread_ = (float(one[0]) for one in _standardise(target))
-        with _thread_pools().limit(limits=1):
+        with one_thread():
             self._learn(rows, target[:, 0], random)
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
         check_is_fitted(self)
         rows = validate_data(self, X, dtype=_FLOATS, reset=False)
-        with _thread_pools().limit(limits=1):
+        with one_thread():
             parts = [
                 self._apply((rows[some] - self.centres_) * self.factors_)
                 for some in chunks(len(rows), max(self._width(), rows.shape[1]))
@@ -89,6 +89,11 @@ def _standardise(table: Floats) -> tuple[Floats, Floats]:
 
 def _inverse(spreads: Floats) -> Floats:
     return np.divide(1, spreads, out=np.zeros_like(spreads), where=spreads > 0)
+
+
+def one_thread() -> Any:
+    """A context in which numerical libraries start no threads."""
+    return _thread_pools().limit(limits=1)
 
 
 @cache

@@ -24,11 +24,15 @@ class WatchOptions(ScanOptions):
 @dataclass(frozen=True, kw_only=True)
 class TrainOptions:
     label: str | None = None
+    normal: str | int | None = None
     group: str | None = None
     drop: str | Sequence[str] | None = None
+    keep: str | Sequence[str] | None = None
     model: str | Sequence[str] | None = None
+    oversample: str | None = None
     channels: str | PathLike[str] | None = None
     folds: int | None = None
+    jobs: int | None = None
     seed: int = 0
 
 

@@ -1,26 +1,23 @@
 """A fitted model with all that it needs to predict new rows, and its file."""
 
-import warnings
 from dataclasses import asdict, dataclass, fields
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.exceptions import InconsistentVersionWarning
 from sklearn.pipeline import Pipeline
 
 from kilovar.arrays import Floats
-from kilovar.errors import InputError
-from kilovar.io.model_file import ModelFile, damaged, model_bytes, read_model_file
+from kilovar.io import model_file
+from kilovar.io.model_file import FILE_NAME, ModelFile, damaged, model_bytes, model_path, read_model_file
 from kilovar.studies.encoding import Encoder
 from kilovar.studies.normals import normal_weather
 from kilovar.studies.problem import Problem
 from kilovar.studies.recipe import LOAD, Recipe
 
-FILE_NAME = "model.kilovar"
-_LIBRARIES = ("kilovar", "scikit-learn", "lightgbm", "numpy", "skops")
+__all__ = ["FILE_NAME", "SavedModel", "model_path", "open_model"]
+
 _CHECK_ROWS = 16
 
 
@@ -69,7 +66,7 @@ class SavedModel:
         about = {
             "task": "regression",
             "name": self.name,
-            "made_with": {name: version(name) for name in _LIBRARIES},
+            "made_with": model_file.library_versions(),
             "scores": self.scores,
             "recipe": asdict(self.recipe),
             "encoding": self.encoder.columns_,
@@ -79,18 +76,9 @@ class SavedModel:
         return model_bytes(ModelFile(about, estimator, {k: v for k, v in tables.items() if v is not None}))
 
 
-def model_path(path: Path) -> Path:
-    """A model may be named by its folder."""
-    return path / FILE_NAME if (path / FILE_NAME).is_file() else path
-
-
 def open_model(path: Path) -> SavedModel:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", InconsistentVersionWarning)  # the check below settles that
-        file = read_model_file(path, _trusted_types())
+    file = read_model_file(path, "regression", _trusted_types())
     about, known = file.about, {field.name for field in fields(Recipe)}
-    if about.get("task") != "regression":
-        raise InputError(f"{path} is no regression model. Name one that compare or select wrote.")
     try:
         encoder = Encoder()
         encoder.columns_ = dict(about["encoding"])
@@ -103,15 +91,11 @@ def open_model(path: Path) -> SavedModel:
             scores=dict(about["scores"]),
         )
         rows, expected = _check_rows(encoder), np.array(about["check"]["predictions"], dtype=np.float64)
-        made_with = ", ".join(f"{name} {number}" for name, number in about["made_with"].items())
+        made_with = model_file.versions_text(about)
         rows = np.array(about["check"]["rows"], dtype=np.float64).reshape(-1, rows.shape[1])
     except (AttributeError, KeyError, IndexError, TypeError, ValueError) as error:
         raise damaged(path) from error
-    if not _predicts(file.estimator, rows, expected):
-        raise InputError(
-            f"{path} no longer gives the predictions that it gave when it was saved, with {made_with}. "
-            "Install those versions, or fit the model again."
-        )
+    model_file.check_predictions(path, lambda: file.estimator.predict(rows), expected, made_with)
     return model
 
 
@@ -131,11 +115,3 @@ def _check_rows(encoder: Encoder) -> Floats:
             high = learned["high"] if "high" in learned else learned["length"]
             columns[name] = generator.uniform(learned.get("low", 0), high, _CHECK_ROWS)
     return encoder.transform(pd.DataFrame(columns))
-
-
-def _predicts(estimator: Any, rows: Floats, expected: Floats) -> bool:
-    try:
-        # Loose enough for single precision on another processor.
-        return np.allclose(estimator.predict(rows), expected, rtol=0, atol=1e-3 * np.abs(expected).max())
-    except Exception:  # a later library may miss anything in an earlier one's estimator
-        return False

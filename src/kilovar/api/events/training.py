@@ -1,0 +1,113 @@
+"""`train` and its result."""
+
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from kilovar.api.options import split_options, takes_options
+from kilovar.api.reading import Provenance, provenance_of
+from kilovar.api.result import Result, records
+from kilovar.errors import InputError
+from kilovar.io.files import named_paths
+from kilovar.io.model_file import FILE_NAME
+from kilovar.io.tables import Source, listed, read_tables
+from kilovar.parallel import Progress
+from kilovar.pmu.learning.choices import checked_choices
+from kilovar.pmu.learning.examples import read_examples
+from kilovar.pmu.learning.training import Training, class_table, event_table, run_training, score_table
+from kilovar.pmu.options import TrainOptions
+from kilovar.reports import training_figures
+from kilovar.reports.page import Page, Summary
+from kilovar.reports.training_report import training_page
+from kilovar.reports.training_summary import summarise_training
+from kilovar.studies.options import names_in
+
+if TYPE_CHECKING:
+    from plotly import graph_objects
+
+_PLOTS = {
+    "roc": training_figures.roc_figure,
+    "precision-recall": training_figures.precision_recall_figure,
+    "confusion": training_figures.confusion_figure,
+    "inputs": training_figures.importance_figure,
+}
+
+
+class TrainResult(Result):
+    """Models of events with their scores, and the first of them, refitted.
+
+    Attributes
+    ----------
+    scores, table : pandas.DataFrame
+        `scores.csv`: each model with recordings held out, and on shuffled rows.
+    classes : pandas.DataFrame
+        `classes.csv`: the scores of each label, with recordings held out.
+    events : pandas.DataFrame
+        `labelled_events.csv`: whether each labelled event was found, and how soon.
+    model
+        Refitted on all rows. Give it to `scan` or `watch`. Its `estimator` is scikit-learn's kind.
+    """
+
+    def __init__(self, training: Training, provenance: Provenance) -> None:
+        super().__init__(provenance, {})
+        self._training = training
+        self.scores = self.table = score_table(training)
+        self.classes = class_table(training)
+        self.events = event_table(training)
+        self.model = training.model
+
+    def plot(self, model: str | None = None, kind: str = "roc") -> "graph_objects.Figure":
+        """The `roc`, `precision-recall` or `confusion` plot of a model, or the saved one's `inputs`."""
+        from plotly import graph_objects
+
+        model = model or self.model.name
+        for name, known in ((model, list(self._training.tested)), (kind, list(_PLOTS))):
+            if name not in known:
+                raise InputError(f"There is no plot of {name!r}. Choose from: {listed(known)}.")
+        return graph_objects.Figure(_PLOTS[kind](self._training, model))
+
+    def _summarise(self) -> Summary:
+        return summarise_training(self._training)
+
+    def _page(self) -> Page:
+        return training_page(self._training, self._summary)
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        return {"scores.csv": self.scores, "classes.csv": self.classes, "labelled_events.csv": self.events}
+
+    def _other_files(self) -> dict[str, bytes]:
+        return {FILE_NAME: self.model.to_bytes()}
+
+    def _key_figures(self) -> dict[str, Any]:
+        examples = self._training.examples
+        return {
+            "model": self.model.name,
+            "label": examples.label_column,
+            "rows": len(examples.codes),
+            "simulated": examples.is_simulated,
+            "features": self.model.inputs.features,
+            "scores": records(self.scores),
+            "classes": records(self.classes),
+        }
+
+
+@takes_options(TrainOptions)
+def train(source: Source, *, progress: Progress | None = None, **options: Any) -> TrainResult:
+    """Learn kinds of event from labelled recordings, and test that on recordings that were held out.
+
+    Parameters
+    ----------
+    source : path, pandas.DataFrame, or a list of them
+        Tables of phasors, or of any measurements, with a column of labels.
+    progress : callable
+        Called with the fits done and the fits in all.
+    """
+    [given] = split_options("events.train", options, TrainOptions)
+    chosen, notes = TrainOptions(**given), list[str]()
+    tables = read_tables(source, notes, skip=named_paths(chosen.channels))
+    drop, keep = (names_in(option, tables[0].columns) for option in (chosen.drop, chosen.keep))
+    choices = checked_choices(chosen, names_in(chosen.model), drop, keep)
+    examples = read_examples(tables, chosen, choices, notes)
+    del tables
+    found = run_training(examples, choices, progress)
+    return TrainResult(found, provenance_of(source, {"channels": chosen.channels}))

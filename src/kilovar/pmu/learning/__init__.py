@@ -1,0 +1,1 @@
+"""Learns kinds of event from labelled recordings, and finds them in others."""

@@ -1,0 +1,167 @@
+"""Frames as the columns that a model learns from. Training, scan and watch all make them here.
+
+Names and meanings are part of the format of saved models: add features, but never change one.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations, pairwise
+
+import numpy as np
+
+from kilovar.arrays import Flags, Floats, Integers
+from kilovar.pmu.frames import Frames, Layout, Phasors, Quality
+
+PHYSICAL, RAW = "physical", "raw"
+#: How the features end that are NaN only where a measurement is missing.
+MEASURED = (" positive voltage", " positive current", " frequency", " ROCOF")
+#: Beyond this, only the ends of lines and neighbours in the layout are compared.
+_MOST_CIRCUITS_IN_ALL_PAIRS = 6
+_MEMORY_SECONDS, _MEMORY_ROWS, _LONGEST_MEMORY = 0.5, 30, 240
+_TURN = np.exp(2j * np.pi / 3)
+_SEQUENCES = ("positive", "negative", "zero")
+
+#: By name; each by frame, and by circuit or pair.
+_Quantities = dict[str, Floats]
+
+
+def circuit_pairs(layout: Layout) -> list[tuple[int, int]]:
+    places = range(len(layout.circuits))
+    if len(places) <= _MOST_CIRCUITS_IN_ALL_PAIRS:
+        return list(combinations(places, 2))
+    return sorted({(min(pair), max(pair)) for pair in (*layout.lines, *pairwise(places))})
+
+
+class FeatureMaker:
+    """Makes the features of one recording, block by block. A frame's features come from it and earlier ones.
+
+    `circuits` maps the name that features carry to a place in the layout, and `pairs` are places among those.
+    """
+
+    def __init__(
+        self, kind: str, layout: Layout, circuits: Mapping[str, int], pairs: Sequence[Sequence[int]]
+    ) -> None:
+        self._kind, self._names, self._places = kind, list(circuits), list(circuits.values())
+        self._pairs = np.array(pairs, dtype=np.intp).reshape(-1, 2).T
+        chosen = [layout.circuits[place] for place in self._places]
+        self._devices = [circuit.device for circuit in chosen]
+        self._is_positive = np.array([circuit.wiring == "positive" for circuit in chosen], dtype=bool)
+        rate = layout.frames_per_second if layout.clock != "rows" else None
+        self._memory = (
+            int(np.clip(round(_MEMORY_SECONDS * rate), 2, _LONGEST_MEMORY)) if rate else _MEMORY_ROWS
+        )
+        self._past = np.full((self._memory, len(chosen), 2), np.nan)
+        #: How many frames came before, since the last fresh start.
+        self._seen = 0
+
+    def feed(self, frames: Frames, starts: Flags) -> dict[str, Floats]:
+        """Each feature by name, or NaN where it is not defined. Nothing is recalled across `starts`."""
+        with np.errstate(all="ignore"):
+            return dict(self._features(frames, starts))
+
+    def trusted(self, frames: Frames) -> Flags:
+        """For each frame, whether none of the circuits' devices marks it as bad."""
+        is_bad = frames.quality[:, self._devices] & (Quality.INVALID | Quality.TEST_MODE)
+        return ~np.any(is_bad, axis=1)
+
+    def _features(self, frames: Frames, starts: Flags) -> Iterator[tuple[str, Floats]]:
+        phases = [one[:, self._places].astype(np.complex128) for one in (frames.voltage, frames.current)]
+        computed = [self._sequences(one) for one in phases]
+        reported = [
+            own if one is None else np.where(np.isnan(one[:, self._places]), own, one[:, self._places])
+            for own, one in zip(computed, (frames.sequence_voltage, frames.sequence_current), strict=True)
+        ]
+        own = {"frequency": frames.frequency[:, self._devices], "ROCOF": frames.rocof[:, self._devices]}
+        if self._kind == RAW:
+            yield from _named(self._names, _raw(phases, reported) | own)
+            return
+        own = _within_circuits(phases, computed, reported) | own
+        yield from _named(self._names, own | self._recent(own, self.trusted(frames), starts))
+        first, second = self._pairs
+        is_adrift = (frames.quality[:, self._devices] & Quality.UNSYNCHRONISED) > 0
+        same_clock = np.equal(*np.array(self._devices)[self._pairs]) | ~(
+            is_adrift[:, first] | is_adrift[:, second]
+        )
+        names = [f"{self._names[one]} to {self._names[other]}" for one, other in self._pairs.T]
+        yield from _named(names, _between_circuits(computed, first, second, same_clock))
+
+    def _sequences(self, phases: Phasors) -> Phasors:
+        a, b, c = np.moveaxis(phases, 2, 0)
+        parts = np.stack([a + _TURN * b + _TURN**2 * c, a + _TURN**2 * b + _TURN * c, a + b + c], axis=2) / 3
+        # Of a circuit with phase A alone, that is the best guess at the positive sequence.
+        stands_in = self._is_positive | (np.isnan(b) & np.isnan(c))
+        parts[..., 0] = np.where(stands_in, a, parts[..., 0])
+        return parts
+
+    def _recent(self, own: _Quantities, trusted: Flags, starts: Flags) -> _Quantities:
+        """An open breaker looks alike after a fault and after a forged command, but for what came before."""
+        voltage, rows = own["lowest voltage"], np.arange(len(starts))
+        extremes = np.stack([-voltage, own["highest current"]], axis=2)
+        both = np.concatenate([self._past, np.where(trusted[:, None, None], extremes, np.nan)])
+        ages = (rows - np.maximum.accumulate(np.where(starts, rows, -self._seen)))[:, None, None]
+        for lag in range(1, self._memory + 1):
+            np.fmax(extremes, both[self._memory - lag : -lag], out=extremes, where=ages >= lag)
+        self._past, self._seen = both[-self._memory :].copy(), int(ages[-1, 0, 0]) + 1
+        return {
+            "recent lowest voltage ratio": -extremes[..., 0] / voltage,
+            "recent highest current": extremes[..., 1],
+        }
+
+
+def _named(names: Sequence[str], quantities: _Quantities) -> Iterator[tuple[str, Floats]]:
+    values = np.stack(list(quantities.values())).astype(np.float32)
+    values[np.isinf(values)] = np.nan
+    for place, name in enumerate(names):
+        for quantity, column in zip(quantities, values[:, :, place], strict=True):
+            yield f"{name} {quantity}", column
+
+
+def _raw(phases: Sequence[Phasors], sequences: Sequence[Phasors]) -> _Quantities:
+    """The paper's columns."""
+    found: _Quantities = {}
+    for parts, both in (("ABC", phases), (_SEQUENCES, sequences)):
+        for quantity, phasors in zip(("voltage", "current"), both, strict=True):
+            for place, part in enumerate(parts):
+                found[f"{part} {quantity} angle"] = np.angle(phasors[..., place], deg=True)
+                found[f"{part} {quantity}"] = np.abs(phasors[..., place])
+    impedance = sequences[0][..., 0] / sequences[1][..., 0]
+    return found | {"impedance": np.abs(impedance), "impedance angle": np.angle(impedance, deg=True)}
+
+
+def _within_circuits(
+    phases: Sequence[Phasors], computed: Sequence[Phasors], reported: Sequence[Phasors]
+) -> _Quantities:
+    """No absolute angle is among these: it drifts, and tells only which recording a frame is from."""
+    found: _Quantities = {}
+    for quantity, own, parts, stated in zip(("voltage", "current"), phases, computed, reported, strict=True):
+        sizes, positive = np.abs(own), np.abs(parts[..., 0])
+        low, high = np.fmin.reduce(sizes, axis=2), np.fmax.reduce(sizes, axis=2)
+        found |= {f"{part} {quantity}": np.abs(parts[..., place]) for place, part in enumerate(_SEQUENCES)}
+        found[f"{quantity} unbalance"] = (high - low) / high
+        found |= {f"{part} {quantity} share": sizes[..., place] / high for place, part in enumerate("ABC")}
+        found[f"{quantity} sequence error"] = np.abs(stated[..., 0] - parts[..., 0]) / positive
+        found |= {"lowest voltage": low} if quantity == "voltage" else {"highest current": high}
+    voltage, current = (parts[..., 0] for parts in computed)
+    # Turned by a quarter, so that neither direction of real power lies where the angle wraps.
+    found["power angle"] = _angle(-1j * voltage, current) + 90
+    return found
+
+
+def _between_circuits(
+    computed: Sequence[Phasors], first: Integers, second: Integers, same_clock: Flags
+) -> _Quantities:
+    (v1, v2), (i1, i2) = ((parts[:, first, 0], parts[:, second, 0]) for parts in computed)
+    size = np.abs(i1) + np.abs(i2)
+    # Whichever way each current is counted, what enters a healthy line leaves it.
+    mismatch = np.minimum(np.abs(i1 + i2), np.abs(i1 - i2)) / size
+    return {
+        "current mismatch": np.where(same_clock, mismatch, np.nan),
+        "current difference": (np.abs(i1) - np.abs(i2)) / size,
+        "voltage difference": (np.abs(v1) - np.abs(v2)) / (np.abs(v1) + np.abs(v2)),
+        "angle difference": np.where(same_clock, _angle(v1, v2), np.nan),
+    }
+
+
+def _angle(one: Phasors, other: Phasors) -> Floats:
+    """In degrees. A dead channel has none."""
+    product = one * other.conj()
+    return np.where(product != 0, np.angle(product, deg=True), np.nan)
