@@ -244,6 +244,11 @@ def test_a_long_file_comes_in_blocks_and_can_be_read_twice(tmp_path):
         assert recording.faults["frames cut short"] == 1
 
 
+def test_a_configuration_behind_a_cut_frame_is_found(tmp_path):
+    (path := tmp_path / "cut.bin").write_bytes(DEVICE.run(range(9))[:-20] + CONFIGURATION + DEVICE.data(9))
+    assert numbers_of(read_c37118(path)[0].blocks) == [*range(8), 9]
+
+
 def test_streams_in_one_file_are_kept_apart(tmp_path):
     other, path = Device((0, 0), idcode=8), tmp_path / "two.bin"
     both = b"".join(DEVICE.data(n) + other.data(n) + Device(idcode=9).data(n) for n in range(5))

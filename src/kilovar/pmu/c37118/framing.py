@@ -22,7 +22,7 @@ _START = re.compile(rb"\xaa[\x01\x02\x11\x12\x21\x22\x31\x32\x41\x42\x51\x52]")
 _MARK_SIZE = 6
 _FIRST_STRIDE = 16
 #: With fewer frames than this, a call for each frame is faster than a pass for each column.
-_MANY_FRAMES = 1024
+_MANY_FRAMES = 400
 
 
 class Kind(IntEnum):
@@ -73,8 +73,9 @@ def are_sound(rows: NDArray[np.uint8]) -> Flags:
 class Splitter:
     """The frames that it finds do not depend on how the bytes are divided among calls."""
 
-    def __init__(self, faults: Counter[str]) -> None:
-        self._faults = faults
+    def __init__(self, faults: Counter[str], *, skims: bool = False) -> None:
+        """To learn which streams there are, it is enough to skim: not to check frames within a run."""
+        self._faults, self._skims = faults, skims
         self._rest = b""
         self._is_in_step = False
         #: How the latest sound frame began.
@@ -118,7 +119,13 @@ class Splitter:
             count = min(stride, (len(buffer) - at) // size)
             rows = np.frombuffer(buffer, np.uint8, count * size, at).reshape(count, size)
             marks = np.ndarray(count, f"V{_MARK_SIZE}", buffer, at, (size,))
-            belongs = (marks == marks[0]) & are_sound(rows)
+            belongs = marks == marks[0]
+            if self._skims:
+                # The last of a run may be cut short, and hide the start of what follows.
+                last = int(np.argmin(np.append(belongs, False))) - 1
+                belongs[last] = checksum(rows[last]) == 0
+            else:
+                belongs &= are_sound(rows)
             if not belongs.all():
                 return at + size * int(belongs.argmin())
             at, stride = at + count * size, 4 * stride

@@ -76,7 +76,7 @@ def _matters(run: Run) -> bool:
 def sort_raw(path: Path, faults: Counter[str]) -> list[Found]:
     whole = Found(path.name, path)
     idcodes = set()
-    for run in filter(_matters, Splitter(Counter()).split(whole.chunks())):
+    for run in filter(_matters, Splitter(Counter(), skims=True).split(whole.chunks())):
         whole.add(run)
         idcodes.add(run.idcode)
         if len(idcodes) > 1:
