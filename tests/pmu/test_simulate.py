@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import kilovar as kv
+from kilovar.pmu.read import read_recordings
 from kilovar.pmu.simulation.scenarios import SCENARIOS, choose_scenarios
 
 needs_extra = pytest.mark.skipif(not find_spec("power_grid_model"), reason="needs the extra simulate")
@@ -225,3 +226,13 @@ def test_the_bundled_run_is_what_its_readme_makes(tmp_path, monkeypatch):
     exec(recipe, {})
     remade, bundled = (pd.read_parquet(each / "simulated-events.parquet") for each in (folder, EXAMPLE))
     pd.testing.assert_frame_equal(remade, bundled, rtol=1e-4, atol=0.011)
+
+
+def test_the_bundled_run_is_read_as_simulated_without_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "power_grid_model", None)
+    path = EXAMPLE / "simulated-events.parquet"
+    [recording] = read_recordings(path)
+    [frames] = recording.blocks
+    assert recording.is_simulated
+    assert frames.layout.frames_per_second == pytest.approx(30)
+    np.testing.assert_allclose(frames.current[:, 2], phasors(pd.read_parquet(path), 3, 4), atol=0.01)

@@ -6,11 +6,6 @@ from kilovar.arrays import Floats
 from kilovar.pmu.frames import Phasors
 from kilovar.pmu.simulation.network import HERTZ, LINE_VOLTS, Solution
 
-LOGS = [
-    name.format(relay)
-    for name in ("control_panel_log{}", "relay{}_log", "snort_log{}")
-    for relay in range(1, 5)
-]
 #: The set gives impedance on the secondary side of its instrument transformers, by about this ratio.
 PRIMARY_OHMS_PER_SECONDARY = 100 / 3
 
@@ -28,8 +23,8 @@ _TO_SEQUENCES = np.exp(2j * np.pi / 3 * np.outer([0, 1, 2], [1, 2, 0])) / 3
 
 def measure(
     true: Solution, drift: Floats, rate: int, noise: float, random: np.random.Generator
-) -> dict[str, Floats]:
-    """The 116 measured columns. `drift` is the system's distance from 60 Hz, which turns every phasor."""
+) -> list[Floats]:
+    """The 116 measured columns, in order. `drift` is the distance from 60 Hz, which turns every phasor."""
     turn = np.exp(2j * np.pi * (random.random() + np.cumsum(drift) / rate))[:, None, None]
 
     def reported(phasors: Phasors, scatter: float, least: float) -> tuple[Phasors, Phasors]:
@@ -49,17 +44,17 @@ def measure(
 
     phasors = np.concatenate([volts, amperes, sequence_volts, sequence_amperes], axis=2)
     sizes, degrees = abs(phasors), np.angle(phasors, deg=True)
-    columns = {}
-    for relay, name in enumerate(("R1", "R2", "R3", "R4")):
-        for channel, letter in enumerate("VVVIII" * 2):
-            columns[f"{name}-PA{channel + 1}:{letter}H"] = degrees[:, relay, channel].round(3)
-            columns[f"{name}-PM{channel + 1}:{letter}"] = sizes[:, relay, channel].round(2 * (letter == "I"))
-        columns[f"{name}:F"] = hertz[:, relay].round(3)
-        columns[f"{name}:DF"] = rocof[:, relay].round(2)
-        columns[f"{name}-PA:Z"] = np.where(flows, abs(ohms), np.inf)[:, relay].round(4)
-        columns[f"{name}-PA:ZH"] = np.where(flows, np.angle(ohms), 0)[:, relay].round(4)
-        columns[f"{name}:S"] = np.zeros(len(drift), int)
-    return {name: values + 0 for name, values in columns.items()}  # which turns -0.0 into 0.0
+    fields = []
+    for channel, decimals in enumerate([0, 0, 0, 2, 2, 2] * 2):
+        fields += [degrees[..., channel].round(3), sizes[..., channel].round(decimals)]
+    fields += [
+        hertz.round(3),
+        rocof.round(2),
+        np.where(flows, abs(ohms), np.inf).round(4),
+        np.where(flows, np.angle(ohms), 0).round(4),
+        np.zeros(flows.shape, int),
+    ]
+    return [field[:, relay] + 0 for relay in range(4) for field in fields]  # adding 0 turns -0.0 into 0.0
 
 
 def _frequency(voltage: Phasors, drift: Floats, rate: int) -> tuple[Floats, Floats]:

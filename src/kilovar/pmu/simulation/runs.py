@@ -8,14 +8,15 @@ import pandas as pd
 
 from kilovar.arrays import Floats
 from kilovar.pmu.frames import Phasors
+from kilovar.pmu.msu import COLUMNS, RELAYS
 from kilovar.pmu.options import SimulateOptions
 from kilovar.pmu.simulation.episodes import Episode, play
-from kilovar.pmu.simulation.instruments import LOGS, measure
+from kilovar.pmu.simulation.instruments import measure
 from kilovar.pmu.simulation.network import Solution, Sources
 from kilovar.pmu.simulation.plan import frames_per_scenario
 from kilovar.pmu.simulation.scenarios import MARKERS, NORMAL, SCENARIOS
 
-_BREAKER_NAMES = np.array(["R1", "R2", "R3", "R4", "G1", "G2"])
+_BREAKER_NAMES = np.array([*RELAYS, "G1", "G2"])
 
 
 def simulate_run(
@@ -38,14 +39,14 @@ def simulate_run(
         current=np.concatenate([solution.current for _, solution in played]),
     )
     drift = 0.012 * _wander(time, random)
+    measured = measure(true, drift, options.rate, options.noise, random)
     spans = list(zip(episodes, times, strict=True))
     logs = np.concatenate([episode.logs(span) for episode, span in spans]).astype(int)
     scenario = np.concatenate([np.where(each.shows_in(span), each.number, NORMAL) for each, span in spans])
     kinds = [SCENARIOS[number].kind for number in scenario.tolist()]
     table = pd.DataFrame(
         {
-            **measure(true, drift, options.rate, options.noise, random),
-            **dict(zip(LOGS, logs.T, strict=True)),
+            **dict(zip(COLUMNS, [*measured, *logs.T], strict=True)),
             "marker": [MARKERS[kind] for kind in kinds],
             "seconds": time,
             "scenario": scenario,
