@@ -128,8 +128,8 @@ def _name(channel: Channel) -> Name:
     hint = channel.phase.strip().upper()
     if hint in ("N", "G", "0") and name.phase in ("", "1", "2", "3"):
         return replace(name, phase="0")
-    # A name such as Ia knows best: the field for the phase often holds something else.
-    if hint in _PHASE_HINTS and (name.phase in ("", "1", "2", "3") or hint in "+-"):
+    # In a relay record a name such as Ia knows best, since the field for the phase may hold anything.
+    if hint in _PHASE_HINTS and (name.phase in ("", "1", "2", "3") or hint in "+-" or channel.quantity):
         return replace(name, phase=hint, place=name.place or channel.component)
     return replace(name, place=name.place or channel.component)
 

@@ -4,14 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.interpolate import CubicSpline
 
 from kilovar.arrays import Flags, Floats, runs
+from kilovar.pmu.comtrade.tracking import Track
 from kilovar.pmu.frames import Phasors
 
 FRAMES_A_CYCLE = 4
-#: The cycles that lie behind each frame.
-WINDOW = 1.25
 _CHANNELS_AT_ONCE = 12
 #: The frames over which a frequency must hold to be trusted.
 _STEADY_FRAMES = 20
@@ -31,34 +29,45 @@ def stretches(seconds: Floats, hertz: float) -> list[slice]:
     return [
         slice(start, end + 1)
         for start, end in zip(starts, ends, strict=True)
-        if (seconds[end] - seconds[start]) * hertz > WINDOW * 1.2
+        if (seconds[end] - seconds[start]) * hertz > 1.5
     ]
 
 
-def estimate(seconds: Floats, values: Floats, is_current: Flags, hertz: float, nominal: float) -> Estimate:
-    """`hertz` sets the window's length, and should be near the true frequency."""
-    parts = [_stretch(seconds[part], values[part], is_current, hertz) for part in stretches(seconds, nominal)]
-    ends = np.concatenate([part.seconds for part in parts])
-    turns = np.exp(2j * np.pi * (hertz - nominal) * ends)[:, None]
-    return Estimate(ends, np.concatenate([part.phasors for part in parts]) * turns)
+def estimate(seconds: Floats, values: Floats, is_current: Flags, hertz: Track, nominal: float) -> Estimate:
+    parts = [Estimate(seconds[:0], values[:0].astype(complex))] + [
+        _stretch(seconds[part], values[part], is_current, hertz, nominal)
+        for part in stretches(seconds, nominal)
+    ]
+    return Estimate(
+        np.concatenate([one.seconds for one in parts]), np.concatenate([one.phasors for one in parts])
+    )
 
 
-def _stretch(seconds: Floats, values: Floats, is_current: Flags, hertz: float) -> Estimate:
+def _stretch(seconds: Floats, values: Floats, is_current: Flags, hertz: Track, nominal: float) -> Estimate:
     """A full-cycle Fourier filter for voltages; for currents a cosine filter, against a decaying offset."""
-    count = int((seconds[-1] - seconds[0]) * hertz * FRAMES_A_CYCLE)
-    edges = seconds[0] + np.arange(count + 1) / (hertz * FRAMES_A_CYCLE)
-    # A whole number of points a cycle keeps out the harmonics, whatever the sample rates were.
+    from scipy.interpolate import CubicSpline
+
+    steps = np.diff(seconds) * hertz.at(seconds[1:])
+    # Through few samples a cycle, a spline is poor in its first and last step.
+    margin = steps.max() if steps.max() > 0.15 else 0
+    cycles = np.concatenate([[0], np.cumsum(steps)]) - margin
+    count = int((cycles[-1] - margin) * FRAMES_A_CYCLE)
+    if count <= FRAMES_A_CYCLE:
+        return Estimate(seconds[:0], values[:0].astype(complex))
+    marks = np.arange(count + 1) / FRAMES_A_CYCLE
+    edges = np.interp(marks, cycles, seconds)
+    # A whole number of points a cycle keeps out the harmonics, whatever the frequency and the sample rates.
     points = int(np.clip(np.ceil(len(seconds) / count), 8, 128))
-    grid = seconds[0] + (np.arange(count * points) + 0.5) / (hertz * FRAMES_A_CYCLE * points)
-    kernel = np.exp(-2j * np.pi * hertz * grid).reshape(count, points) * 2**0.5 / (FRAMES_A_CYCLE * points)
+    grid = (np.arange(count * points) + 0.5) / (FRAMES_A_CYCLE * points)
+    kernel = np.exp(-2j * np.pi * grid).reshape(count, points) * 2**0.5 / (FRAMES_A_CYCLE * points)
     is_missing = np.isnan(values)
     quarters = np.empty((count, values.shape[1]), complex)
     for first in range(0, values.shape[1], _CHANNELS_AT_ONCE):
         some = slice(first, first + _CHANNELS_AT_ONCE)
-        resampled = CubicSpline(seconds, np.where(is_missing[:, some], 0, values[:, some]))(grid)
+        resampled = CubicSpline(cycles, np.where(is_missing[:, some], 0, values[:, some]))(grid)
         quarters[:, some] = (kernel[:, None] @ resampled.reshape(count, points, -1))[:, 0]
     # A spline loses a little of a wave that has few samples a cycle.
-    share = np.interp(edges[1:], seconds[1:], np.diff(seconds))[:, None] * hertz
+    share = np.interp(edges[1:], seconds[1:], steps)[:, None].clip(max=0.5)
     quarters /= np.sinc(share) ** 4 * 3 / (2 + np.cos(2 * np.pi * share))
     for channel in np.flatnonzero(is_missing.any(axis=0)):
         # It also spreads a missing sample's error to the next few.
@@ -66,10 +75,11 @@ def _stretch(seconds: Floats, values: Floats, is_current: Flags, hertz: float) -
         quarters[(np.searchsorted(edges, seconds[near]) - 1).clip(0, count - 1), channel] = np.nan
 
     fourier = sliding_window_view(quarters, FRAMES_A_CYCLE, axis=0).sum(axis=-1)
-    centres = np.exp(2j * np.pi * hertz * edges[2:-2])[:, None]
+    centres = np.exp(2j * np.pi * marks[2:-2])[:, None]
     cosines = (fourier * centres).real
     filtered = (cosines[1:] + 1j * cosines[:-1]) / centres[1:]
-    return Estimate(edges[5:], np.where(is_current, filtered, fourier[1:]))
+    turns = np.exp(2j * np.pi * (marks[5:] - nominal * edges[5:]))[:, None]
+    return Estimate(edges[5:], np.where(is_current, filtered, fourier[1:]) * turns)
 
 
 def _cycle_frequencies(estimate: Estimate, nominal: float) -> Floats:
@@ -78,19 +88,8 @@ def _cycle_frequencies(estimate: Estimate, nominal: float) -> Floats:
     turns = np.nansum(estimate.phasors[lag:] * estimate.phasors[:-lag].conj(), axis=1)
     spans = estimate.seconds[lag:] - estimate.seconds[:-lag]
     return np.where(
-        (turns != 0) & (spans < 1.5 / nominal), nominal + np.angle(turns) / (2 * np.pi * spans), np.nan
+        (turns != 0) & (spans < 2 / nominal), nominal + np.angle(turns) / (2 * np.pi * spans), np.nan
     )
-
-
-def usual_frequency(estimate: Estimate, nominal: float) -> float | None:
-    """None where the channels hold noise, or too little of anything else."""
-    sizes = np.nansum(np.abs(estimate.phasors), axis=1)[FRAMES_A_CYCLE:]
-    hertz = _cycle_frequencies(estimate, nominal)
-    hertz = hertz[np.isfinite(hertz) & (sizes > 0.05 * sizes.max(initial=0))]
-    if len(hertz) < 2 * FRAMES_A_CYCLE:
-        return None
-    usual = float(np.median(hertz))
-    return usual if abs(usual / nominal - 1) < 0.25 and np.mean(np.abs(hertz - usual) < 0.5) > 0.5 else None
 
 
 def steady_frequency(estimate: Estimate, nominal: float) -> Floats:

@@ -21,6 +21,7 @@ from kilovar.pmu.comtrade.configuration import Configuration, read_configuration
 from kilovar.pmu.comtrade.estimation import Estimate
 from kilovar.pmu.comtrade.files import read_parts
 from kilovar.pmu.comtrade.samples import Samples, read_samples
+from kilovar.pmu.comtrade.tracking import Track, track
 from kilovar.pmu.frames import Frames, Layout, Recording, Waveforms
 from kilovar.pmu.table_times import SECOND, Clock, in_utc
 from kilovar.pmu.tables import NoPhasors, table_frames
@@ -50,16 +51,23 @@ def read_comtrade(path: Path, channel_map: ChannelMap | None = None, zone: tzinf
     device = " ".join(f"{fields.station_name} {fields.rec_dev_id}".split()) or path.stem
     grouping, positions = _grouped(configuration, samples, device, channel_map, notes)
     values = samples.analog[:, positions]
-    if not (parts := estimation.stretches(samples.seconds, nominal or 50)):
+    is_current = np.isin(np.arange(len(positions)), grouping.positions[1])
+    hertz, nominal = _frequencies(
+        samples.seconds, (values[:, ~is_current], values[:, is_current]), nominal, notes
+    )
+    estimate = estimation.estimate(samples.seconds, values, is_current, hertz, nominal)
+    if not len(estimate.seconds):
         raise InputError(
-            f"{path.name} is too short for phasors: it holds {len(time):,} samples over "
-            f"{samples.seconds[-1] * 1e3:.3g} ms, and they take a cycle and a half without a gap."
+            f"{path.name} is too short for phasors: it holds {len(time):,} samples"
+            + f" of the {fields.sample_rates[-1][1]:,} that it lists,"
+            * bool(faults["samples missing at the end"])
+            + f" over {samples.seconds[-1] * 1e3:.3g} ms, and they take a cycle and a half without a gap."
         )
-    if len(parts) > 1:
-        notes.append(f"The waveforms come in {len(parts)} parts, with gaps between them.")
-    estimate, hertz, nominal = _estimated(samples.seconds, values, grouping, nominal, notes)
-    skews = np.nan_to_num([fields.analog_channels[position].skew for position in positions]) * 1e-6
-    voltage, current = grouping.gather(estimate.phasors * np.exp(-2j * np.pi * hertz * skews))
+    if (parts := len(estimation.stretches(samples.seconds, nominal))) > 1:
+        notes.append(f"The waveforms come in {parts} parts, with gaps between them.")
+    skews = np.array([fields.analog_channels[position].skew for position in positions]) * 1e-6
+    skews[~(np.abs(skews) < 1)] = 0
+    voltage, current = grouping.gather(estimate.phasors * np.exp(-2j * np.pi * nominal * skews))
     frequencies = [
         estimation.steady_frequency(Estimate(estimate.seconds, phases), nominal)
         for phases in voltage.swapaxes(0, 1)
@@ -72,8 +80,9 @@ def read_comtrade(path: Path, channel_map: ChannelMap | None = None, zone: tzinf
             digitals=digitals,
             lines=grouping.lines,
             nominal_hertz=nominal,
-            frames_per_second=hertz * estimation.FRAMES_A_CYCLE,
+            frames_per_second=estimation.FRAMES_A_CYCLE * float(hertz.hertz.min()),
             clock=clock,
+            has_pauses=True,
         ),
         time=start + _nanoseconds(estimate.seconds),
         voltage=voltage,
@@ -159,22 +168,20 @@ def _grouped(
     return grouping, np.array(waves)[used]
 
 
-def _estimated(
-    seconds: Floats, values: Floats, grouping: Grouping, stated: float | None, notes: list[str]
-) -> tuple[Estimate, float, float]:
-    """The phasors, the frequency that the window follows, and the nominal one."""
-    is_current = np.isin(np.arange(values.shape[1]), grouping.positions[1])
-    nominal = hertz = stated or 50.0
-    for side in (~is_current, is_current):
-        strongest = np.flatnonzero(side)[np.argsort(-np.nansum(values[:, side] ** 2, axis=0))[:3]]
-        first = estimation.estimate(seconds, values[:, strongest], is_current[strongest], nominal, nominal)
-        if usual := estimation.usual_frequency(first, nominal):
-            hertz = usual
-            break
-    if not stated or abs(hertz - nominal) > 8:
-        nominal = min(50.0, 60.0, key=lambda one: abs(one - hertz))
-        notes.append(f"The nominal frequency is taken as {nominal:g} Hz, from the waveforms.")
-    return estimation.estimate(seconds, values, is_current, hertz, nominal), hertz, nominal
+def _frequencies(
+    seconds: Floats, sides: tuple[Floats, Floats], stated: float | None, notes: list[str]
+) -> tuple[Track, float]:
+    """The frequency, from the voltages or else the currents; and the nominal one."""
+    nominal = stated or 50.0
+    hertz = track(seconds, sides[0], nominal) or track(seconds, sides[1], nominal)
+    if hertz is None:
+        hertz = Track(seconds[:1], np.array([nominal]))
+    usual = float(np.median(hertz.hertz))
+    # A device may leave the line frequency at the factory's setting.
+    if not stated or (nominal in (50, 60) and np.abs(hertz.hertz - (110 - nominal)).max() < 0.5):
+        nominal = min(50.0, 60.0, key=lambda one: abs(one - usual))
+        notes.append(f"The nominal frequency is taken as {nominal:g} Hz.")
+    return hertz, nominal
 
 
 def _stored_phasors(
