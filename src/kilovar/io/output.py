@@ -14,7 +14,10 @@ MANIFEST = ".kilovar-files.json"
 
 
 def write_folder(
-    folder: Path, files: Mapping[str, Iterable[bytes]], inputs: Sequence[Path] = ()
+    folder: Path,
+    files: Mapping[str, Iterable[bytes]],
+    inputs: Sequence[Path] = (),
+    manifest_name: str = MANIFEST,
 ) -> list[Path]:
     """Write `files`, remove those of the last run that they do not replace, and return the new paths.
 
@@ -30,12 +33,12 @@ def write_folder(
         if target.is_dir():
             raise InputError(f"{target} is a folder. Move it, or name another folder with --out.")
 
-    manifest = folder / MANIFEST
+    manifest = folder / manifest_name
     try:
         folder.mkdir(parents=True, exist_ok=True)
         checksums = {name: _stage(folder / name, chunks) for name, chunks in files.items()}
         _stage(manifest, [json.dumps(checksums).encode()])
-        stale = [path for path in _last_run(folder, skip=files) if not _is_among(path, inputs)]
+        stale = [path for path in _last_run(manifest, skip=files) if not _is_among(path, inputs)]
         _swap([*targets, manifest], stale)
     except OSError as error:
         raise InputError(
@@ -78,13 +81,13 @@ def _is_among(path: Path, others: Sequence[Path]) -> bool:
     return path.exists() and any(other.exists() and path.samefile(other) for other in others)
 
 
-def _last_run(folder: Path, skip: Iterable[str]) -> list[Path]:
+def _last_run(manifest: Path, skip: Iterable[str]) -> list[Path]:
     """The files that the last run wrote and nobody has changed since."""
     try:
-        checksums = dict(json.loads((folder / MANIFEST).read_bytes()))
+        checksums = dict(json.loads(manifest.read_bytes()))
     except (OSError, ValueError, TypeError):
         return []
-    listed = (path for path in folder.iterdir() if path.name in checksums and path.name not in skip)
+    listed = (path for path in manifest.parent.iterdir() if path.name in checksums and path.name not in skip)
     return [
         path for path in listed if path.is_file() and zlib.crc32(path.read_bytes()) == checksums[path.name]
     ]
