@@ -16,7 +16,7 @@ EXAMPLE = Path(__file__).with_name("example") / "gefcom2012.parquet"
 _TITLE = (
     "Demo: three US zones in a heat wave, from GEFCom2012 (Hong, Pinson and Fan, 2014), with a made-up rating"
 )
-_TOPICS = ("forecast", "compare")
+_TOPICS = ("forecast", "compare", "events")
 #: The quickest of most families.
 _MODELS = "linear,medium-tree,linear-svm,boosted-trees,lightgbm,narrow-network"
 
@@ -32,7 +32,8 @@ def demo(
     """Run a command on the load of a US utility. Needs no network and no file.
 
     `forecast` forecasts three days of a heat wave for three zones, and `compare` ranks models for one zone.
-    The data is from Hong, Pinson and Fan (2014), doi:10.1016/j.ijforecast.2013.07.001.
+    The data is from Hong, Pinson and Fan (2014), doi:10.1016/j.ijforecast.2013.07.001. `events` scans a
+    simulated recording of two faults and two attacks.
     """
     if topic not in _TOPICS:
         raise InputError(
@@ -40,6 +41,8 @@ def demo(
         )
     if topic == "forecast":
         return _forecast(seed, explain, progress)
+    if topic == "events":
+        return _events(explain)
     from kilovar.api.comparing import compare  # a forecast need not wait for scikit-learn
 
     zone = pd.read_parquet(EXAMPLE).query("series == 'Zone 1'").drop(columns="series").dropna()
@@ -73,4 +76,14 @@ def _forecast(seed: int, explain: bool, progress: Progress | None) -> ForecastRe
         progress=progress,
     )
     result.provenance = replace(result.provenance, title=_TITLE)
+    return result
+
+
+def _events(traces: bool) -> Result:
+    from kilovar.api.events.scanning import scan
+
+    result = scan(EXAMPLE.with_name("simulated-events.parquet"), traces=traces)
+    result.provenance = replace(
+        result.provenance, title="Demo: a simulated system of two lines and four relays"
+    )
     return result

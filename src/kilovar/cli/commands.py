@@ -80,6 +80,11 @@ def _demo(*, report: bool, **options: Any) -> "Result":
 
 
 def _after_demo(topic: str = "forecast", **options: Any) -> str:
+    if topic == "events":
+        return (
+            "This is a simulated recording: a fault, false data, a forged trip, and a fault with a relay disabled.\n"
+            "For your own data: kilovar events scan FILE"
+        )
     what = "one US zone" if topic == "compare" else "a heat wave in three US zones"
     return (
         f"This is {what}, from GEFCom2012 (Hong, Pinson and Fan, 2014)"
@@ -91,8 +96,11 @@ def _after_demo(topic: str = "forecast", **options: Any) -> str:
 COMMANDS = (
     Command(
         "demo",
-        "See what Kilovar does, offline, on bundled real data.",
-        {"topic": Option("TOPIC", "What to show: forecast (the default) or compare."), **described(["seed"])},
+        "See what Kilovar does, offline, on bundled data.",
+        {
+            "topic": Option("TOPIC", "What to show: forecast (the default), compare or events."),
+            **described(["seed"]),
+        },
         _demo,
         "kilovar demo",
         _after_demo,

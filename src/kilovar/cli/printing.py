@@ -34,7 +34,8 @@ def print_result(result: "Result", files: Sequence[Path], *, as_json: bool) -> N
     typer.secho(headline, bold=True)
     for line in lines:
         typer.secho(line, fg="yellow" if line.startswith("Warning:") else None)
-    typer.echo("\nWrote " + ", ".join(map(str, files)))
+    named = ", ".join(map(str, files)) if len(files) <= 8 else f"{len(files):,} files to {files[0].parent}"
+    typer.echo(f"\nWrote {named}")
 
 
 @contextmanager

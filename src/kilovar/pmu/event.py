@@ -24,6 +24,10 @@ class Event:
 class EventFinder(Protocol):
     """Gives the same events however the frames are cut into blocks, and holds bounded state."""
 
+    @property
+    def notes(self) -> list[str]:
+        """What was assumed."""
+
     def feed(self, frames: Frames) -> list[Event]:
         """Each event comes twice: once it is certain, with `end` None, and complete once it has ended."""
 

@@ -19,14 +19,16 @@ def moment(time: int, clock: str, zone: tzinfo | None = None) -> datetime | floa
     return stamp.astimezone(zone or UTC) if clock == "utc" else stamp.replace(tzinfo=zone)
 
 
+def plain_time(time: int, clock: str, zone: tzinfo | None = None) -> str | float:
+    """As `moment`, with stamps in ISO 8601."""
+    value = moment(time, clock, zone)
+    return value.isoformat(timespec="microseconds") if isinstance(value, datetime) else value
+
+
 def event_row(event: Event, source: str, clock: str, zone: tzinfo | None = None) -> dict[str, Any]:
-    """Plain values, with stamps in ISO 8601."""
-
-    def plain(time: int) -> str | float:
-        value = moment(time, clock, zone)
-        return value.isoformat(timespec="microseconds") if isinstance(value, datetime) else value
-
     lasted = None if event.end is None or clock == "rows" else round((event.end - event.start) / 1e9, 6)
-    times = {"start": plain(event.start), "end": None if event.end is None else plain(event.end)}
-    row = vars(event) | times | {"source": source, "seconds": lasted}
+    start, end = (
+        None if time is None else plain_time(time, clock, zone) for time in (event.start, event.end)
+    )
+    row = vars(event) | {"source": source, "start": start, "end": end, "seconds": lasted}
     return {name: row[name] for name in COLUMNS}

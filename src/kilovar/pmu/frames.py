@@ -49,6 +49,8 @@ class Layout:
     lines: tuple[tuple[int, int], ...] = ()
     nominal_hertz: float | None = None
     frames_per_second: float | None = None
+    #: A relay record may pause between its parts. No frames are lost there.
+    has_pauses: bool = False
     #: What `Frames.time` counts: nanoseconds from 1970 in UTC, or on a clock of unknown zone; nanoseconds
     #: from the start of the recording; or rows, from 1.
     clock: Literal["utc", "local", "elapsed", "rows"] = "utc"

@@ -18,6 +18,8 @@ class Table:
     flagged: frozenset[int] = frozenset()
     #: In a report, a click on a heading sorts by it.
     sortable: bool = False
+    #: The last column holds sentences.
+    wraps_last: bool = False
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,8 @@ class Baseline:
         level, top = middle(amperes), highest(highest(amperes))
         load = highest(level)
         np.copyto(self.amperes, level, where=circuits)
-        np.copyto(self.volts, middle(over_frames(np.where(frames, measures.volts, np.nan))), where=circuits)
+        volts = middle(over_frames(np.where(frames, measures.volts, np.nan)))
+        np.copyto(self.volts, np.where(np.isnan(self.levels.nominal), np.nan, volts), where=circuits)
 
         voltage = measures.voltage[:, frames.argmax(axis=0), np.arange(len(circuits))]
         is_reversed = abs(sequence(voltage, TURN.conjugate())) > abs(sequence(voltage, TURN))

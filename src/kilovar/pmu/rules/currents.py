@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from kilovar.arrays import Flags
+from kilovar.pmu.fault_phases import faulted_phases
 from kilovar.pmu.rules.baseline import STOPPED, Changes
 from kilovar.pmu.rules.episodes import Decided, Episode, Episodes, Finding, Signs
 from kilovar.pmu.rules.levels import INTERRUPTION
@@ -12,6 +13,8 @@ from kilovar.pmu.rules.measures import Setting, highest, lowest, quantity, seque
 
 #: A typical angle of the impedance behind a measuring point.
 _SOURCE_ANGLE = np.exp(1j * np.radians(70))
+#: No load draws this much on only one or two phases.
+_NO_LOAD_AMPERES = 2000
 
 
 class FaultRule:
@@ -50,6 +53,9 @@ class FaultRule:
         even = (drop > 0.2) & ((rise >= 3) | is_even_and_ahead)
         has_no_voltage = np.isnan(highest(baseline.levels.nominal))[baseline.witness]
         by_current_alone = has_no_voltage & baseline.is_loaded & (rise >= np.where(is_uneven, 3, 8))
+        by_current_alone |= (
+            has_no_voltage & is_uneven & (rise >= 3) & (measures.top_amperes > _NO_LOAD_AMPERES)
+        )
         return raised & (np.where(is_uneven, uneven, even) | by_current_alone)
 
     def judge(self, changes: Changes, faulted: Flags, on_line: Flags) -> list[Decided]:
@@ -74,7 +80,7 @@ class FaultRule:
 
         holds = ~(changes.rise < 2) & ~(changes.drop < 0.1)
         signs = Signs(begins=faulted, holds=holds, severity=measures.top_amperes, describe=describe)
-        return self._faults.follow(measures.time, measures.first, signs)
+        return self._faults.follow(measures, signs)
 
     def _phases(self, changes: Changes, frame: int, circuit: int) -> str:
         measures, baseline = changes.measures, changes.baseline
@@ -90,15 +96,7 @@ class FaultRule:
             )
             is_grounded = len(phases) == 1 or (has_angles and abs(current.sum()) > 0.2 * grown.max())
             return {"AC": "CA"}.get(phases, phases) + "G" * bool(is_grounded and len(phases) < 3)
-
-        # Differences between phases hold no zero sequence, which also flows in the healthy ones.
-        between = abs(added - np.roll(added, -1))
-        is_grounded = abs(added.sum()) > 0.15 * abs(added).max()
-        if between.min() < 0.3 * between.max():
-            return "CAB"[between.argmin()] + "G"
-        if between.min() > 0.8 * between.max() and not is_grounded:
-            return "ABC"
-        return ("AB", "BC", "CA")[between.argmax()] + "G" * bool(is_grounded)
+        return faulted_phases(added)
 
 
 class BreakerRule:
@@ -118,13 +116,7 @@ class BreakerRule:
         left = np.where(baseline.is_balanced, lowest(measures.amperes), measures.top_amperes) / baseline.base
         # A fault elsewhere can starve one phase, or all three.
         is_starved = (changes.low < 0.8) & (changes.rise > 1.5)
-        begins = (
-            (left < STOPPED)
-            & baseline.is_loaded
-            & ~doubted
-            & ~is_starved
-            & (measures.first + np.arange(len(left)) > 0)[:, None]
-        )
+        begins = (left < STOPPED) & baseline.is_loaded & ~doubted & ~is_starved
         if not (self._openings.open or begins.any()):
             return []
         stopped = begins & (measures.amperes < STOPPED * baseline.base)
@@ -148,7 +140,7 @@ class BreakerRule:
             describe=describe,
             phases=stopped & has_phases,
         )
-        return self._openings.follow(measures.time, measures.first, signs)
+        return self._openings.follow(measures, signs)
 
     @staticmethod
     def _conclude(episode: Episode) -> Finding:

@@ -7,13 +7,14 @@ judge a span's frames all at once or one by one, with the same result.
 import numpy as np
 
 from kilovar.errors import InputError
+from kilovar.io.table import listed
 from kilovar.pmu.event import Event, EventFinder
 from kilovar.pmu.frames import Frames, Quality
 from kilovar.pmu.rules.baseline import Baseline, Changes
 from kilovar.pmu.rules.currents import BreakerRule, FaultRule
 from kilovar.pmu.rules.frequency import FrequencyRule
 from kilovar.pmu.rules.integrity import BadDataRule, ClockRule, FrozenRule, SequenceRule, flagged_devices
-from kilovar.pmu.rules.levels import Levels, few
+from kilovar.pmu.rules.levels import Levels
 from kilovar.pmu.rules.lines import LineRule
 from kilovar.pmu.rules.measures import Measures, Setting
 from kilovar.pmu.rules.nominal import Nominals
@@ -43,7 +44,8 @@ class Detector:
     @property
     def notes(self) -> list[str]:
         """What was assumed, such as the nominal values that the data gave."""
-        return list(dict.fromkeys(self._notes + (self._monitor.notes() if self._monitor else [])))
+        own = self._notes + (self._monitor.notes() if self._monitor else [])
+        return list(dict.fromkeys(own + (self._extra.notes if self._extra else [])))
 
     def feed(self, frames: Frames) -> list[Event]:
         if not len(frames):
@@ -73,7 +75,7 @@ class Detector:
         self._opening = []
         if unknown := self._nominals.unknown_names(held.layout):
             raise InputError(
-                f"--nominal names {few(unknown)}, but the circuits are {few(setting.circuits, 12)}."
+                f"--nominal names {listed(unknown)}, but the circuits are {listed(setting.circuits)}."
             )
         self._monitor = _Monitor(setting, self._nominals, held[:span], span)
         return self._monitor.feed(held)
@@ -103,6 +105,8 @@ class _Monitor:
         self.layout, self._setting = setting.layout, setting
         self._short_span, self._span_start, self._span, self._seen = span, 0, span, 0
         self._sample: list[Frames] = []
+        # What went on during a long gap is not known, so no event spans one.
+        self._latest, self._long_gap = int(opening.time[0]), max(1e9, 10 * setting.period)
         measures = self._trusted(opening)
         self._levels = Levels(setting, nominals, measures)
         self._baseline = Baseline(setting, self._levels, measures)
@@ -119,7 +123,14 @@ class _Monitor:
         while done < len(frames):
             position = self._seen - self._span_start
             part = frames[done : done + self._span - position]
-            events += self._judge(Measures(part, self._seen))
+            gaps = np.flatnonzero(np.diff(part.time, prepend=self._latest) > self._long_gap)
+            opens = not self._seen or 0 in gaps
+            if opens:
+                events += self._end_episodes()
+            if (gaps := gaps[gaps > 0]).size:
+                part = part[: gaps[0]]
+            self._latest = int(part.time[-1])
+            events += self._judge(Measures(part, self._seen, opens=opens))
             step = self._span // _SAMPLES_A_SPAN
             if len(sampled := np.arange(-position % step, len(part), step)):
                 self._sample.append(part[sampled])
@@ -129,22 +140,15 @@ class _Monitor:
         return events
 
     def finish(self) -> list[Event]:
-        rules = (
-            self._bad_data,
-            self._frozen,
-            self._sequence,
-            self._line_ends,
-            self._faults,
-            self._voltage,
-            self._breakers,
-            self._frequency,
-        )
-        return self._clock.finish() + [
-            event for rule in rules for each in rule.episodes for event in each.finish()
-        ]
+        return self._clock.finish() + self._end_episodes()
 
     def notes(self) -> list[str]:
         return self._levels.notes() + self._frequency.notes() + self._lines.notes()
+
+    def _end_episodes(self) -> list[Event]:
+        of_data = (self._bad_data, self._frozen, self._sequence, self._line_ends)
+        of_grid = (self._faults, self._voltage, self._breakers, self._frequency)
+        return [event for rule in (*of_data, *of_grid) for each in rule.episodes for event in each.finish()]
 
     def _judge(self, measures: Measures) -> list[Event]:
         device_of = self._setting.device_of

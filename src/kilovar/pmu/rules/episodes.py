@@ -7,6 +7,7 @@ import numpy as np
 
 from kilovar.arrays import Flags, Floats, Integers, runs
 from kilovar.pmu.event import Event
+from kilovar.pmu.rules.measures import Measures
 
 #: An event, after the position in its block of the frame that decided it.
 Decided = tuple[int, Event]
@@ -74,9 +75,8 @@ class Episodes:
         self._confirm, self._release, self._keeps_brief = confirm, release, keeps_brief
         self.open: dict[int, Episode] = {}
 
-    def follow(self, time: Integers, first: int, signs: Signs) -> list[Decided]:
-        """`first` is how many frames came before this block."""
-        decided: list[Decided] = []
+    def follow(self, measures: Measures, signs: Signs) -> list[Decided]:
+        time, decided = measures.time, list[Decided]()
         for place in sorted({*self.open, *np.flatnonzero(signs.begins.any(axis=0)).tolist()}):
             begins = signs.begins[:, place]
             held = begins if signs.holds is None else begins | signs.holds[:, place]
@@ -89,7 +89,9 @@ class Episodes:
                     if not len(flagged):
                         continue
                     start = int(flagged[0])
-                    self.open[place] = Episode(int(time[start]), int(time[start]), first + start == 0)
+                    self.open[place] = Episode(
+                        int(time[start]), int(time[start]), measures.opens and not start
+                    )
                 episode = self.open[place]
                 if 0 < (lacking := self._confirm - episode.flagged) <= len(flagged):
                     deciding = int(flagged[lacking - 1])

@@ -77,7 +77,7 @@ class FrequencyRule:
             return Finding("frequency", evidence, round(off, 4), "Hz")
 
         signs = Signs(begins=begins, holds=size > _MOVE, severity=size, describe=describe)
-        return self._events.follow(measures.time, measures.first, signs)
+        return self._events.follow(measures, signs)
 
     def notes(self) -> list[str]:
         found = " and ".join(f"{hertz:g}" for hertz in np.unique(self._nominal[np.isfinite(self._nominal)]))

@@ -68,7 +68,7 @@ class BadDataRule:
         signs = Signs(
             begins=begins, severity=worst, describe=lambda *at: Finding("bad_data", _REASONS[worst[at]])
         )
-        return untrusted, self._bad.follow(measures.time, measures.first, signs)
+        return untrusted, self._bad.follow(measures, signs)
 
 
 def _with_count(episode: Episode) -> Finding:
@@ -87,6 +87,8 @@ class ClockRule:
             abs(steps - setting.period) < 0.3 * setting.period
         ).sum() > 0.8 * len(steps)
         self._longest = setting.period * (1.6 if is_regular else 10)
+        if setting.layout.has_pauses:
+            self._longest = np.inf
         self._previous = int(opening.time[0]) - setting.period
         self._start = self._end = self._last_frame = self._lost = self._disordered = 0
 
@@ -159,7 +161,7 @@ class FrozenRule:
         repeats = ~setting.by_device(differs) & setting.by_device(is_live)
         finding = Finding("frozen", "Every phasor of the device repeats exactly, frame after frame.")
         signs = Signs(begins=repeats, severity=repeats.view(np.int8), describe=lambda *at: finding)
-        return repeats, self._frozen.follow(measures.time, measures.first, signs)
+        return repeats, self._frozen.follow(measures, signs)
 
 
 def _differs(phasors: Phasors, previous: Phasors) -> Flags:
@@ -205,7 +207,7 @@ class SequenceRule:
             )
 
         signs = Signs(begins=begins, severity=worst, describe=describe)
-        return begins, self._odd.follow(measures.time, measures.first, signs)
+        return begins, self._odd.follow(measures, signs)
 
 
 def _sequence_error(phases: Phasors, reported: Phasors) -> Floats:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from kilovar.arrays import Flags, Floats
+from kilovar.io.table import listed
 from kilovar.pmu.rules.measures import Measures, Setting, highest, lowest, middle, over_frames, quantity
 from kilovar.pmu.rules.nominal import Nominals
 
@@ -89,21 +90,17 @@ class Levels:
         for is_given, origin in ((True, "as given"), (False, "from the data (--nominal gives it)")):
             chosen = np.flatnonzero(np.isfinite(volts) & (self.is_given == is_given))
             said = [f"{layout.circuits[each].name} {self._said(each, volts[each])}" for each in chosen]
-            notes += [f"Nominal voltage {origin}: {few(said)}."] if said else []
+            notes += [f"Nominal voltage {origin}: {listed(said, 4)}."] if said else []
         if idle := [
             layout.circuits[each].name for each in np.flatnonzero(self._has_voltage & np.isnan(volts))
         ]:
-            notes.append(f"No steady voltage, so taken as idle: {few(idle)}.")
+            notes.append(f"No steady voltage, so taken as idle: {listed(idle, 4)}.")
         return notes
 
     def _said(self, circuit: int, volts: float) -> str:
         if self._setting.layout.circuits[circuit].wiring == "phase-to-phase":
             return f"{quantity(volts, 'V')} between phases"
         return f"{quantity(volts, 'V')} to ground ({quantity(volts * math.sqrt(3), 'V')} between phases)"
-
-
-def few(names: list[str], most: int = 4) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def _is_steady(volts: Floats) -> Flags:

@@ -97,7 +97,7 @@ class LineRule:
             self._at_ends(begins, feeds),
             self._at_ends(begins & lines.is_named, feeds),
         )
-        return verdict, self._odd.follow(measures.time, measures.first, signs)
+        return verdict, self._odd.follow(measures, signs)
 
     def _at_ends(self, flags: Flags, like: Flags) -> Flags:
         circuits = np.zeros_like(like)

@@ -68,10 +68,12 @@ class Setting:
 class Measures:
     """Phasors and their sizes by phase, frame and circuit: NumPy is slow to reduce a short last axis."""
 
-    def __init__(self, frames: Frames, first: int = 0) -> None:
+    def __init__(self, frames: Frames, first: int = 0, *, opens: bool = False) -> None:
         self.frames, self.time = frames, frames.time
         #: How many frames came before these.
         self.first = first
+        #: The data begins here, or begins again after a long gap.
+        self.opens = opens
         self.voltage, self.current = frames.voltage.transpose(2, 0, 1), frames.current.transpose(2, 0, 1)
         self.volts, self.amperes = _sizes(frames.voltage), _sizes(frames.current)
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from kilovar.arrays import Flags, Integers
+from kilovar.io.table import listed
 from kilovar.pmu.frames import Phasors
 from kilovar.pmu.rules.baseline import Baseline
-from kilovar.pmu.rules.levels import few
 from kilovar.pmu.rules.measures import Measures, Setting, highest, lowest, middle, over_frames
 
 #: Among more circuits than this, currents match by chance: a pair must also follow a change of load together.
@@ -69,7 +69,7 @@ class Lines:
         found = [
             f"{names[near]} to {names[far]}" for near, far in self.ends.T[self.is_trusted & ~self.is_named]
         ]
-        return [f"Taken as the ends of a line, as their currents match: {few(found)}."] if found else []
+        return [f"Taken as the ends of a line, as their currents match: {listed(found, 4)}."] if found else []
 
     def _fit(self, measures: Measures, most: int) -> None:
         """From the first frames, up to `most`, in which both ends are loaded and at a normal voltage."""

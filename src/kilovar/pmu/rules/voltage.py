@@ -85,7 +85,7 @@ class VoltageRule:
             phases=self._phases(per_unit < INTERRUPTION),
         )
         pairs = zip(self.episodes, (sags, swells, interruptions), strict=True)
-        return [each for episodes, signs in pairs for each in episodes.follow(time, first, signs)]
+        return [each for episodes, signs in pairs for each in episodes.follow(changes.measures, signs)]
 
     def _phases(self, flags: Flags) -> Flags:
         if self._has_phases.all():

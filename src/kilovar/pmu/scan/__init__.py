@@ -1,0 +1,1 @@
+"""Runs the detectors over whole recordings, and keeps what a report needs."""

@@ -1,0 +1,89 @@
+"""What `events scan` says."""
+
+from collections.abc import Sequence
+from datetime import tzinfo
+
+from kilovar.io.table import listed
+from kilovar.load.wording import counted, sentence
+from kilovar.pmu.scan.incidents import DATA_KINDS, Incident, gravity
+from kilovar.pmu.scan.scanner import Scan, Scanned
+from kilovar.reports.page import Summary, Table, failure_warnings, merged_notes
+from kilovar.reports.relay_wording import relay_sentences
+from kilovar.reports.scan_wording import lasting, phrase, span, tally, when
+from kilovar.reports.text import MAX_ROWS
+
+_MOST_RELAY_RECORDS, _MOST_NOTES = 3, 12
+
+
+def summarise(found: Scan, zone: tzinfo | None) -> Summary:
+    recordings, is_one = found.recordings, len(found.recordings) == 1
+    events = [event for one in recordings for event in one.events]
+    facts = [f"In all: {tally(events)}."] if len(events) > 1 else []
+    relays = [(one.source, one.relay) for one in recordings if one.relay and (is_one or one.relay.faults)]
+    for source, relay in relays[:_MOST_RELAY_RECORDS]:
+        said = relay_sentences(relay)
+        facts += said if is_one else [f"{source}: {' '.join(said)}"]
+
+    warnings = failure_warnings(found.failures)
+    if simulated := [one.source for one in recordings if one.is_simulated]:
+        warnings.append(f"This data is simulated, not measured: {listed(simulated, 3)}.")
+    damaged = [one for one in recordings if any(one.faults.values())]
+    for one in damaged[:5]:
+        counts = "; ".join(f"{what}: {count:,}" for what, count in one.faults.items() if count)
+        warnings.append(f"{one.source} has faults in its data ({counts}).")
+    if damaged[5:]:
+        warnings.append(f"{counted(len(damaged) - 5, 'more recording')} too. --json lists them all.")
+
+    table = incident_table(recordings, zone) if events else None
+    return Summary(_headline(recordings, zone), facts, warnings, table, _notes(found))
+
+
+def _headline(recordings: Sequence[Scanned], zone: tzinfo | None) -> str:
+    simulated = "simulated " * all(one.is_simulated for one in recordings)
+    scope = counted(len(recordings), f"{simulated}recording")
+    if len(recordings) == 1:
+        scope = f"{span(recordings[0].first, recordings[0].last, recordings[0].clock)} of {simulated}data"
+    incidents = [(one, incident) for one in recordings for incident in one.incidents]
+    of_grid = [each for each in incidents if each[1].lead.kind not in DATA_KINDS]
+    if not of_grid:
+        troubles = tally(event for one in recordings for event in one.events)
+        return f"No grid event in {scope}{f', but {troubles}' if troubles else ''}."
+    one, incident = min(of_grid, key=lambda each: gravity(each[1].lead))
+    lead = incident.lead
+    what = f"{phrase(lead)}, from {when(lead.start, one.clock, zone)} for {lasting(lead, one.clock)}"
+    what += f", in {one.source}" * (len(recordings) > 1)
+    return f"{counted(len(of_grid), 'incident')} in {scope}{'. The gravest' * (len(of_grid) > 1)}: {what}."
+
+
+def incident_table(recordings: Sequence[Scanned], zone: tzinfo | None) -> Table:
+    """In order of time, or with the gravest first where there are too many to read through."""
+    incidents = [(one, incident) for one in recordings for incident in one.incidents]
+    if len(incidents) > MAX_ROWS:
+        incidents = sorted(incidents, key=lambda each: gravity(each[1].lead))
+    skipped = int(len(recordings) == 1)
+    rows = [_incident_row(one, incident, zone)[skipped:] for one, incident in incidents]
+    header = ["Recording", "Start", "Incident", "With", "Lasted"][skipped:]
+    return Table(header, rows, labels=len(header) - 1)
+
+
+def _incident_row(one: Scanned, incident: Incident, zone: tzinfo | None) -> list[str]:
+    lead = incident.lead
+    others = tally(event for event in incident.events if event is not lead)
+    start = when(incident.start, one.clock, zone)
+    return [
+        one.source,
+        start,
+        sentence(phrase(lead))[:-1],
+        listed(others.split(", "), 2),
+        lasting(lead, one.clock),
+    ]
+
+
+def _notes(found: Scan) -> list[str]:
+    by_source = {one.source: one.notes for one in found.recordings}
+    notes = merged_notes(found.notes, by_source)
+    if len(by_source) > 1 and len(notes) > _MOST_NOTES:
+        shown = sorted(notes, key=len)[:_MOST_NOTES]
+        rest = f"And {len(notes) - len(shown):,} more on single recordings. --json lists them all."
+        return [note for note in notes if note in shown] + [rest]
+    return notes

@@ -1,0 +1,101 @@
+"""Steady, slightly noisy phasors that a test can disturb."""
+
+import numpy as np
+import pandas as pd
+
+from kilovar.pmu.frames import Circuit, Frames, Layout
+from kilovar.pmu.rules.detector import Detector
+from kilovar.pmu.rules.nominal import read_nominals
+
+VOLTS, AMPERES = 80_000, 400
+BALANCED = np.exp(-2j * np.pi / 3 * np.arange(3))
+A, B, C = range(3)
+
+
+def turn(degrees):
+    return np.exp(1j * np.radians(degrees))
+
+
+class Grid:
+    """With `line`, the first two circuits are its ends, and it draws a charging current."""
+
+    def __init__(self, seconds=6, rate=60, circuits=1, line=None, seed=0, noise=0.001, **layout):
+        self.rate, self.noise, self.random = rate, noise, np.random.default_rng(seed)
+        count, names = round(seconds * rate), tuple(f"P{own}" for own in range(circuits))
+        self.seconds = np.arange(count) / rate
+        self.layout = Layout(
+            devices=names,
+            circuits=tuple(Circuit(name=name, device=own) for own, name in enumerate(names)),
+            lines=((0, 1),) if line == "named" else (),
+            **{"frames_per_second": rate, "clock": "elapsed"} | layout,
+        )
+        self.voltage = np.tile(VOLTS * BALANCED, (count, circuits, 1))
+        self.current = np.tile(AMPERES * turn(-20) * BALANCED, (count, circuits, 1))
+        self.frequency = np.full((count, circuits), 60.0)
+        self.quality = np.zeros((count, circuits), dtype=np.uint8)
+        if line:
+            self.voltage[:, 1] *= 0.99 * turn(-4)
+            self.current[:, 1] = -self.current[:, 0] + 50j * turn(-2) * BALANCED
+
+    def during(self, start, end=None):
+        return slice(round(start * self.rate), None if end is None else round(end * self.rate))
+
+    def fault(self, rows, phases, circuit=0, amperes=3000, dip=0.5):
+        """Current that lags the voltage which drives it."""
+        own = ["ABC".index(name) for name in phases.removesuffix("G")]
+        if len(own) == 2 and not phases.endswith("G"):
+            across = (BALANCED[own[0]] - BALANCED[own[1]]) * np.array([0.5, -0.5])
+            self.voltage[rows, circuit, own] -= VOLTS * dip * across
+            self.current[rows, circuit, own] += amperes * turn(-75) * across / abs(across)
+        else:
+            self.voltage[rows, circuit, own] *= 1 - dip
+            self.current[rows, circuit, own] += amperes * turn(-75) * BALANCED[own]
+
+    def frames(self):
+        def noisy(phasors):
+            return phasors * (1 + self.random.normal(0, self.noise, (*phasors.shape, 2)) @ [1, 1j])
+
+        return Frames(
+            layout=self.layout,
+            time=np.round(self.seconds * 1e9).astype(np.int64),
+            voltage=noisy(self.voltage),
+            current=noisy(self.current),
+            frequency=self.frequency + self.random.normal(0, self.noise, self.frequency.shape),
+            rocof=np.zeros_like(self.frequency),
+            quality=self.quality,
+            digital=np.zeros((len(self.seconds), 0), dtype=bool),
+        )
+
+    def table(self):
+        frames = self.frames()
+        stamps = pd.Timestamp("2024-05-01 12:00", tz="UTC") + pd.to_timedelta(frames.time)
+        columns = {"timestamp": stamps}
+        for letter, phasors in (("V", frames.voltage), ("I", frames.current)):
+            for phase, name in enumerate("ABC"):
+                columns[f"{letter}{name}_mag"] = abs(phasors[:, 0, phase])
+                columns[f"{letter}{name}_ang"] = np.angle(phasors[:, 0, phase], deg=True)
+        return pd.DataFrame(columns | {"frequency": frames.frequency[:, 0]})
+
+
+def all_events(frames, cuts=(), nominal=None):
+    """Alarms too."""
+    frames = frames.frames() if isinstance(frames, Grid) else frames
+    detector, edges = Detector(read_nominals(nominal)), [0, *cuts, len(frames)]
+    fed = [detector.feed(frames[start:end]) for start, end in zip(edges, edges[1:], strict=False)]
+    return [event for events in fed for event in events] + detector.finish()
+
+
+def events_in(frames, nominal=None):
+    return [event for event in all_events(frames, nominal=nominal) if event.end is not None]
+
+
+def spans(frames, nominal=None):
+    """Each event as (kind, phases, start, end), in seconds."""
+    events = events_in(frames, nominal)
+    return sorted(
+        (each.kind, each.phases, round(each.start / 1e9, 2), round(each.end / 1e9, 2)) for each in events
+    )
+
+
+def kinds(frames):
+    return {event.kind for event in events_in(frames)}
