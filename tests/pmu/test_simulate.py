@@ -11,7 +11,8 @@ import pandas as pd
 import pytest
 
 import kilovar as kv
-from kilovar.pmu.read import read_recordings
+from kilovar.io.output import write_folder
+from kilovar.pmu.read import read_recordings, recording_sources
 from kilovar.pmu.simulation.scenarios import SCENARIOS, choose_scenarios
 
 needs_extra = pytest.mark.skipif(not find_spec("power_grid_model"), reason="needs the extra simulate")
@@ -106,6 +107,14 @@ def test_the_command_writes_one_marked_file_a_run(run_kilovar, tmp_path):
     assert np.isinf(saved["R1-PA:Z"]).any()
     same = kv.events.simulate(scenarios=19).runs[names[0]]
     pd.testing.assert_frame_equal(saved, same, check_dtype=False, rtol=0, atol=1e-6)
+
+
+@needs_extra
+def test_saved_runs_are_read_with_their_folder_and_only_other_runs_replace_them(tmp_path):
+    kv.events.simulate(runs=3).save(tmp_path)
+    paths = kv.events.simulate(scenarios="13,14").save(tmp_path)
+    write_folder(tmp_path, {"events.csv": [b"source,start\n"]})
+    assert recording_sources(tmp_path) == paths
 
 
 @needs_extra

@@ -11,11 +11,16 @@ from kilovar.api.options import split_options, takes_options
 from kilovar.api.reading import Provenance
 from kilovar.api.result import Result, records
 from kilovar.errors import InputError
+from kilovar.io.csv_text import csv_chunks
+from kilovar.io.output import write_folder
 from kilovar.parallel import Progress, parallel_map
 from kilovar.pmu.options import SimulateOptions
 from kilovar.pmu.simulation.plan import plan_runs
 from kilovar.reports.page import Page, Summary
 from kilovar.reports.simulation_summary import summarise_simulation
+
+#: Runs are data. Listed as results, they would be passed over in a folder, and removed by the next result.
+_MANIFEST = ".kilovar-runs.json"
 
 
 class SimulateResult(Result):
@@ -36,8 +41,12 @@ class SimulateResult(Result):
         self.table = table
 
     def save(self, folder: str | PathLike[str], *, report: bool = False) -> list[Path]:
-        """Write one CSV file a run into `folder`, and return their paths."""
-        return super().save(folder, report=report)
+        """Write one CSV file a run into `folder`, and return their paths. There is no report.
+
+        They replace the runs that were last saved there. Other files stay.
+        """
+        files = {name: csv_chunks(table) for name, table in self._tables().items()}
+        return write_folder(Path(folder).expanduser(), files, manifest_name=_MANIFEST)
 
     def _summarise(self) -> Summary:
         return summarise_simulation(self.runs, self.table, self._options)
