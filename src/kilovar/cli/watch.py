@@ -33,7 +33,8 @@ def run(*, address: str | None = None, **options: Any) -> int:
 @contextmanager
 def _stopping_on_signals(stop: threading.Event) -> Iterator[None]:
     """Ctrl-C waits for the frames in hand, so that open events are printed. A second one does not."""
-    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    is_main = threading.current_thread() is threading.main_thread()  # no other may handle signals
+    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if is_main}
 
     def restore() -> None:
         for number, handler in before.items():

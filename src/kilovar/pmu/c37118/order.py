@@ -7,7 +7,7 @@ import numpy as np
 from kilovar.arrays import Integers
 
 #: A frame further behind than this is not late: the clock was set back, or had leapt ahead.
-MOST_LATE_SECONDS = 5
+MOST_LATE_SECONDS = 2
 #: How many stamps are kept, to tell a repeated frame from a late one.
 _REMEMBERED = 2048
 _LONGEST_PIECE = 1 << 15

@@ -44,6 +44,10 @@ class _Progress:
     is_silent: bool = False
     other_idcode: int | None = None
 
+    def ask_afresh(self) -> None:
+        """What was asked for has come, so the next request need not wait."""
+        self.requests, self.asked_at = 0, -float("inf")
+
 
 class Listener:
     def __init__(
@@ -126,22 +130,25 @@ class Listener:
                 self.faults["frames of other streams"] += len(run.content) // run.size
                 continue
             if run.kind == Kind.DATA:
+                if not progress.has_data and progress.has_configuration:
+                    progress.ask_afresh()
                 progress.has_data = True
             elif not progress.has_configuration:
-                progress.has_configuration, progress.asked_at = True, -float("inf")
+                progress.has_configuration = True
+                progress.ask_afresh()
             yield run
 
     def _ask(self, link: Link, progress: _Progress) -> None:
         known = self.stream.configuration
-        # Where data comes already, a start is not needed, and the stop that follows it might harm others.
         if not progress.has_configuration or self.stream.needs_configuration:
             # A stream too large for CFG-2 has CFG-3 alone.
             is_third = (known is not None and known.kind == Kind.CFG_3) != (progress.requests % 3 == 2)
             command = Command.SEND_CFG_3 if is_third else Command.SEND_CFG_2
         elif not progress.has_data:
+            # A stream that already runs is left alone: the stop that follows a start might harm others.
             command = Command.START_SENDING
         else:
-            progress.requests, progress.asked_at = 0, -float("inf")
+            progress.ask_afresh()
             return
         if time.monotonic() - progress.asked_at >= _ASK_AGAIN_SECONDS:
             link.send(command, _USUAL_IDCODE if self._idcode is None else self._idcode)
