@@ -133,6 +133,13 @@ def test_link_types(tmp_path, link, head):
     assert numbers_of(recording.blocks) == [0]
 
 
+def test_ipv6(tmp_path):
+    segment = dpkt.udp.UDP(data=DEVICE.configuration() + DEVICE.data(0))
+    packet = bytes(dpkt.ip6.IP6(src=bytes(16), dst=bytes(16), nxt=17, plen=len(segment), data=segment))
+    (recording,) = read_c37118(write_capture(tmp_path / "capture.pcap", [packet], linktype=101))
+    assert numbers_of(recording.blocks) == [0]
+
+
 def test_a_capture_of_something_else_says_so(tmp_path):
     with pytest.raises(InputError, match=r"no IEEE C37\.118 data frames"):
         read_c37118(write_capture(tmp_path / "web.pcap", [tcp_packet(0, b"GET / HTTP/1.1")]))

@@ -1,0 +1,338 @@
+"""Every socket here is the test's own, on loopback."""
+
+import json
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import tracemalloc
+from collections import Counter
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from c37118_writer import Device
+
+import kilovar as kv
+from kilovar.api.events.detecting import detector_maker
+from kilovar.errors import InputError
+from kilovar.pmu.c37118.framing import Splitter
+from kilovar.pmu.c37118.stream import Stream
+from kilovar.pmu.live import listener
+from kilovar.pmu.live.recorder import Recorder
+from kilovar.pmu.options import ScanOptions
+
+DEVICE = Device()
+STOP, START, SEND_CFG_2, SEND_CFG_3 = 1, 2, 5, 6
+WITH_SAG = DEVICE.run(range(150)) + DEVICE.run(range(150, 160), depth=0.6) + DEVICE.run(range(160, 260))
+#: Only a test that fails waits this long.
+PATIENCE = 30
+
+
+class Watching:
+    def __init__(self, port, **options):
+        self.stop, self.seen = threading.Event(), []
+        self.lines = kv.events.watch(f"127.0.0.1:{port}", stop=self.stop, **options)
+        self.timer = threading.Timer(PATIENCE, self.stop.set)
+        self.timer.start()
+
+    def until(self, kind, type="status"):
+        for line in self.lines:
+            self.seen.append(line)
+            if (line["kind"], line["type"]) == (kind, type):
+                return line
+        raise AssertionError(f"No {type} of {kind} among {self.seen}")
+
+    def finish(self):
+        self.stop.set()
+        return self.until("stopped")["counts"]
+
+    def close(self):
+        self.timer.cancel()
+        self.lines.close()
+
+
+def watching(port, **options):
+    return closing(Watching(port, **options))
+
+
+@pytest.fixture
+def short_silences(monkeypatch):
+    monkeypatch.setattr(listener, "SILENCE_SECONDS", 0.3)
+
+
+@contextmanager
+def serving(answers, *, udp=False):
+    """Answers each command from a table. Gives the port, and each command with its ID code."""
+    commands, is_over = [], threading.Event()
+
+    def answer(frame):
+        commands.append((int.from_bytes(frame[14:16]), int.from_bytes(frame[4:6])))
+        reply = answers.get(commands[-1][0], b"")
+        return reply() if callable(reply) else reply
+
+    def serve_once():
+        if udp:
+            frame, client = server.recvfrom(99)
+            reply = answer(frame)
+            for at in range(0, len(reply), 8000):
+                server.sendto(reply[at : at + 8000], client)
+            return
+        with server.accept()[0] as connection:
+            while frame := connection.recv(18):
+                connection.sendall(answer(frame))
+
+    def serve():
+        while True:
+            is_last = is_over.is_set()
+            with suppress(OSError):
+                serve_once()
+                continue
+            if is_last:
+                return
+
+    with socket.socket(type=socket.SOCK_DGRAM if udp else socket.SOCK_STREAM) as server:
+        server.bind(("127.0.0.1", 0))
+        server.settimeout(0.02)
+        if not udp:
+            server.listen()
+        (thread := threading.Thread(target=serve, daemon=True)).start()
+        try:
+            yield server.getsockname()[1], commands
+        finally:
+            is_over.set()
+            thread.join(PATIENCE)
+
+
+def assert_same_as_scan(lines, recording, folder):
+    def tidy(table):
+        times = {name: pd.to_datetime(table[name], format="ISO8601") for name in ("start", "end")}
+        table = table.drop(columns="source").assign(**times).fillna({"phases": "", "unit": ""})
+        return table.sort_values(["start", "end", "kind", "place"], ignore_index=True)
+
+    kv.events.scan(recording).save(folder, report=False)
+    watched = pd.DataFrame([line for line in lines if line["type"] == "event"]).drop(columns="type")
+    pd.testing.assert_frame_equal(tidy(watched), tidy(pd.read_csv(folder / "events.csv")), check_dtype=False)
+
+
+def test_a_dropped_connection_to_pyc37_gives_the_events_of_scan(tmp_path):
+    pytest.importorskip("pyc37")
+    command = [sys.executable, Path(__file__).with_name("pyc37_server.py")]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
+
+        def order(*lines):
+            print(*lines, sep="\n", file=server.stdin, flush=True)
+
+        with watching(int(server.stdout.readline()), record=tmp_path / "north.c37") as watch:
+            watch.until("connected")
+            order("send 0 150 1", "send 150 160 0.6")
+            alarm = watch.until("sag", "alarm")
+            order("send 160 260 1")
+            event = watch.until("sag", "event")
+            order("drop")
+            watch.until("disconnected")
+            watch.until("connected")
+            order("send 300 400 1", "send 400 420 1.25")
+            watch.until("swell", "alarm")
+            counts = watch.finish()
+    assert (alarm["start"], alarm["end"]) == ("2023-11-14T22:13:23.000000+00:00", None)
+    assert (event["start"], event["phases"]) == (alarm["start"], "A")
+    assert counts == {"frames": 380, "lost frames": 40}
+    assert {line["kind"] for line in watch.seen if line["type"] == "event"} == {"sag", "bad_data", "swell"}
+    assert_same_as_scan(watch.seen, tmp_path / "north.c37", tmp_path / "scan")
+
+
+@pytest.mark.parametrize("udp", [False, True], ids=["tcp", "udp"])
+def test_it_only_asks_for_the_configuration_starts_and_stops(udp, tmp_path):
+    damaged = WITH_SAG[:5000] + WITH_SAG[5003:]
+    with serving({SEND_CFG_2: DEVICE.configuration(), START: damaged}, udp=udp) as (port, commands):
+        options = {"udp": udp, "timezone": "Asia/Kolkata", "record": tmp_path / "stream.c37"}
+        with watching(port, **options) as watch:
+            assert watch.until("sag", "event")["start"] == "2023-11-15T03:43:23.000000+05:30"
+            assert watch.finish()["frames with a bad checksum"] == 1
+    assert list(dict.fromkeys(commands)) == [(SEND_CFG_2, 1), (START, 7), (STOP, 7)]
+    assert (DEVICE.configuration() + damaged).startswith((tmp_path / "stream.c37").read_bytes())
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_damaged_stream_in_any_pieces_gives_the_events_of_scan(seed, tmp_path, monkeypatch):
+    random, device = np.random.default_rng(seed), Device((15, 1))
+    content, pieces = device.configuration(), []
+    spells = [{"depth": 0.5}, {"depth": 1.2}, {"status": 0x8000}, {"hertz": 49.2}, {"status": 0x2400}]
+    for place, spell in enumerate(random.permutation(spells)):
+        start = 150 * place + random.integers(110, 140)
+        content += device.run(range(150 * place, start)) + device.run(
+            range(start, 150 * place + 150), **spell
+        )
+    while content:
+        size = random.integers(1, 1500)
+        pieces.append(content[: size - (len(pieces) % 25 == 24)])
+        content = content[size:]
+
+    def receive(link, seconds):
+        if len(pieces) == 1:
+            watch.stop.set()
+        return pieces.pop(0)
+
+    monkeypatch.setattr(listener.Link, "receive", receive)
+    with serving({}) as (port, _), watching(port, record=tmp_path / "stream.c37") as watch:
+        assert watch.until("stopped")["counts"]["frames with a bad checksum"]
+    assert {"sag", "swell", "bad_data"} <= {line["kind"] for line in watch.seen}
+    assert_same_as_scan(watch.seen, tmp_path / "stream.c37", tmp_path / "scan")
+
+
+def test_a_stream_that_was_running_is_not_stopped():
+    answers = {SEND_CFG_2: DEVICE.data(0) + DEVICE.configuration()}
+    with serving(answers) as (port, commands), watching(port, idcode=7) as watch:
+        watch.until("receiving")
+    assert set(commands) == {(SEND_CFG_2, 7)}
+
+
+def test_a_device_with_only_the_third_configuration(monkeypatch):
+    monkeypatch.setattr(listener, "_ASK_AGAIN_SECONDS", 0.05)
+    answers = {SEND_CFG_3: b"".join(DEVICE.third_configuration(60)), START: WITH_SAG}
+    with serving(answers) as (port, _), watching(port) as watch:
+        assert "Umspannwerk Süd" in watch.until("sag", "alarm")["place"]
+
+
+def test_it_asks_again_when_the_frames_change():
+    larger = Device((15, 15))
+    configurations = [larger.configuration(), DEVICE.configuration()]
+    content = DEVICE.run(range(5)) + larger.run(range(5, 200)) + larger.run(range(200, 210), depth=0.6)
+    answers = {SEND_CFG_2: configurations.pop, START: content}
+    with serving(answers) as (port, _), watching(port) as watch:
+        watch.until("sag", "alarm")
+        assert watch.finish()["changes of configuration"] == 1
+
+
+@pytest.mark.usefixtures("short_silences")
+def test_silence_is_reported_and_then_the_connection_is_made_again(monkeypatch):
+    monkeypatch.setattr(listener, "_SILENCES_TO_RECONNECT", 1.5)
+    runs = [DEVICE.run(range(50, 60)), DEVICE.run(range(10))]
+    with serving({SEND_CFG_2: DEVICE.configuration(), START: runs.pop}) as (port, _), watching(port) as watch:
+        for kind in ("receiving", "silence", "disconnected", "connected", "receiving"):
+            watch.until(kind)
+        assert watch.finish() == {"frames": 20, "lost frames": 40}
+
+
+@pytest.mark.parametrize(
+    ("reply", "hint"),
+    [(b"", "check --idcode"), (DEVICE.configuration(), "try --idcode 7")],
+    ids=["mute", "other"],
+)
+@pytest.mark.usefixtures("short_silences")
+def test_silence_names_a_wrong_id_code(reply, hint):
+    with serving({SEND_CFG_2: reply}) as (port, _), watching(port, idcode=3) as watch:
+        assert hint in watch.until("silence")["message"]
+
+
+def test_pauses_grow_while_the_device_is_down(tmp_path):
+    with socket.socket() as down:
+        down.bind(("127.0.0.1", 0))
+        with watching(down.getsockname()[1], record=tmp_path / "nothing.c37") as watch:
+            assert watch.until("disconnected")["message"].endswith("Trying again in 0.25 s.")
+            assert watch.until("disconnected")["message"].endswith("Trying again in 0.5 s.")
+            assert watch.finish() == {"frames": 0}
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.usefixtures("short_silences")
+def test_listening_through_a_silence_sends_nothing():
+    with socket.socket(type=socket.SOCK_DGRAM) as device:
+        with socket.socket(type=socket.SOCK_DGRAM) as taken:
+            taken.bind(("127.0.0.1", 0))
+            address = taken.getsockname()
+            with watching(address[1], listen=True) as watch, pytest.raises(InputError, match="Cannot listen"):
+                watch.until("silence")
+        with watching(address[1], listen=True) as watch:
+            watch.until("silence")
+            for content in (WITH_SAG, DEVICE.configuration()):
+                device.sendto(content, address)
+            watch.until("sag", "event")
+        device.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            device.recv(99)
+
+
+def test_memory_stays_constant():
+    splitter, stream, detector = Splitter(Counter()), Stream([], Counter()), detector_maker(ScanOptions())()
+    chunks = [
+        DEVICE.run(range(at, at + 450)) + DEVICE.run(range(at + 450, at + 490), depth=0.5)
+        for at in range(0, 20_000, 500)
+    ]
+    held = []
+    tracemalloc.start()
+    try:
+        for chunk in (DEVICE.configuration(), *chunks):
+            for frames in stream.feed(splitter.feed(chunk)):
+                detector.feed(frames)
+            held.append(tracemalloc.get_traced_memory()[0])
+    finally:
+        tracemalloc.stop()
+    # The last 10,000 frames were 800 kB as sent.
+    assert held[-1] - held[20] < 100_000
+
+
+def test_an_earlier_recording_is_kept(tmp_path):
+    for content in (b"first", b"second", b"third"):
+        with closing(Recorder(tmp_path / "day.c37")) as recorder:
+            recorder.write(content)
+    files = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    assert files == {"day.c37": b"first", "day-2.c37": b"second", "day-3.c37": b"third"}
+
+
+def test_a_full_disk_ends_only_the_recording(tmp_path, monkeypatch):
+    def fail(self, content):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(Recorder, "write", fail)
+    answers = {SEND_CFG_2: DEVICE.configuration(), START: WITH_SAG}
+    with serving(answers) as (port, _), watching(port, record=tmp_path / "stream.c37") as watch:
+        assert "No space left" in watch.until("note")["message"]
+        watch.until("sag", "event")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([], "No stream"),
+        (["127.0.0.1"], "is not HOST:PORT"),
+        (["127.0.0.1:70000"], "is not HOST:PORT"),
+        (["{}", "--idcode", "70000"], "--idcode 70000"),
+        (["{}", "--record", "."], "is a folder"),
+        (["{}", "--timezone", "Nowhere"], "not a time zone"),
+    ],
+)
+def test_mistakes_are_refused_before_anything_is_sent(run_kilovar, arguments, cause):
+    with serving({}) as (port, commands):
+        outcome = run_kilovar("events", "watch", *(each.format(f"127.0.0.1:{port}") for each in arguments))
+    assert (outcome.status, outcome.out, commands) == (2, "", [])
+    assert cause in outcome.err
+
+
+def test_an_unknown_name_is_a_mistake(monkeypatch):
+    def fail(*_):
+        raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+
+    monkeypatch.setattr(socket, "getaddrinfo", fail)
+    with pytest.raises(InputError, match=r"Cannot find pmu\.invalid"):
+        next(kv.events.watch("pmu.invalid:4712"))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Ctrl-C cannot be sent to one process alone")
+def test_ctrl_c_ends_the_open_event_and_the_stream():
+    sagging = DEVICE.run(range(150)) + DEVICE.run(range(150, 170), depth=0.6)
+    with serving({SEND_CFG_2: DEVICE.configuration(), START: sagging}) as (port, commands):
+        command = [sys.executable, "-m", "kilovar", "events", "watch", f"127.0.0.1:{port}"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+            (timer := threading.Timer(PATIENCE, process.kill)).start()
+            next(line for line in process.stdout if json.loads(line)["type"] == "alarm")
+            process.send_signal(signal.SIGINT)
+            lines, errors = [json.loads(line) for line in process.stdout], process.stderr.read()
+            timer.cancel()
+    assert (process.returncode, errors, commands[-1]) == (0, b"", (STOP, 7))
+    assert ("event", "sag") in [(line["type"], line["kind"]) for line in lines]
+    assert lines[-1]["kind"] == "stopped"
