@@ -21,7 +21,7 @@ def _figure(
     figure = figures.figure(traces, x_axis, "", None, hovermode="closest", **layout)
     figure["layout"]["yaxis"]["title"]["text"] = label(y[:_LONGEST_LABEL])
     if found.examples.is_simulated:
-        place = {"xref": "paper", "yref": "paper", "x": 1, "y": 1, "yanchor": "bottom", "showarrow": False}
+        place = {"xref": "paper", "yref": "paper", "x": 1, "y": 1, "yanchor": "top", "showarrow": False}
         figure["layout"]["annotations"] = [{"text": "Simulated data", "font": {"color": GREY}, **place}]
     return figure
 
@@ -75,9 +75,10 @@ def confusion_figure(found: Training, model: str) -> Figure:
     }
     height = min(220 + 30 * len(names), 800)
     figure = _figure(found, [cells], figures.category_axis("Predicted"), "", showlegend=False, height=height)
-    figure["layout"]["yaxis"] = figures.category_axis("Labelled") | {
+    figure["layout"]["yaxis"] = figures.category_axis("") | {
         "autorange": "reversed",
         "automargin": True,
+        "title": {"text": "Labelled", "standoff": 16},
     }
     return figure
 

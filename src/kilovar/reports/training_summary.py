@@ -46,6 +46,9 @@ def summarise_training(found: Training) -> Summary:
 
 def _events_text(found: Training) -> str:
     scores = found.tested[found.model.name].events.overall
+    events = found.tested[found.model.name].events.events
+    if (events["first_row"] == events["last_row"]).mean() > 0.5:
+        return "Most labels last one row, as in a table of separate cases, so scores per event say little."
     if found.examples.normal is None:
         return f"It named {scores['events_named']:,} of {counted(scores['events'], 'event')} rightly."
     false = counted(scores["false_alarms"], "false alarm")

@@ -40,7 +40,8 @@ def oversampled(rows: Floats, codes: Integers, method: str, seed: int) -> tuple[
     # Some variants make rows only where classes meet, and give up where none do. Plain SMOTE then serves.
     with suppress(RuntimeError, ValueError):
         more, labels = _sampler(method, wanted, seed).fit_resample(rows, codes)
-        if len(np.unique(labels)) == np.count_nonzero(counts):
+        after = np.bincount(labels, minlength=len(counts))
+        if np.any(after > counts) and np.all(after[counts > 0]):
             return more, labels
     return _sampler("smote", wanted, seed).fit_resample(rows, codes)
 

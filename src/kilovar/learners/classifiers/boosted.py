@@ -5,11 +5,15 @@ from typing import Any
 
 import lightgbm
 import numpy as np
+import pandas as pd
 
 from kilovar.arrays import Floats, Integers
 from kilovar.learners.classifiers.base import Classifier
 
 _FEWEST_ROUNDS = 50
+#: Repeated rows shrink to about so many. LightGBM counts a leaf's rows by their share of all weight, so
+#: beside one very heavy row it would take any other leaf for empty.
+_MOST_COPIES = 20_000
 
 
 class BoostedClassifier(Classifier):
@@ -20,7 +24,7 @@ class BoostedClassifier(Classifier):
     trees : int
         In all. Each round grows one for each class, so many classes get fewer and bolder rounds.
     most_rows : int
-        Beyond this, the largest classes are thinned, and their rows weigh more.
+        Beyond so many distinct rows, the largest classes are thinned, and their rows weigh more.
 
     Attributes
     ----------
@@ -33,7 +37,7 @@ class BoostedClassifier(Classifier):
         self,
         *,
         trees: int = 150,
-        leaves: int = 15,
+        leaves: int = 31,
         learning_rate: float = 0.1,
         most_rows: int = 100_000,
         random_state: int | None = 0,
@@ -46,8 +50,11 @@ class BoostedClassifier(Classifier):
 
     def _learn(self, x: Floats, codes: Integers, seed: int) -> None:
         counts = np.bincount(codes)
-        kept = self._some_rows(codes, self.most_rows, seed, "trees")
-        weights = (counts / np.bincount(codes[kept]))[codes[kept]]
+        distinct, repeats = _distinct(x, codes)
+        some = self._some_rows(codes[distinct], self.most_rows, seed, "trees")
+        copies = np.ceil(repeats[some] / np.ceil(len(x) / _MOST_COPIES)).astype(np.intp)
+        kept, weights = np.repeat(distinct[some], copies), np.repeat(repeats[some] / copies, copies)
+        weights *= (counts / np.bincount(codes[kept], weights))[codes[kept]]
         is_binary = len(counts) == 2
         rounds = self.trees if is_binary else max(self.trees // len(counts), min(self.trees, _FEWEST_ROUNDS))
         settings = {
@@ -55,8 +62,10 @@ class BoostedClassifier(Classifier):
             "num_class": 1 if is_binary else len(counts),
             "learning_rate": self.learning_rate * np.sqrt(self.trees / rounds),
             "num_leaves": self.leaves,
-            "min_data_in_leaf": int(np.clip(counts.min() // 2, 1, 20)),
+            "min_data_in_leaf": max(int(min(counts.min() / 2, 20) * len(kept) / len(x)), 1),
             "min_data_in_bin": 1,
+            # Time goes with the bins of all columns together.
+            "max_bin": int(np.clip(8000 // x.shape[1], 63, 255)),
             "feature_fraction": min(max(0.25, 20 / x.shape[1]), 1),
             # A rare class has next to no curvature, and its unchecked steps would be huge.
             "lambda_l2": 1.0,
@@ -68,7 +77,7 @@ class BoostedClassifier(Classifier):
             "num_threads": 1,
             "verbose": -1,
         }
-        rows = lightgbm.Dataset(x if len(kept) == len(x) else x[kept], codes[kept], weight=weights)
+        rows = lightgbm.Dataset(x[kept], codes[kept], weight=weights)
         booster = lightgbm.train(settings, rows, rounds, keep_training_booster=True)
         self.model_text_ = str(booster.model_to_string())
         gains = booster.feature_importance("gain")
@@ -77,6 +86,13 @@ class BoostedClassifier(Classifier):
     def _apply(self, x: Floats) -> Floats:
         found = np.asarray(_booster(self.model_text_).predict(x, num_threads=1))
         return np.column_stack([1 - found, found]) if found.ndim == 1 else found
+
+
+def _distinct(x: Floats, codes: Integers) -> tuple[Integers, Integers]:
+    """The first of each set of equal rows of a class, and its size. A steady grid repeats itself."""
+    hashes = pd.util.hash_pandas_object(pd.DataFrame(x, copy=False), index=False).to_numpy()
+    sets, _ = pd.factorize(hashes + codes.astype(np.uint64))
+    return np.flatnonzero(np.diff(np.maximum.accumulate(sets), prepend=-1)), np.bincount(sets)
 
 
 @lru_cache(maxsize=1)

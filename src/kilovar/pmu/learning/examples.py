@@ -84,7 +84,7 @@ def read_examples(
     names = [column for table in tables for column in table.columns]
     for kind in dict.fromkeys(kinds.values()):
         if has_phasors:
-            inputs, columns, trusted = phasor_columns(sources, kind, starts, choices, notes)
+            inputs, columns, trusted = phasor_columns(sources, kind, choices, notes)
         else:
             columns = plain_columns(sources, grouping.column, codes, starts, choices, notes)
             inputs = Inputs(kind=TABLE)

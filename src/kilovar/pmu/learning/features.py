@@ -7,17 +7,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, pairwise
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
 from kilovar.arrays import Flags, Floats, Integers
 from kilovar.pmu.frames import Frames, Layout, Phasors, Quality
+from kilovar.pmu.rules.measures import TURN, sequence
 
 PHYSICAL, RAW = "physical", "raw"
 #: How the features end that are NaN only where a measurement is missing.
 MEASURED = (" positive voltage", " positive current", " frequency", " ROCOF")
 #: Beyond this, only the ends of lines and neighbours in the layout are compared.
 _MOST_CIRCUITS_IN_ALL_PAIRS = 6
-_MEMORY_SECONDS, _MEMORY_ROWS, _LONGEST_MEMORY = 0.5, 30, 240
-_TURN = np.exp(2j * np.pi / 3)
+#: What is recalled, and for how many seconds.
+_RECALLED = ("highest current", "negative voltage")
+_MEMORIES = {"recent": 0.25, "earlier": 2.0}
+#: The rate that is assumed without time stamps, and the most that memory is kept for.
+_ROWS_A_SECOND, _FASTEST_RATE = 60, 240
 _SEQUENCES = ("positive", "negative", "zero")
 
 #: By name; each by frame, and by circuit or pair.
@@ -46,12 +51,9 @@ class FeatureMaker:
         self._devices = [circuit.device for circuit in chosen]
         self._is_positive = np.array([circuit.wiring == "positive" for circuit in chosen], dtype=bool)
         rate = layout.frames_per_second if layout.clock != "rows" else None
-        self._memory = (
-            int(np.clip(round(_MEMORY_SECONDS * rate), 2, _LONGEST_MEMORY)) if rate else _MEMORY_ROWS
-        )
-        self._past = np.full((self._memory, len(chosen), 2), np.nan)
-        #: How many frames came before, since the last fresh start.
-        self._seen = 0
+        rate = min(rate or _ROWS_A_SECOND, _FASTEST_RATE)
+        self._spans = {when: max(round(seconds * rate), 2) for when, seconds in _MEMORIES.items()}
+        self._past: Floats = np.empty((0, len(chosen), len(_RECALLED)))
 
     def feed(self, frames: Frames, starts: Flags) -> dict[str, Floats]:
         """Each feature by name, or NaN where it is not defined. Nothing is recalled across `starts`."""
@@ -75,18 +77,22 @@ class FeatureMaker:
             yield from _named(self._names, _raw(phases, reported) | own)
             return
         own = _within_circuits(phases, computed, reported) | own
-        yield from _named(self._names, own | self._recent(own, self.trusted(frames), starts))
+        own |= self._recent(own, self.trusted(frames), starts)
+        yield from _named(self._names, own)
+        yield from _overall(own)
         first, second = self._pairs
         is_adrift = (frames.quality[:, self._devices] & Quality.UNSYNCHRONISED) > 0
         same_clock = np.equal(*np.array(self._devices)[self._pairs]) | ~(
             is_adrift[:, first] | is_adrift[:, second]
         )
         names = [f"{self._names[one]} to {self._names[other]}" for one, other in self._pairs.T]
-        yield from _named(names, _between_circuits(computed, first, second, same_clock))
+        between = _between_circuits(computed, first, second, same_clock)
+        yield from _named(names, between)
+        yield from _overall(between)
 
     def _sequences(self, phases: Phasors) -> Phasors:
-        a, b, c = np.moveaxis(phases, 2, 0)
-        parts = np.stack([a + _TURN * b + _TURN**2 * c, a + _TURN**2 * b + _TURN * c, a + b + c], axis=2) / 3
+        a, b, c = by_phase = np.moveaxis(phases, 2, 0)
+        parts = np.stack([sequence(by_phase, turn) for turn in (TURN, np.conj(TURN), 1)], axis=2)
         # Of a circuit with phase A alone, that is the best guess at the positive sequence.
         stands_in = self._is_positive | (np.isnan(b) & np.isnan(c))
         parts[..., 0] = np.where(stands_in, a, parts[..., 0])
@@ -94,17 +100,26 @@ class FeatureMaker:
 
     def _recent(self, own: _Quantities, trusted: Flags, starts: Flags) -> _Quantities:
         """An open breaker looks alike after a fault and after a forged command, but for what came before."""
-        voltage, rows = own["lowest voltage"], np.arange(len(starts))
-        extremes = np.stack([-voltage, own["highest current"]], axis=2)
-        both = np.concatenate([self._past, np.where(trusted[:, None, None], extremes, np.nan)])
-        ages = (rows - np.maximum.accumulate(np.where(starts, rows, -self._seen)))[:, None, None]
-        for lag in range(1, self._memory + 1):
-            np.fmax(extremes, both[self._memory - lag : -lag], out=extremes, where=ages >= lag)
-        self._past, self._seen = both[-self._memory :].copy(), int(ages[-1, 0, 0]) + 1
-        return {
-            "recent lowest voltage ratio": -extremes[..., 0] / voltage,
-            "recent highest current": extremes[..., 1],
-        }
+        now = np.stack([own[name] for name in _RECALLED], axis=2)
+        now = np.where(trusted[:, None, None] & ~np.isnan(now), now, -np.inf)
+        both, fresh = np.concatenate([self._past, now]), (np.flatnonzero(starts) + len(self._past)).tolist()
+        pieces = [piece for piece in np.split(both, fresh) if len(piece)]
+        self._past = pieces[-1][-max(self._spans.values()) :].copy()
+        found: _Quantities = {}
+        for when, size in self._spans.items():
+            # This origin makes each window end at its own frame.
+            peaks = [maximum_filter1d(one, size, 0, mode="nearest", origin=(size - 1) // 2) for one in pieces]
+            columns = np.moveaxis(np.concatenate(peaks)[-len(now) :], 2, 0)
+            found |= {f"{when} peak of {name}": one for name, one in zip(_RECALLED, columns, strict=True)}
+        return found
+
+
+def _overall(quantities: _Quantities) -> Iterator[tuple[str, Floats]]:
+    """Across all circuits or pairs. These carry what was learned at one place over to the others."""
+    values = np.stack(list(quantities.values()))
+    if values.shape[2] > 1:
+        extremes = np.stack([np.fmin.reduce(values, axis=2), np.fmax.reduce(values, axis=2)], axis=2)
+        yield from _named(["least", "greatest"], dict(zip(quantities, extremes, strict=True)))
 
 
 def _named(names: Sequence[str], quantities: _Quantities) -> Iterator[tuple[str, Floats]]:

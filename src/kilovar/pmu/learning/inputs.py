@@ -31,8 +31,12 @@ class Inputs:
     required: list[str] = field(default_factory=list)
 
     def matrix(self, columns: Mapping[str, Floats]) -> Floats:
+        if unknown := [name for name in self.features if name not in columns]:
+            raise InputError(
+                f"The model needs {unknown[0]!r}, which this Kilovar cannot make. Update Kilovar."
+            )
         with np.errstate(over="ignore"):
-            matrix = np.stack([columns[name] for name in self.features], axis=1, dtype=np.float32)
+            matrix = np.array([columns[name] for name in self.features], dtype=np.float32).T
         matrix[np.isinf(matrix)] = np.nan
         return matrix
 

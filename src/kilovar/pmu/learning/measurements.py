@@ -28,7 +28,7 @@ def have_phasors(sources: Sequence[Source]) -> bool:
 
 
 def phasor_columns(
-    sources: Sequence[Source], kind: str, starts: Flags, choices: Choices, notes: list[str]
+    sources: Sequence[Source], kind: str, choices: Choices, notes: list[str]
 ) -> tuple[Inputs, _Columns, Flags]:
     blocks = [source.frames for source in sources if source.frames is not None]
     layout = blocks[0].layout
@@ -52,14 +52,15 @@ def phasor_columns(
     if logs := [name for name in layout.digitals if name not in inputs.digitals]:
         notes.append(f"Logs and flags are left out, as they may hold the answer (--keep): {listed(logs, 3)}.")
     parts, trusted = [], []
-    own_starts = np.split(starts, np.cumsum([len(frames) for frames in blocks]))
-    for source, frames, own in zip(sources, blocks, own_starts, strict=False):
+    for source, frames in zip(sources, blocks, strict=True):
+        # Not where groups start. A scan knows no groups, and they often start just where an event has ended.
+        starts = source.starts
         try:
             reader = FrameReader(inputs, frames.layout, notes)
         except InputError as error:
             raise source.table.error(f"its channels differ from those of {sources[0].table.name}.") from error
         for first in range(0, len(frames), _BLOCK):
-            parts.append(reader.columns(frames[first : first + _BLOCK], own[first : first + _BLOCK]))
+            parts.append(reader.columns(frames[first : first + _BLOCK], starts[first : first + _BLOCK]))
         trusted.append(reader.trusted(frames))
     return inputs, _joined(parts), np.concatenate(trusted)
 
@@ -99,9 +100,6 @@ def as_matrix(
     inputs = replace(inputs, features=features)
     matrix = inputs.matrix(columns)
     matrix = matrix if len(rows) == len(matrix) else matrix[rows]
-    complete = [
-        name for name, has_gap in zip(features, np.isnan(matrix).any(axis=0), strict=True) if not has_gap
-    ]
-    return replace(
-        inputs, required=[name for name in complete if inputs.kind == TABLE or name.endswith(MEASURED)]
-    ), matrix
+    complete = [features[place] for place in np.flatnonzero(~np.isnan(matrix).any(axis=0))]
+    required = [name for name in complete if inputs.kind == TABLE or name.endswith(MEASURED)]
+    return replace(inputs, required=required), matrix

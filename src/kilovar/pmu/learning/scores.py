@@ -43,7 +43,7 @@ def score_rows(codes: Integers, chances: Floats, scorable: Flags, *, curves: boo
     for code in np.flatnonzero(scorable).tolist():
         false, true, _ = roc_curve(codes == code, chances[:, code])
         areas[code] = auc(false, true)
-        if curves:
+        if curves and scorable.sum() > 1:
             precision, recall, _ = precision_recall_curve(codes == code, chances[:, code])
             roc[code], precision_recall[code] = _thinned(false, true), _thinned(recall, precision)
     shares = {"precision": hits / np.maximum(called, 1), "recall": hits / actual}
@@ -84,7 +84,7 @@ def score_events(examples: Examples, predicted: Integers) -> EventScores:
         }
     )
     _, first, last = alarms.T
-    false = np.count_nonzero(2 * _sums(labelled == QUIET, first, last) > last - first + 1)
+    false = int(np.sum(2 * _sums(labelled == QUIET, first, last) > last - first + 1))
     hours = _hours(examples, labelled == QUIET)
     overall = {
         "events": len(events),

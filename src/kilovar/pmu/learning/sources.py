@@ -78,8 +78,9 @@ def read_source(
     notes: list[str],
 ) -> Source:
     groups = [] if group is None else [table.column(str(group), "--group")]
-    unwanted = {label, *groups, *matching(drop, table.columns)} - {time_column(table)}
-    measured = replace(table, frame=table.frame.drop(columns=list(unwanted))) if unwanted else table
+    # Times are never learned from, and still serve the scores.
+    dropped = [name for name in matching(drop, table.columns) if name != time_column(table)]
+    measured = replace(table, frame=table.frame.drop(columns=list({label, *groups, *dropped})))
     if not measured.columns:
         raise table.error("there is no column to learn from, besides the labels.")
     frames = _phasors(measured, channel_map, notes)

@@ -1,6 +1,5 @@
 """Tests models on held-out recordings and on shuffled rows, and refits the first on all rows."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -132,7 +131,7 @@ def _fit(
 
 
 def _describe(
-    matrix: Floats, names: Sequence[str], codes: Integers, estimator: Any
+    matrix: Floats, names: list[str], codes: Integers, estimator: Any
 ) -> tuple[pd.Series, dict[str, Floats]]:
     some = thinned(codes, _PLOTTED_ROWS, 0)
     sample, classes = pd.DataFrame(matrix[some], columns=names), codes[some]
