@@ -102,7 +102,7 @@ def test_numbered_phasors_are_not_taken_for_phases():
 
 def test_a_map_regroups_scales_and_names_lines(mapped):
     channel_map = mapped(
-        'lines = [["north", "South"]]\nignore = ["spare*"]\n'
+        'lines = [["north", "South"]]\nbuses = [["South", "North"]]\nignore = ["spare*"]\n'
         '[circuits.North]\ncurrent = ["two:x", "", "z"]\ncurrent_ratio = 200\n'
         "[circuits.South]\nnominal_kv = 11"
     )
@@ -110,7 +110,7 @@ def test_a_map_regroups_scales_and_names_lines(mapped):
     grouping = group_channels(channels, ["South", "two"], channel_map)
     voltage, current = grouping.gather(np.arange(5.0)[None])
     assert [circuit.name for circuit in grouping.circuits] == ["North", "South"]
-    assert grouping.lines == ((0, 1),)
+    assert (grouping.lines, grouping.buses) == (((0, 1),), ((1, 0),))
     assert grouping.circuits[1].nominal_volts == pytest.approx(6350.85)
     np.testing.assert_equal(current[0, 0], [200, np.nan, 400])
     assert voltage[0, 1, 0] == 3
@@ -123,6 +123,7 @@ def test_a_map_regroups_scales_and_names_lines(mapped):
         ("circuits = 3", "a section of its own"),
         ("lines = ['a', 'b']", "two ends"),
         ("lines = [['a', 'relay']]", "no circuit is named 'a'"),
+        ("buses = [['a']]", "two or more circuits"),
         ("nominal_hertz = nan", "must be a number"),
         ("angle_unit = 'turns'", "one of deg, rad"),
         ("[circuits.A]\nvoltage = ['VA', 'VB']", "one or three names"),

@@ -61,6 +61,8 @@ def assert_phasors(frames):
         columns("Bus 4 {}", "Bus 4 {} phase"),
         columns("PMU1:{}LPM:Magnitude", "PMU1:{}LPM:Angle"),
         columns("mag_{}", "angle_{} [rad]", (np.abs, np.angle)),
+        columns("{}M", "{}A"),
+        columns("{}_m", "{}_a"),
         columns("{}.re", "{}.im", (np.real, np.imag)),
         {
             (f"{name} (k{'V' if name[0] == 'V' else 'A'})" if "mag" in name else name): values
@@ -111,6 +113,22 @@ def test_every_kind_of_time_gives_the_same_axis(times, clock, saved):
     frames = frames_of(saved(table(**times)))
     assert frames.layout.clock == clock
     np.testing.assert_array_equal(frames.time, NANOS - NANOS[0] * (clock == "elapsed"))
+
+
+def test_columns_that_only_look_like_a_time_are_passed_over():
+    lookalikes = {"GPS": 1, "T": np.resize([20.5, 20.4], ROWS), "date": "2024-03-21"}
+    assert frames_of(table(**lookalikes, seconds=np.arange(ROWS) / 50)).layout.frames_per_second == 50
+    assert frames_of(table(GPS=1)).layout.clock == "rows"
+
+
+@pytest.mark.parametrize("footer", ["", "Total" + ",1.5" * 12 + "\n"], ids=["plain", "with a total"])
+def test_a_large_file_keeps_every_nanosecond(footer, saved):
+    nanos = NANOS[0] + 8_333_333 * np.arange(100 * ROWS)
+    path = saved(pd.concat([table()] * 100).assign(time=nanos).to_csv(index=False) + footer)
+    assert path.stat().st_size > 2**20
+    frames = frames_of(path)
+    np.testing.assert_array_equal(frames.time, nanos)
+    assert_phasors(frames[-ROWS:])
 
 
 def test_a_zone_places_stamps_through_the_hour_that_repeats():
@@ -168,6 +186,19 @@ def test_a_map_names_columns_that_say_nothing(saved):
     assert (frames.layout.devices, frames.layout.frames_per_second) == (("Mill",), 50)
 
 
+@pytest.mark.parametrize("names", [("Vm", "Va"), ("MILL-PM1:V", "MILL-PA1:VH"), ("Voltage", "Angle")])
+def test_a_single_phasor_is_the_positive_sequence(names):
+    frames = frames_of(table()[["VA_mag", "VA_ang"]].set_axis(names, axis=1))
+    assert [one.wiring for one in frames.layout.circuits] == ["positive"]
+    np.testing.assert_allclose(frames.voltage[:, 0, 0], VOLTS[:, 0])
+
+
+def test_a_map_gives_per_unit_values_their_volts(saved):
+    channel_map = saved("[circuits.PMU]\nnominal_kv = 11", "map.toml")
+    frames = frames_of(pd.DataFrame({"VA [pu]": [1.0, 0.5]}), channels=channel_map)
+    np.testing.assert_allclose(frames.voltage[:, 0, 0], [6350.853, 3175.426], rtol=1e-6)
+
+
 def test_magnitudes_alone_have_no_angles():
     frames = frames_of(table().filter(regex="time|V._mag"))
     assert not frames.layout.circuits[0].has_angles
@@ -222,6 +253,7 @@ def test_the_mississippi_layout_reads_alike_as_csv_and_arff(labels, saved):
         frames = table_frames(read, [])
         assert read.frame["marker"].tolist() == values["marker"].tolist()
         assert (frames.layout.devices, frames.layout.lines) == (msu.RELAYS, ((0, 1), (2, 3)))
+        assert frames.layout.buses == ((1, 2),)
         assert (frames.layout.clock, frames.layout.digitals) == ("rows", msu.LOGS)
         np.testing.assert_allclose(np.abs(frames.current[:, 2, 1]), values["R3-PM5:I"])
         np.testing.assert_allclose(np.angle(frames.voltage[:, 3, 2], deg=True), values["R4-PA3:VH"])

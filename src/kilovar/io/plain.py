@@ -18,7 +18,12 @@ def read_plain(text: bytes, head: Table) -> pd.DataFrame | None:
     """All rows, given the table of the first ones. None unless every row is as plain as those."""
     types = {name: _type(head, name) for name in head.columns}
     # A total or a remark is no ISO 8601 stamp, so with such a column none can slip through.
-    if _STAMP not in types.values() or b'"' in text:
+    # Nor can it where the first columns, in which it would be named, are all numbers.
+    leading = [] if _STAMP in types.values() else head.columns[:4]
+    is_numeric = len(leading) == 4 and max(head.kinds.values()) == NUMBER == min(
+        map(head.kinds.__getitem__, leading)
+    )
+    if not (_STAMP in types.values() or is_numeric) or b'"' in text:
         return None
     first = int(head.frame.index[0])
     try:
@@ -28,6 +33,8 @@ def read_plain(text: bytes, head: Table) -> pd.DataFrame | None:
             arrow_csv.ParseOptions(delimiter=head.separator, quote_char=False, ignore_empty_lines=False),
             arrow_csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True),
         )
+        if any(table[name].cast(pa.float64()).null_count for name in leading):
+            return None
     except pa.ArrowInvalid:
         return None
     if any(table[name].null_count for name in types if types[name] == _STAMP):

@@ -39,6 +39,7 @@ class ChannelMap:
     name: str = "the channel map"
     circuits: tuple[MappedCircuit, ...] = ()
     lines: tuple[tuple[str, str], ...] = ()
+    buses: tuple[tuple[str, ...], ...] = ()
     #: Names, in which * stands for any text.
     ignore: tuple[str, ...] = ()
     nominal_hertz: float | None = None
@@ -76,17 +77,18 @@ def read_channel_map(source: str | PathLike[str] | ChannelMap | None) -> Channel
         return source
     path = Path(source).expanduser()
     values = read_toml(path, "channel map")
-    circuits, lines = values.pop("circuits", {}), values.pop("lines", [])
+    circuits, lines, buses = values.pop("circuits", {}), values.pop("lines", []), values.pop("buses", [])
     if not isinstance(circuits, dict) or not all(isinstance(one, dict) for one in circuits.values()):
         raise InputError(f"{path.name}: give each circuit a section of its own, such as [circuits.North].")
-    if not isinstance(lines, list) or not all(
-        _are_texts(ends) and len({*ends}) == 2 == len(ends) for ends in lines
-    ):
+    if not _are_groups(lines) or any(len(ends) > 2 for ends in lines):
         raise InputError(f'{path.name}: name two ends for each line, as in lines = [["North", "South"]].')
+    if not _are_groups(buses):
+        raise InputError(f'{path.name}: name two or more circuits for each bus, as in buses = [["A", "B"]].')
     return ChannelMap(
         name=path.name,
         circuits=tuple(_circuit(name, one, f"{path.name}, circuit {name}") for name, one in circuits.items()),
         lines=tuple((near, far) for near, far in lines),
+        buses=tuple(map(tuple, buses)),
         **_checked(values, ChannelMap, path.name),
     )
 
@@ -107,7 +109,7 @@ def _checked(values: Mapping[str, Any], kind: type, place: str) -> dict[str, Any
     checked = {}
     for written, value in values.items():
         key = written.replace("-", "_").lower()
-        if key not in known or key in ("circuits", "lines"):
+        if key not in known or key in ("circuits", "lines", "buses"):
             raise InputError(f"{place}: {written!r} is not a key here. The keys are: {listed(known, 20)}.")
         checked[key] = _value(key, value, place)
     return checked
@@ -133,6 +135,10 @@ def _value(key: str, value: Any, place: str) -> Any:
             return tuple(names)
         expected = f"a list of {'one or three ' * (key in _PHASES)}names in quotes"
     raise InputError(f"{place}: {key} must be {expected}, not {value!r}.")
+
+
+def _are_groups(groups: object) -> bool:
+    return isinstance(groups, list) and all(_are_texts(one) and len({*one}) == len(one) > 1 for one in groups)
 
 
 def _are_texts(values: object) -> bool:

@@ -92,6 +92,8 @@ def read_name(name: str, unit: str = "", quantity: Quantity | None = None) -> Na
     by_type = word("([vi])ph[am]").search(name)
     known = quantity or (by_unit and by_unit[0]) or (by_type and _quantity(by_type[1]))
     named, phase, place = _read_stem(text, known)
+    if phase and not unit:  # as in va_v and ia_a
+        place = re.sub(f"(?i)^ *[ _]{'v' if (known or named) == 'voltage' else 'a'}$", "", place)
     return Name(known or named, re.sub(r"[ _-]", "", phase.upper()) or phase, tidy(place), part, unit)
 
 

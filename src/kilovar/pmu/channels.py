@@ -41,6 +41,7 @@ class Channel:
 class Grouping:
     circuits: tuple[Circuit, ...]
     lines: tuple[tuple[int, int], ...]
+    buses: tuple[tuple[int, ...], ...]
     #: By quantity (voltage, current), circuit and phase: the channel, or -1; and what gives volts or amperes.
     positions: Integers
     scales: Floats
@@ -92,7 +93,7 @@ def group_channels(
         if names[position].part not in ("angle", "imaginary")
     }
     found = phase_sets(free)
-    drafts += [_Draft(_circuit_name(sets, channels, devices), sets) for sets in _paired(found)]
+    drafts += [_Draft(_circuit_name(sets, devices), sets) for sets in _paired(found)]
     seen = Counter[str]()
     for draft in drafts:
         seen[draft.name] += 1
@@ -114,8 +115,17 @@ def group_channels(
             f"Taken as positive sequence, since no phase is named: {listed(unnamed, 4)}. "
             "Group them into phases with --channels."
         )
+    wholes = {(one.device, one.quantity, one.place) for one in found if not one.is_unnamed}
+    if spare := [
+        channels[position].name
+        for position, (device, name) in free.items()
+        if name.quantity and name.phase in ("", *"ABC") and position not in positions
+        if (device, name.quantity, name.place) not in wholes
+    ]:
+        notes.append(f"Left out, as part of no three-phase circuit: {listed(spare, 4)} (--channels).")
     lines = tuple((find(near), find(far)) for near, far in channel_map.lines)
-    return Grouping(circuits, lines, positions, scales, notes)
+    buses = tuple(tuple(map(find, bus)) for bus in channel_map.buses)
+    return Grouping(circuits, lines, buses, positions, scales, notes)
 
 
 def is_ignored(name: str, channel_map: ChannelMap) -> bool:
@@ -187,13 +197,13 @@ def _paired(sets: list[PhaseSet]) -> list[list[PhaseSet]]:
     return sorted(groups, key=lambda group: group[0].start)
 
 
-def _circuit_name(sets: list[PhaseSet], channels: Sequence[Channel], devices: Sequence[str]) -> str:
+def _circuit_name(sets: list[PhaseSet], devices: Sequence[str]) -> str:
     device = devices[sets[0].device]
     places = {one.place.casefold(): one.place for one in sets if one.place}
-    place = channels[sets[0].start].name if sets[0].is_unnamed and not places else "/".join(places.values())
+    place = "/".join(places.values())
     if len(devices) > 1 and not plain_name(place).startswith(plain_name(device)):
         return f"{device} {place}".strip()
-    return place if len(place) > 1 and not place.isdecimal() else f"{device} {place}".strip()
+    return place if len(place) > 1 and not place.isdecimal() else f"{device or 'PMU'} {place}".strip()
 
 
 def _circuit(

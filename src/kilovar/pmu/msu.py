@@ -4,6 +4,7 @@ import re
 
 RELAYS = ("R1", "R2", "R3", "R4")
 LINES = (("R1", "R2"), ("R3", "R4"))
+BUSES = (("R2", "R3"),)
 LOGS = tuple(
     form.format(number)
     for form in ("control_panel_log{}", "relay{}_log", "snort_log{}")
@@ -38,6 +39,10 @@ def _key(column: str) -> str:
 
 
 _BY_KEY = {_key(column): plain for column, plain in _SPELLINGS.items()}
+
+
+def is_log(column: str) -> bool:
+    return _key(column) in map(_key, LOGS)
 
 
 def plain_spelling(column: str) -> str | None:

@@ -126,7 +126,7 @@ def _from_tables(
         ):
             raise InputError(
                 f"{source.name} has no {source.stem}.cfg beside it, which a COMTRADE record needs. "
-                f"As a table: {error}"
+                "If it is a table, give its name another ending."
             ) from error
         raise
     if others:

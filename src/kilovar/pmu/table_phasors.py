@@ -14,6 +14,8 @@ from kilovar.pmu.channel_map import ChannelMap
 from kilovar.pmu.channel_names import Name, read_name
 from kilovar.pmu.frames import Phasors
 
+_OPEN_PDC = re.compile(r"-P([MA])(\d+):([VI])H?$")
+
 
 class NoPhasors(InputError):
     """The table holds something else, which a model may still learn from."""
@@ -25,6 +27,8 @@ class PhasorColumns:
     first: str
     second: str | None
     name: Name
+    #: The first column's name in common words.
+    spelling: str
     angle_unit: str = ""
 
     @property
@@ -34,6 +38,7 @@ class PhasorColumns:
 
 def find_phasors(table: Table, spellings: Mapping[str, str], channel_map: ChannelMap) -> list[PhasorColumns]:
     """`spellings` has the columns that may be part of one. The map must name columns as the table does."""
+    spellings = _spelled_out(spellings)
     names = {column: read_name(spelled, table.units.get(column, "")) for column, spelled in spellings.items()}
     seconds = {
         _key(name, name.part == "angle"): column
@@ -59,7 +64,11 @@ def find_phasors(table: Table, spellings: Mapping[str, str], channel_map: Channe
                 f"{column!r} has no imaginary part beside it. Name both alike, as in VA_re, VA_im."
             )
         unit = names[second].unit if second in names else ""
-        phasors.append(PhasorColumns(column, second, name, channel_map.angle_unit or unit.lower()))
+        phasors.append(
+            PhasorColumns(
+                column, second, name, spellings.get(column, column), channel_map.angle_unit or unit.lower()
+            )
+        )
     # Beside true phasors, a column that is merely called V or I is something else.
     if any(one.second for one in phasors):
         return [
@@ -68,6 +77,21 @@ def find_phasors(table: Table, spellings: Mapping[str, str], channel_map: Channe
             if one.second or one.first in mapped or one.name.part or one.name.unit or one.name.phase
         ]
     return phasors
+
+
+def _spelled_out(spellings: Mapping[str, str]) -> dict[str, str]:
+    """A last A is an angle's only beside an M: VAM and VAA, or Vm and Va. openPDC writes PM1:V and PA1:VH."""
+    spelled = {column: _OPEN_PDC.sub(_from_open_pdc, one) for column, one in spellings.items()}
+    columns = {one.lower(): column for column, one in spelled.items()}
+    for name, column in columns.items():
+        if name.endswith("m") and f"{name[:-1]}a" in columns and f"{name[:-1]}b" not in columns:
+            stem = spelled[column][:-1]
+            spelled[column], spelled[columns[f"{name[:-1]}a"]] = f"{stem} magnitude", f"{stem} angle"
+    return spelled
+
+
+def _from_open_pdc(found: re.Match[str]) -> str:
+    return f" P{found[2]} {found[3]} {'magnitude' if found[1] == 'M' else 'angle'}"
 
 
 def _key(name: Name, is_polar: bool) -> tuple[object, ...]:
@@ -105,14 +129,15 @@ def _are_radians(angles: Sequence[Floats], phasors: Sequence[PhasorColumns]) -> 
     for values, one in zip(angles, phasors, strict=True):
         by_phase[one.name.quantity, one.name.place, one.name.phase] = values
     for (quantity, place, phase), values in by_phase.items():
-        other = by_phase.get((quantity, place, {"A": "B", "L1": "L2", "R": "Y"}.get(phase, "?")))
+        other = by_phase.get((quantity, place, {"A": "B", "1": "2", "L1": "L2", "R": "Y"}.get(phase, "?")))
         if other is not None:
             fits = [np.sum(np.abs(np.cos((values - other) * unit) + 0.5) < 0.15) for unit in (1, np.pi / 180)]
             if max(fits) > len(values) / 2:
                 return bool(fits[0] > fits[1])
     if any((np.abs(values) > 2 * np.pi + 0.01).mean() > 0.01 for values in angles):
         return False
-    return len(angles) > 2 or any((np.abs(np.diff(values)) > 5.5).any() for values in angles)
+    widest = max(np.nanmax(np.abs(values), initial=0) for values in angles)
+    return 2.5 < widest < np.pi + 0.01 or any((np.abs(np.diff(values)) > 5.5).any() for values in angles)
 
 
 def _magnitudes(table: Table, column: str, values: Floats, notes: list[str]) -> Floats:

@@ -42,20 +42,30 @@ _FRACTION = r"(\d:\d\d:\d\d)[.,:](\d+)"
 
 
 def time_column(table: Table) -> str | None:
-    """A column of stamps; or else one named as a time, or an unnamed first one of Unix times."""
-    kinds = table.kinds
-    dated = [column for kind in (TIME, DAY) for column in table.columns if kinds[column] == kind]
-    if dated:
-        return max(dated, key=lambda column: table.examples(column).nunique())
-    named = [
-        column
-        for column in table.columns
-        if words(column) != "s" and re.fullmatch(rf"(?:(?:{_TIME_WORD}) )+", f"{words(column)} ")
-    ]
-    first = table.columns[0]
-    if not named and (is_unnamed(first) or first == "index") and kinds[first] == NUMBER:
-        return first if np.nanmin(numbers(table, first, []), initial=np.inf) > 3e8 else None
-    return min(named, key=lambda column: bool(re.fullmatch(f"t|{_UNIT}", words(column))), default=None)
+    """A column of stamps; or else one named as a time, or an unnamed one of Unix times."""
+    dated = [column for kind in (TIME, DAY) for column in table.columns if table.kinds[column] == kind]
+    stamps = max(dated, key=lambda column: table.examples(column).nunique(), default=None)
+    if stamps and table.examples(stamps).nunique() > 1:
+        return stamps
+    named = [one for one in table.columns if re.fullmatch(rf"(?:(?:{_TIME_WORD}) )+", f"{words(one)} ")]
+    if plainly := [
+        one for one in named if re.search("time|stamp|epoch|zeit", words(one)) and one not in dated
+    ]:
+        return plainly[0]
+    # T may be a temperature and GPS a flag, so these must also run like a clock.
+    for column in table.columns:
+        is_nameless = is_unnamed(column) or column == "index"
+        if (
+            table.kinds[column] == NUMBER
+            and (is_nameless or column in named)
+            and not (stamps and _named_unit(column) != "s")
+        ):
+            values = numbers(table, column, [])
+            steps = np.sign(np.diff(values[np.isfinite(values)]))
+            is_unix = np.nanmin(values, initial=np.inf) > 3e8
+            if is_unix or (not is_nameless and abs(steps.sum()) > 0.5 * len(steps)):
+                return column
+    return stamps
 
 
 def table_time(
@@ -74,7 +84,7 @@ def table_time(
     time, clock = _read(table, column, channel_map, notes)
     dates = [name for name in table.columns if table.kinds[name] == DAY]
     if table.kinds[column] == TIME and dates:
-        time, clock = time + _read(table, dates[0], channel_map, notes)[0] // _DAY * _DAY, clock
+        time = time + _read(table, dates[0], channel_map, notes)[0] // _DAY * _DAY
     elif table.kinds[column] == TIME:
         midnights = np.cumsum(np.diff(time, prepend=time[0]) < -_DAY // 2)
         return column, time + midnights * _DAY - time[0], "elapsed"

@@ -1,7 +1,7 @@
 """A table of phasors as frames."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import tzinfo
 from fnmatch import fnmatchcase
@@ -51,7 +51,7 @@ def table_frames(
     phasors = find_phasors(table, measured, channel_map)
     taken = {column for one in phasors for column in (one.first, one.second)}
     devices = find_devices(table, {column: one for column, one in measured.items() if column not in taken})
-    grouping, devices = _grouped(table, phasors, spellings, devices, channel_map)
+    grouping, devices = _grouped(phasors, devices, channel_map)
     if not grouping.circuits and not any(device.frequency for device in devices):
         raise NoPhasors(
             f"{table.name}: no column is named as a voltage, a current or a frequency, such as VA_mag and "
@@ -79,11 +79,13 @@ def table_frames(
     places = {circuit.name.upper(): place for place, circuit in enumerate(grouping.circuits)}
     is_msu = any(msu.plain_spelling(one.first) for one in phasors)
     lines = [(places[near], places[far]) for near, far in msu.LINES if is_msu and {near, far} <= {*places}]
+    buses = [tuple(places[one] for one in bus) for bus in msu.BUSES if is_msu and {*bus} <= {*places}]
     layout = Layout(
         devices=tuple(device.name for device in devices),
         circuits=grouping.circuits,
         digitals=tuple(digitals),
         lines=grouping.lines or tuple(lines),
+        buses=grouping.buses or tuple(buses),
         nominal_hertz=nominal,
         frames_per_second=rate,
         clock=clock,
@@ -124,9 +126,7 @@ def _as_in_table(channel_map: ChannelMap, table: Table) -> ChannelMap:
 
 
 def _grouped(
-    table: Table,
     phasors: Sequence[PhasorColumns],
-    spellings: Mapping[str, str],
     devices: list[Device],
     channel_map: ChannelMap,
 ) -> tuple[Grouping, list[Device]]:
@@ -141,9 +141,8 @@ def _grouped(
         owner = max(
             (at for at, stem in enumerate(stems) if place.startswith(stem)), key=lambda at: len(stems[at])
         )
-        spelling = spellings.get(one.first, "")
         channels.append(
-            Channel(one.first, owner, unit=one.name.unit, has_angle=bool(one.second), spelling=spelling)
+            Channel(one.first, owner, unit=one.name.unit, has_angle=bool(one.second), spelling=one.spelling)
         )
     grouping = group_channels(channels, [device.name for device in devices], channel_map)
 
@@ -157,7 +156,7 @@ def _grouped(
     owners = {circuit.device for circuit in circuits}
     claimed = {devices[owner].frequency for owner in owners}
     kept = [at for at, one in enumerate(devices) if at in owners or one.frequency not in {None, *claimed}]
-    circuits = [replace(one, name=one.name or "PMU", device=kept.index(one.device)) for one in circuits]
+    circuits = [replace(one, device=kept.index(one.device)) for one in circuits]
     named = [replace(devices[at], name=devices[at].name or "PMU") for at in kept]
     return replace(grouping, circuits=tuple(circuits)), named
 
@@ -185,7 +184,7 @@ def _digitals(table: Table, columns: Sequence[str], channel_map: ChannelMap) -> 
         for column in columns
         if _DIGITAL.search(column) and {one.lower() for one in table.distinct(column)[1]} <= _ON | _OFF
     ]
-    return [*dict.fromkeys([*(one for one in columns if one.lower() in msu.LOGS), *switches, *named])]
+    return [*dict.fromkeys([*(one for one in columns if msu.is_log(one)), *switches, *named])]
 
 
 def _states(table: Table, column: str) -> Flags:

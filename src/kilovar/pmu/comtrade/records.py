@@ -79,6 +79,7 @@ def read_comtrade(path: Path, channel_map: ChannelMap | None = None, zone: tzinf
             circuits=grouping.circuits,
             digitals=digitals,
             lines=grouping.lines,
+            buses=grouping.buses,
             nominal_hertz=nominal,
             frames_per_second=estimation.FRAMES_A_CYCLE * float(hertz.hertz.min()),
             clock=clock,
@@ -205,4 +206,8 @@ def _stored_phasors(
         return table_frames(table, notes, channel_map=replace(channel_map, time="elapsed time"))
     except NoPhasors as error:
         rate = 1 / np.diff(samples.seconds).min()
-        raise InputError(f"{error} At {rate:,.0f} samples a second, it is too slow for waveforms.") from error
+        raise InputError(
+            f"{configuration.name}: {rate:,.0f} samples a second are too few for waveforms, and no channel "
+            "is a phasor or a frequency. "
+            f"Name them with --channels, from: {listed([*columns]) or 'none'}."
+        ) from error
