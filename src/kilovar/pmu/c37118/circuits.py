@@ -43,6 +43,7 @@ class Arranger:
             circuits=tuple(self._grouping.circuits),
             digitals=tuple(prefixes[device] + name for device, name in bits if name),
             lines=tuple(self._grouping.lines),
+            buses=self._grouping.buses,
             nominal_hertz=(channel_map and channel_map.nominal_hertz) or stations[0].nominal_hertz,
             frames_per_second=decoder.configuration.frames_per_second,
         )
