@@ -87,7 +87,7 @@ def speed(devices: int) -> str:
     for frame in range(len(later)):
         events += detector.feed(later[frame : frame + 1])
     each = (time.process_time() - started) / len(later)
-    return f"{devices} PMUs: an hour in {hour:.1f} s, a single frame in {each * 1000:.2f} ms, {len(events)} false alarms"
+    return f"{devices} PMUs: an hour in {hour:.1f} s, one frame in {each * 1000:.2f} ms, {len(events)} alarms"
 
 
 if __name__ == "__main__":

@@ -82,7 +82,7 @@ def _demo(*, report: bool, **options: Any) -> "Result":
 def _after_demo(topic: str = "forecast", **options: Any) -> str:
     if topic == "events":
         return (
-            "This is a simulated recording: a fault, false data, a forged trip, and a fault with a relay disabled.\n"
+            "This is simulated: a fault, false data, a forged trip, and a fault with a relay disabled.\n"
             "For your own data: kilovar events scan FILE"
         )
     what = "one US zone" if topic == "compare" else "a heat wave in three US zones"

@@ -47,6 +47,8 @@ class Layout:
     digitals: tuple[str, ...] = ()
     #: The circuits at the two ends of each line, where the source says so.
     lines: tuple[tuple[int, int], ...] = ()
+    #: The circuits on each bus, where the source says so.
+    buses: tuple[tuple[int, ...], ...] = ()
     nominal_hertz: float | None = None
     frames_per_second: float | None = None
     #: A relay record may pause between its parts. No frames are lost there.
@@ -87,7 +89,8 @@ class Frames:
         if len(blocks) == 1:
             return blocks[0]
         parts = [block._arrays() for block in blocks]
-        return replace(blocks[0], **{name: np.concatenate([one[name] for one in parts]) for name in parts[0]})
+        arrays: dict[str, Any] = {name: np.concatenate([one[name] for one in parts]) for name in parts[0]}
+        return replace(blocks[0], **arrays)
 
     def _arrays(self) -> dict[str, Any]:
         return {name: values for name, values in vars(self).items() if isinstance(values, np.ndarray)}

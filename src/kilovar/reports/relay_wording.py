@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from kilovar.io.table import listed
+from kilovar.load.wording import counted
 from kilovar.pmu.event_table import plain_time
 from kilovar.pmu.relay import Change, Fault, RelayRecord, Role
 from kilovar.pmu.rules.measures import quantity
@@ -19,16 +20,18 @@ _ROLES: tuple[Role, ...] = ("pickup", "trip", "breaker")
 def relay_sentences(relay: RelayRecord) -> list[str]:
     said = [_fault_sentence(fault) for fault in relay.faults[:_MOST_FAULTS]]
     if not said and relay.highest:
-        said = [
-            f"The record shows no fault. Its highest current is {quantity(relay.highest[1], 'A')}, at {relay.highest[0]}."
-        ]
+        circuit, amperes = relay.highest
+        said = [f"The record shows no fault. Its highest current is {quantity(amperes, 'A')}, at {circuit}."]
     if not relay.changes:
         return [*said, "No digital channel changes."]
     origin, name = _origin(relay)
-    shown = sorted({*_firsts(relay).values(), *relay.changes[:3]}, key=relay.changes.index)
-    changes = [f"{_changed(change)} at {_after(change, origin)}" for change in shown]
-    more = f", and {len(relay.changes) - len(shown):,} more changes" * (len(relay.changes) > len(shown))
-    return [*said, f"From {name}: {listed(changes)}{more}."]
+    changes = [f"{role} at {_after(one, origin)} ({_changed(one)})" for role, one in _firsts(relay).items()]
+    changes = changes or [f"{_changed(one)} at {_after(one, origin)}" for one in relay.changes[:3]]
+    more = len(relay.changes) - len(changes)
+    return [
+        *said,
+        f"From {name}: {listed(changes)}" + f"; {counted(more, 'other change')}" * (more > 0) + ".",
+    ]
 
 
 def relay_cards(relay: RelayRecord | None) -> list[Card]:
@@ -59,12 +62,12 @@ def relay_table(relay: RelayRecord) -> Table:
         [
             one.channel,
             "" if one.role == "other" else one.role,
-            "on" if one.state else "off",
+            f"{one.state:d}",
             _after(one, origin),
         ]
         for one in relay.changes[:_MOST_CHANGES]
     ]
-    return Table(["Channel", "Role, by its name", "Goes", f"From {name}"], rows, labels=3)
+    return Table(["Channel", "Role, by its name", "Becomes", f"From {name}"], rows, labels=3)
 
 
 def relay_figures(one: Scanned, zone: tzinfo | None) -> dict[str, Any] | None:
@@ -115,7 +118,7 @@ def _firsts(relay: RelayRecord) -> dict[str, Change]:
 
 
 def _changed(change: Change) -> str:
-    return f"{change.channel} {'on' if change.state else 'off'}"
+    return f"{' '.join(change.channel.split())} = {change.state:d}"
 
 
 def _after(change: Change, origin: int) -> str:

@@ -73,7 +73,7 @@ def timeline(recordings: Sequence[Scanned], zone: tzinfo | None) -> Figure:
 
     titles = {"utc": f"Time ({zone or 'UTC'})", "local": "Time, as in the input", "rows": "Row"}
     title = titles.get(next(iter(clocks))) if len(clocks) == 1 else "Time" if is_dated else None
-    x_axis = {
+    x_axis: dict[str, Any] = {
         "type": "date" if is_dated else "linear",
         "title": {"text": label(title or "Seconds from the start")},
     }

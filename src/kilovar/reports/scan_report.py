@@ -51,7 +51,8 @@ def _section(picture: Picture, names_source: bool, zone: tzinfo | None) -> Secti
         Block("Traces", what + " The gravest event is shaded." * bool(incident), traces_figure(picture, zone))
     ]
     # A record's own facts stand once, with its gravest incident.
-    relay = one.relay if incident is None or incident.lead is min(one.events, key=gravity) else None
+    gravest = min(one.incidents, key=lambda each: gravity(each.lead), default=None)
+    relay = one.relay if incident is gravest else None
     if relay and relay.changes:
         blocks.append(Block("Changes of digital channels", table=relay_table(relay)))
     if incident is None:

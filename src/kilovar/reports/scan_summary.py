@@ -5,6 +5,7 @@ from datetime import tzinfo
 
 from kilovar.io.table import listed
 from kilovar.load.wording import counted, sentence
+from kilovar.pmu.rules.levels import LEARNED
 from kilovar.pmu.scan.incidents import DATA_KINDS, Incident, gravity
 from kilovar.pmu.scan.scanner import Scan, Scanned
 from kilovar.reports.page import Summary, Table, failure_warnings, merged_notes
@@ -68,22 +69,31 @@ def incident_table(recordings: Sequence[Scanned], zone: tzinfo | None) -> Table:
 
 def _incident_row(one: Scanned, incident: Incident, zone: tzinfo | None) -> list[str]:
     lead = incident.lead
-    others = tally(event for event in incident.events if event is not lead)
+    others = dict.fromkeys(
+        each.kind for each in sorted(incident.events, key=gravity) if each.kind != lead.kind
+    )
     start = when(incident.start, one.clock, zone)
     return [
         one.source,
         start,
         sentence(phrase(lead))[:-1],
-        listed(others.split(", "), 2),
+        ", ".join(others),
         lasting(lead, one.clock),
     ]
 
 
 def _notes(found: Scan) -> list[str]:
-    by_source = {one.source: one.notes for one in found.recordings}
-    notes = merged_notes(found.notes, by_source)
-    if len(by_source) > 1 and len(notes) > _MOST_NOTES:
-        shown = sorted(notes, key=len)[:_MOST_NOTES]
-        rest = f"And {len(notes) - len(shown):,} more on single recordings. --json lists them all."
-        return [note for note in notes if note in shown] + [rest]
-    return notes
+    by_source = {one.source: list(one.notes) for one in found.recordings}
+    if len(by_source) <= 3:
+        return merged_notes(found.notes, by_source)
+    shared = list(found.notes)
+    if any(note.startswith(LEARNED) for notes in by_source.values() for note in notes):
+        shared.append(f"{LEARNED}: each recording's own, which --json lists.")
+    others = {
+        name: [note for note in notes if not note.startswith(LEARNED)] for name, notes in by_source.items()
+    }
+    notes = [
+        note if len(note) < 400 else f"{note[:80]} … {note[-300:]}" for note in merged_notes(shared, others)
+    ]
+    rest = [f"And {len(notes) - _MOST_NOTES:,} more, which --json lists."] * (len(notes) > _MOST_NOTES)
+    return notes[:_MOST_NOTES] + rest

@@ -49,8 +49,8 @@ class Baseline:
     def learn(self, sample: Measures, seconds: float) -> None:
         normal = self.is_normal(sample)
         amperes = middle(over_frames(sample.amperes))
-        has_stopped = self.is_loaded & (lowest(amperes / self.amperes) < 2 * STOPPED) & self.is_balanced
-        has_stopped |= self.is_loaded & (highest(amperes) < 2 * STOPPED * self.base)
+        has_stopped = self.is_loaded & (lowest(amperes / self.amperes) < STOPPED) & self.is_balanced
+        has_stopped |= self.is_loaded & (highest(amperes) < STOPPED * self.base)
         has_jumped = highest(amperes) > _JUMP * self.base
         self._seconds_held = np.where(has_jumped, self._seconds_held + seconds, 0)
         is_settled = ~has_jumped | (self._seconds_held > _JUMP_SECONDS)

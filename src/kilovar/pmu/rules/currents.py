@@ -7,7 +7,7 @@ import numpy as np
 from kilovar.arrays import Flags
 from kilovar.pmu.fault_phases import faulted_phases
 from kilovar.pmu.rules.baseline import STOPPED, Changes
-from kilovar.pmu.rules.episodes import Decided, Episode, Episodes, Finding, Signs
+from kilovar.pmu.rules.episodes import DOUBTED, Decided, Episode, Episodes, Finding, Signs
 from kilovar.pmu.rules.levels import INTERRUPTION
 from kilovar.pmu.rules.measures import Setting, highest, lowest, quantity, sequence
 
@@ -46,9 +46,10 @@ class FaultRule:
         lag = -np.angle(measures.current[0] * measures.voltage[0].conj(), deg=True)
         is_even_and_ahead = (drop - lowest(changes.drops) < 0.1) & (lag > 35) & (lag < 100)
 
-        uneven = ((drop >= 0.1) & ((rise >= 3) | is_ahead)) | (
-            (drop >= 0.03) & (rise >= 5) & baseline.is_loaded
-        )
+        # Above low voltage, no load on one or two phases is five times that of all three.
+        is_beyond_load = baseline.is_balanced & (highest(baseline.volts) > 1000)
+        uneven = (drop >= 0.1) & ((rise >= 3) | is_ahead)
+        uneven |= (rise >= 5) & baseline.is_loaded & ((drop >= 0.03) | is_beyond_load)
         # A motor's start seldom takes more than a fifth of the voltage.
         even = (drop > 0.2) & ((rise >= 3) | is_even_and_ahead)
         has_no_voltage = np.isnan(highest(baseline.levels.nominal))[baseline.witness]
@@ -58,7 +59,7 @@ class FaultRule:
         )
         return raised & (np.where(is_uneven, uneven, even) | by_current_alone)
 
-    def judge(self, changes: Changes, faulted: Flags, on_line: Flags) -> list[Decided]:
+    def judge(self, changes: Changes, faulted: Flags, on_line: Flags, doubted: Flags) -> list[Decided]:
         """`on_line` is where the two ends of a line place the fault between them."""
         if not (self._faults.open or faulted.any()):
             return []
@@ -76,6 +77,8 @@ class FaultRule:
             )
             if on_line[frame, circuit]:
                 evidence += " Current is lost between the line's two ends, so the fault is on it."
+            if doubted[frame, circuit]:
+                evidence += DOUBTED
             return Finding("fault", evidence, amperes, "A", self._phases(changes, frame, circuit))
 
         holds = ~(changes.rise < 2) & ~(changes.drop < 0.1)

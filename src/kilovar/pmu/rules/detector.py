@@ -11,6 +11,7 @@ from kilovar.io.table import listed
 from kilovar.pmu.event import Event, EventFinder
 from kilovar.pmu.frames import Frames, Quality
 from kilovar.pmu.rules.baseline import Baseline, Changes
+from kilovar.pmu.rules.buses import BusRule
 from kilovar.pmu.rules.currents import BreakerRule, FaultRule
 from kilovar.pmu.rules.frequency import FrequencyRule
 from kilovar.pmu.rules.integrity import BadDataRule, ClockRule, FrozenRule, SequenceRule, flagged_devices
@@ -114,7 +115,8 @@ class _Monitor:
         self._clock, self._bad_data = ClockRule(setting, measures), BadDataRule(setting)
         self._bad_data.learn(measures)
         self._frozen, self._sequence = FrozenRule(setting), SequenceRule(setting)
-        self._line_ends, self._voltage = LineRule(setting, self._lines), VoltageRule(setting)
+        self._line_ends, self._buses = LineRule(setting, self._lines), BusRule(setting)
+        self._voltage = VoltageRule(setting)
         self._faults, self._breakers = FaultRule(setting), BreakerRule(setting)
         self._frequency = FrequencyRule(setting, nominals.hertz, measures)
 
@@ -146,7 +148,7 @@ class _Monitor:
         return self._levels.notes() + self._frequency.notes() + self._lines.notes()
 
     def _end_episodes(self) -> list[Event]:
-        of_data = (self._bad_data, self._frozen, self._sequence, self._line_ends)
+        of_data = (self._bad_data, self._frozen, self._sequence, self._line_ends, self._buses)
         of_grid = (self._faults, self._voltage, self._breakers, self._frequency)
         return [event for rule in (*of_data, *of_grid) for each in rule.episodes for event in each.finish()]
 
@@ -159,17 +161,21 @@ class _Monitor:
         self_contradicting, sequences = self._sequence.judge(changes)
         overcurrent = self._faults.overcurrent(changes)
         has_no_clock = measures.frames.quality & int(Quality.UNSYNCHRONISED) != 0
-        verdict, lines = self._line_ends.judge(
-            changes, ~(untrusted | repeats | has_no_clock)[:, device_of], overcurrent
-        )
+        comparable = ~(untrusted | repeats | has_no_clock)[:, device_of]
+        verdict, lines = self._line_ends.judge(changes, comparable, overcurrent)
+        off_bus, buses = self._buses.judge(changes, comparable)
+        doubted = verdict.doubted | self_contradicting | off_bus
         decided = [
             *self._clock.judge(measures),
             *bad,
             *frozen,
             *sequences,
             *lines,
-            *self._faults.judge(changes, (overcurrent & ~verdict.refuted) | verdict.faulted, verdict.faulted),
-            *self._voltage.judge(changes, verdict.doubted | self_contradicting),
+            *buses,
+            *self._faults.judge(
+                changes, (overcurrent & ~verdict.refuted) | verdict.faulted, verdict.faulted, doubted
+            ),
+            *self._voltage.judge(changes, doubted),
             *self._breakers.judge(changes, verdict.refuted),
             *self._frequency.judge(changes, untrusted),
         ]

@@ -1,7 +1,7 @@
 """Merges flagged frames into events, in the same way however the frames are cut into blocks."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from kilovar.pmu.rules.measures import Measures
 
 #: An event, after the position in its block of the frame that decided it.
 Decided = tuple[int, Event]
+DOUBTED = " Other measurements contradict this."
+FROM_THE_START = " It was under way when the data began."
+TO_THE_END = " It had not ended when the data did."
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Signs:
     #: The frame where this is largest is the one that is described.
     severity: Floats | Integers
     describe: Callable[[int, int], Finding]
-    #: By phase, frame and place. An episode gets every phase that was flagged in it.
+    #: By phase, frame and place. An episode gets those that were flagged for more than a moment.
     phases: Flags | None = None
 
 
@@ -47,7 +50,7 @@ class Episode:
     is_from_first_frame: bool
     finding: Finding = Finding("", "")
     worst: float = -np.inf
-    phases: frozenset[str] = frozenset()
+    frames_by_phase: Integers = field(default_factory=lambda: np.zeros(3, dtype=int))
     #: Frames that could have begun it, and frames since it last held.
     flagged: int = 0
     clear: int = 0
@@ -97,7 +100,9 @@ class Episodes:
                     deciding = int(flagged[lacking - 1])
                     self._absorb(episode, place, slice(start, deciding + 1), signs)
                     decided.append((deciding, self._event(place, episode, episode.finding, None)))
-                self._absorb(episode, place, slice(start, stop), signs)
+                    start = deciding + 1
+                if start < stop:
+                    self._absorb(episode, place, slice(start, stop), signs)
                 episode.flagged += len(flagged)
                 episode.end, episode.clear = max(episode.start, int(time[stop - 1]) + self._period), 0
             decided += self._pause(place, done, len(held), signs)
@@ -126,8 +131,7 @@ class Episodes:
         if not is_certain and not self._keeps_brief:
             return []
         finding = self._conclude(episode)
-        edges = " It was under way when the data began." * episode.is_from_first_frame
-        edges += " It had not ended when the data did." * episode.is_cut_short
+        edges = FROM_THE_START * episode.is_from_first_frame + TO_THE_END * episode.is_cut_short
         event = self._event(place, episode, replace(finding, evidence=finding.evidence + edges), episode.end)
         return [event] if is_certain else [replace(event, end=None), event]
 
@@ -138,12 +142,19 @@ class Episodes:
         if severity[worst] > episode.worst:
             episode.worst, episode.finding = float(severity[worst]), signs.describe(rows.start + worst, place)
         if signs.phases is not None:
-            episode.phases |= {
-                "ABC"[phase] for phase in np.flatnonzero(signs.phases[:, rows, place].any(axis=1))
-            }
+            episode.frames_by_phase += signs.phases[:, rows, place].sum(axis=1)
 
     def _event(self, place: int, episode: Episode, finding: Finding, end: int | None) -> Event:
-        size = None if finding.magnitude is None else float(f"{finding.magnitude:.4g}")
-        phases = finding.phases or "".join(sorted(episode.phases))
-        said = vars(finding) | {"magnitude": size, "phases": phases}
-        return Event(place=self._places[place], start=episode.start, end=end, **said)
+        counts = episode.frames_by_phase.tolist()
+        least = max(1, min(self._confirm, max(counts) / 2))
+        return Event(
+            place=self._places[place],
+            start=episode.start,
+            end=end,
+            kind=finding.kind,
+            phases=finding.phases
+            or "".join(name for name, count in zip("ABC", counts, strict=True) if count >= least),
+            magnitude=None if finding.magnitude is None else float(f"{finding.magnitude:.5g}"),
+            unit=finding.unit,
+            evidence=finding.evidence,
+        )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kilovar.arrays import Flags, Floats
+from kilovar.arrays import Flags, Floats, Integers
 from kilovar.pmu.rules.baseline import Changes
 from kilovar.pmu.rules.episodes import Decided, Episodes, Finding, Signs
 from kilovar.pmu.rules.measures import Measures, Setting, middle
@@ -33,13 +33,14 @@ class FrequencyRule:
         has_angle = setting.has_angles & np.isfinite(opening.volts[0]).any(axis=0)
         usable = (
             has_angle
-            & np.isnan(reported).all(axis=0)[setting.device_of]
+            & np.isnan(middle(reported))[setting.device_of]
             & (setting.has_time and setting.rate >= 10)
         )
         self._derived, firsts = np.unique(setting.device_of[usable], return_index=True)
         self._sources = np.flatnonzero(usable)[firsts]
         lag = setting.frames_in(_ANGLE_SECONDS)
-        self._angles, self._times = np.full((lag, len(firsts)), np.nan), np.zeros(lag, dtype=np.int64)
+        self._angles = np.full((lag, len(firsts)), np.nan)
+        self._times: Integers = np.zeros(lag, dtype=np.int64)
         self._is_reported = ~np.isin(np.arange(len(layout.devices)), self._derived)
         self._latest = np.full((0, len(layout.devices)), np.nan)
 

@@ -56,7 +56,7 @@ class BadDataRule:
         reasons = [
             quality & int(Quality.UNSYNCHRONISED) != 0,
             setting.by_device(missing.any(axis=0)),
-            setting.by_device(impossible.any(axis=0)),
+            setting.by_device(np.logical_or.reduce(impossible)),
             quality & int(Quality.TEST_MODE) != 0,
             quality & int(Quality.INVALID) != 0,
         ]

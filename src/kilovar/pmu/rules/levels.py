@@ -19,6 +19,7 @@ IMPOSSIBLE = 2.5
 _DRIFT_SECONDS, _MOST_DRIFT = 300, 0.05
 #: Below the first a channel is idle. Below the second it may be in kV or per unit, if it is very steady.
 _IDLE_VOLTS, _LOW_VOLTS = 0.5, 20
+LEARNED = "Nominal voltage from the data (or give --nominal)"
 
 
 class Levels:
@@ -66,7 +67,7 @@ class Levels:
         layout = self._setting.layout
         wired, top = layout.circuits[circuit], float(highest(level))
         live = np.where(level > INTERRUPTION * top, level, np.nan)
-        typical = middle(live)
+        typical = np.float64(middle(live))
         offered = [each.of_phasors(wired, typical) for each in self._nominals.general]
         near = [volts for volts in offered if 0.5 < typical / volts < 1.5]
         if named := self._nominals.named_for(wired, layout):
@@ -87,10 +88,10 @@ class Levels:
     def notes(self) -> list[str]:
         layout, notes = self._setting.layout, []
         volts = middle(np.where(self.is_given, self.nominal, self._first))
-        for is_given, origin in ((True, "as given"), (False, "from the data (--nominal gives it)")):
-            chosen = np.flatnonzero(np.isfinite(volts) & (self.is_given == is_given))
+        for is_given, origin in ((True, "Nominal voltage as given"), (False, LEARNED)):
+            chosen = np.flatnonzero(np.isfinite(volts) & (self.is_given == is_given)).tolist()
             said = [f"{layout.circuits[each].name} {self._said(each, volts[each])}" for each in chosen]
-            notes += [f"Nominal voltage {origin}: {listed(said, 4)}."] if said else []
+            notes += [f"{origin}: {listed(said, 4)}."] if said else []
         if idle := [
             layout.circuits[each].name for each in np.flatnonzero(self._has_voltage & np.isnan(volts))
         ]:

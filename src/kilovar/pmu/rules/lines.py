@@ -7,7 +7,7 @@ import numpy as np
 from kilovar.arrays import Flags, Floats
 from kilovar.pmu.rules.baseline import Changes
 from kilovar.pmu.rules.episodes import Decided, Episodes, Finding, Signs
-from kilovar.pmu.rules.measures import Setting, highest, quantity
+from kilovar.pmu.rules.measures import FramesSince, Setting, highest, quantity
 from kilovar.pmu.rules.pairing import Lines
 
 #: Shares of the current, and of the voltage, that honest instruments stay within.
@@ -38,6 +38,7 @@ class LineRule:
             names, setting.period, confirm=setting.frames_in(0.08), release=setting.frames_in(0.25)
         )
         self.episodes = [self._odd]
+        self._since_other, self._since_replay = FramesSince(len(names)), FramesSince(len(names))
 
     def judge(self, changes: Changes, comparable: Flags, overcurrent: Flags) -> tuple[Verdict, list[Decided]]:
         lines, measures = self._lines, changes.measures
@@ -58,6 +59,10 @@ class LineRule:
         differs = usable & (mismatch > limit)
         felt = np.minimum(changes.drops[:, :, near], changes.drops[:, :, far]) > _FELT
         is_fault = (felt & (lost > 0.25 * size)).any(axis=0) | (overcurrent[:, near] & overcurrent[:, far])
+        # A replayed fault ends in a trip, whose jolt at the far end must not make it look real.
+        is_replay = differs & ~is_fault & (overcurrent[:, near] | overcurrent[:, far])
+        is_replay = self._since_other(~is_replay, measures) >= self._setting.frames_in(0.04, 2)
+        is_fault &= self._since_replay(is_replay, measures) >= self._setting.frames_in(0.1)
         faulted = differs & is_fault
 
         expected = lines.impedance[:, None] * flow.through
@@ -91,16 +96,8 @@ class LineRule:
 
         severity: Floats = np.where(differs, 1 + mismatch, gap)
         signs = Signs(begins=begins, severity=severity, describe=describe)
-        feeds = changes.rise > 0.2
-        verdict = Verdict(
-            self._at_ends(faulted, feeds) & feeds,
-            self._at_ends(begins, feeds),
-            self._at_ends(begins & lines.is_named, feeds),
+        on_line, doubted, refuted = (
+            self._setting.at_both(each, lines.ends) for each in (faulted, begins, begins & lines.is_named)
         )
-        return verdict, self._odd.follow(measures, signs)
-
-    def _at_ends(self, flags: Flags, like: Flags) -> Flags:
-        circuits = np.zeros_like(like)
-        for line in np.flatnonzero(flags.any(axis=0)):
-            circuits[:, self._lines.ends[:, line]] |= flags[:, line, None]
-        return circuits
+        # An end whose breaker is open carries none of the fault.
+        return Verdict(on_line & (changes.rise > 0.2), doubted, refuted), self._odd.follow(measures, signs)

@@ -61,6 +61,13 @@ class Setting:
     def _has_a_circuit_a_device(self) -> bool:
         return np.array_equal(self.device_of, np.arange(len(self.layout.devices)))
 
+    def at_both(self, flags: Flags, pairs: Integers) -> Flags:
+        """From flags by frame and pair of circuits, those by frame and circuit."""
+        found = np.zeros((len(flags), len(self.circuits)), dtype=bool)
+        for pair in np.flatnonzero(flags.any(axis=0)):
+            found[:, pairs[:, pair]] |= flags[:, pair, None]
+        return found
+
     def amperes(self, value: float, circuit: int) -> str:
         return quantity(value, "A") + " (secondary)" * (not self.layout.circuits[circuit].is_primary)
 
@@ -85,6 +92,19 @@ class Measures:
     @cached_property
     def top_amperes(self) -> Floats:
         return highest(self.amperes)
+
+
+class FramesSince:
+    """Counts the frames since each place was last flagged, across blocks."""
+
+    def __init__(self, places: int) -> None:
+        self._last = np.full(places, -(2**40))
+
+    def __call__(self, flags: Flags, measures: Measures) -> Integers:
+        numbers = measures.first + np.arange(len(flags))[:, None]
+        last = np.maximum.accumulate(np.where(flags, numbers, self._last))
+        self._last = last[-1].copy()
+        return numbers - last
 
 
 def _sizes(phasors: Phasors) -> Floats:
@@ -112,7 +132,7 @@ def middle(values: Array) -> Array:
 
 def over_frames(values: Array) -> Array:
     """Puts the frames first, for `middle`, `highest` and `lowest`."""
-    return values.swapaxes(0, 1)  # type: ignore[return-value]
+    return values.swapaxes(0, 1)
 
 
 def sequence(phases: Phasors, turn: complex | Phasors) -> Phasors:

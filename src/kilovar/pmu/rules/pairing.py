@@ -52,7 +52,8 @@ class Lines:
         here, there = measures.voltage[:, :, near], measures.voltage[:, :, far]
         mean = (here + there) / 2
         # Without voltages there is no charging current to allow for.
-        return Flow(np.where(np.isnan(mean), 0, mean), here - there, (sent - returned) / 2, sent + returned)
+        through: Phasors = sent - returned
+        return Flow(np.where(np.isnan(mean), 0, mean), here - there, 0.5 * through, sent + returned)
 
     def learn(self, sample: Measures, seconds: float) -> None:
         if not self._is_learned.all():

@@ -7,9 +7,9 @@ import numpy as np
 
 from kilovar.arrays import Flags
 from kilovar.pmu.rules.baseline import Changes
-from kilovar.pmu.rules.episodes import Decided, Episode, Episodes, Finding, Signs
+from kilovar.pmu.rules.episodes import DOUBTED, Decided, Episode, Episodes, Finding, Signs
 from kilovar.pmu.rules.levels import INTERRUPTION, LONGEST_SECONDS, SAG, SWELL
-from kilovar.pmu.rules.measures import Setting, quantity
+from kilovar.pmu.rules.measures import FramesSince, Setting, quantity
 
 #: The usual one of IEC 61000-4-30, so that noise at a threshold gives one event.
 _HYSTERESIS = 0.02
@@ -33,7 +33,7 @@ class VoltageRule:
         self._sags, self._swells = episodes(confirm=self._edge), episodes(confirm=1)
         self._interruptions = episodes(confirm=2 if setting.rate > 20 else 1)
         self.episodes = [self._sags, self._swells, self._interruptions]
-        self._last_dead = np.full(len(setting.circuits), -self._edge)
+        self._since_dead = FramesSince(len(setting.circuits))
         self._has_phases = np.array([each.wiring == "phase-to-ground" for each in setting.layout.circuits])
 
     def judge(self, changes: Changes, doubted: Flags) -> list[Decided]:
@@ -41,12 +41,8 @@ class VoltageRule:
         sagging, swelling = low < SAG, high > SWELL
         if not (sagging.any() or swelling.any() or any(each.open for each in self.episodes)):
             return []
-        time, first = changes.measures.time, changes.measures.first
         # With fault current flowing, the supply is still there.
         dead = (high < INTERRUPTION) & ~(changes.rise > 1.5)
-        numbers = first + np.arange(len(time))[:, None]
-        last_dead = np.maximum.accumulate(np.where(dead, numbers, self._last_dead))
-        self._last_dead = last_dead[-1]
 
         def describe(kind: str, frame: int, circuit: int) -> Finding:
             phases = per_unit[:, frame, circuit]
@@ -59,11 +55,11 @@ class VoltageRule:
                 f"({quantity(size * nominal, 'V')} of {quantity(nominal, 'V')})."
             )
             if doubted[frame, circuit]:
-                evidence += " Other measurements contradict this."
+                evidence += DOUBTED
             return Finding(kind, evidence, round(size, 4), "pu")
 
         sags = Signs(
-            begins=sagging & (numbers - last_dead >= self._edge),
+            begins=sagging & (self._since_dead(dead, changes.measures) >= self._edge),
             holds=~(low >= SAG + _HYSTERESIS) & ~dead,
             cancels=dead,
             severity=-low,
@@ -104,6 +100,10 @@ class VoltageRule:
         finding, seconds = episode.finding, (episode.end - episode.start) / 1e9
         if finding.kind == "interruption" and episode.flagged == 1 and self._setting.rate > 20:
             return Finding("bad_data", "All voltages vanish for one frame, which is too fast to be real.")
+        is_lasting = episode.is_cut_short or seconds > LONGEST_SECONDS
+        if finding.kind == "swell" and is_lasting and episode.frames_by_phase.all():
+            hint = " If the data began in a sag, this is the normal voltage: give --nominal."
+            finding = replace(finding, evidence=finding.evidence + hint)
         if not self._setting.has_time or (episode.is_cut_short and seconds <= LONGEST_SECONDS):
             return finding
         if seconds > LONGEST_SECONDS:

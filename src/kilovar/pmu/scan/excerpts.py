@@ -8,6 +8,7 @@ import numpy as np
 from kilovar.arrays import Floats, Integers, runs
 from kilovar.pmu.event import Event
 from kilovar.pmu.frames import Frames, Layout, Waveforms
+from kilovar.pmu.relay import role_of
 
 _MOST_DIGITALS = 16
 
@@ -96,7 +97,9 @@ def fill_from_waveforms(excerpt: Excerpt, waveforms: Waveforms) -> None:
     samples = [each[rows, own] for own in excerpt.circuits for each in (waveforms.voltage, waveforms.current)]
     excerpt.is_waveform, excerpt.most_points = True, 1500
     excerpt.add(time, [*samples, np.full(len(rows), np.nan)])
-    for channel in np.flatnonzero(digital.any(axis=0) & ~digital.all(axis=0))[:_MOST_DIGITALS]:
+    changing = np.flatnonzero(digital.any(axis=0) & ~digital.all(axis=0)).tolist()
+    changing.sort(key=lambda channel: role_of(excerpt.layout.digitals[channel]) == "other")
+    for channel in changing[:_MOST_DIGITALS]:
         starts, stops = runs(digital[:, channel])
         spans = zip(time[starts].tolist(), time[np.minimum(stops, len(time) - 1)].tolist(), strict=True)
         excerpt.digitals[excerpt.layout.digitals[channel]] = list(spans)[:100]

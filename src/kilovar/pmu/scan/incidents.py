@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from kilovar.pmu.event import Event
+from kilovar.pmu.rules.episodes import DOUBTED
 
 #: From the gravest. A trained model's labels come where the empty name stands.
 KINDS = (
@@ -44,7 +45,11 @@ class Incident:
 
     @cached_property
     def lead(self) -> Event:
-        return min(self.events, key=gravity)
+        """The gravest event. But where measurements contradict a fault, that is what to know first."""
+        lead = min(self.events, key=gravity)
+        doubts = [each for each in self.events if each.kind == "inconsistent" and each.start <= end_of(lead)]
+        is_doubted = any(each.kind == "fault" and DOUBTED in each.evidence for each in self.events)
+        return min(doubts, key=gravity) if doubts and is_doubted else lead
 
     @property
     def start(self) -> int:

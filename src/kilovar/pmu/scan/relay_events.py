@@ -4,6 +4,7 @@ import numpy as np
 
 from kilovar.pmu.event import Event
 from kilovar.pmu.relay import Fault, RelayRecord
+from kilovar.pmu.rules.episodes import FROM_THE_START, TO_THE_END
 from kilovar.pmu.rules.measures import quantity
 
 
@@ -29,15 +30,14 @@ def _event(fault: Fault, relay: RelayRecord) -> Event:
             )
     if fault.clearing_seconds is not None:
         evidence += f" Cleared in {fault.clearing_seconds * 1000:,.1f} ms."
-    evidence += " It was under way when the data began." * (fault.inception is None)
-    evidence += " It had not ended when the data did." * (fault.cleared is None)
+    evidence += FROM_THE_START * (fault.inception is None) + TO_THE_END * (fault.cleared is None)
     return Event(
         place=fault.circuit,
         start=start,
         end=end,
         kind="fault",
         phases=fault.phases,
-        magnitude=float(f"{amperes:.4g}"),
+        magnitude=float(f"{amperes:.5g}"),
         unit="A",
         evidence=evidence,
     )

@@ -8,6 +8,7 @@ from made_up_grid import BALANCED, VOLTS, A, B, Grid, all_events, events_in, kin
 
 from kilovar.pmu.frames import Quality
 from kilovar.pmu.rules.detector import Detector
+from kilovar.pmu.scan.incidents import incidents_of
 
 
 @pytest.mark.parametrize("quality", [Quality.INVALID, Quality.TEST_MODE])
@@ -76,6 +77,16 @@ def test_data_that_is_false_from_the_start_and_a_replayed_fault():
     grid = Grid(circuits=2, line="named")
     grid.fault(grid.during(2, 2.3), "AG", circuit=1)
     assert kinds(grid) == {"inconsistent", "sag"}
+
+
+def test_a_neighbour_on_the_bus_contradicts_a_fault_replayed_at_both_ends():
+    grid = Grid(circuits=3, line="named", buses=((1, 2),))
+    for circuit in (0, 1):
+        grid.fault(grid.during(2, 2.3), "AG", circuit)
+    [incident] = incidents_of(events_in(grid), "elapsed")
+    assert (incident.lead.kind, incident.lead.place) == ("inconsistent", "P1 to P2")
+    grid.voltage[:, 2] = grid.voltage[:, 1]
+    assert kinds(grid) == {"fault", "sag"}
 
 
 def test_a_fault_of_high_resistance_shows_between_the_two_ends():

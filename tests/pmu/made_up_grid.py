@@ -1,5 +1,7 @@
 """Steady, slightly noisy phasors that a test can disturb."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 
@@ -81,7 +83,7 @@ def all_events(frames, cuts=(), nominal=None):
     """Alarms too."""
     frames = frames.frames() if isinstance(frames, Grid) else frames
     detector, edges = Detector(read_nominals(nominal)), [0, *cuts, len(frames)]
-    fed = [detector.feed(frames[start:end]) for start, end in zip(edges, edges[1:], strict=False)]
+    fed = [detector.feed(frames[start:end]) for start, end in pairwise(edges)]
     return [event for events in fed for event in events] + detector.finish()
 
 
