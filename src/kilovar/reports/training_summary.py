@@ -104,7 +104,7 @@ def _notes(found: Training) -> list[str]:
     notes = [
         f"The labels are those of {examples.label_column!r} (--label). The commonest has "
         f"{counts.max() / counts.min():,.1f} times the rows of the rarest.",
-        f"{examples.grouping.note} There are {found.folds} folds.",
+        f"{examples.grouping.note} The test has {counted(found.folds, 'fold')} (--folds).",
         *examples.notes,
     ]
     if np.isnan(examples.seconds).any():

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from c37118_writer import Device
+from c37118_writer import NAMES, Device, phasors_at
 
 import kilovar as kv
 from kilovar.api.events.detecting import detector_maker
@@ -107,13 +107,13 @@ def serving(answers, *, udp=False):
             thread.join(PATIENCE)
 
 
-def assert_same_as_scan(lines, recording, folder):
+def assert_same_as_scan(lines, recording, folder, **options):
     def tidy(table):
         times = {name: pd.to_datetime(table[name], format="ISO8601") for name in ("start", "end")}
         table = table.drop(columns="source").assign(**times).fillna({"phases": "", "unit": ""})
         return table.sort_values(["start", "end", "kind", "place"], ignore_index=True)
 
-    kv.events.scan(recording).save(folder, report=False)
+    kv.events.scan(recording, **options).save(folder, report=False)
     watched = pd.DataFrame([line for line in lines if line["type"] == "event"]).drop(columns="type")
     pd.testing.assert_frame_equal(tidy(watched), tidy(pd.read_csv(folder / "events.csv")), check_dtype=False)
 
@@ -143,6 +143,23 @@ def test_a_dropped_connection_to_pyc37_gives_the_events_of_scan(tmp_path):
     assert counts == {"frames": 380, "lost frames": 40}
     assert {line["kind"] for line in watch.seen if line["type"] == "event"} == {"sag", "bad_data", "swell"}
     assert_same_as_scan(watch.seen, tmp_path / "north.c37", tmp_path / "scan")
+
+
+def test_a_saved_model_gives_the_events_of_scan(tmp_path):
+    is_dip = np.arange(200) % 50 >= 40
+    phasors = np.array([phasors_at(number, 0.6 if dip else 1) for number, dip in enumerate(is_dip)])
+    rows = pd.DataFrame({"label": np.where(is_dip, "dip", "normal")})
+    for name, values in zip(NAMES, phasors.T, strict=True):
+        rows[f"{name} mag"], rows[f"{name} ang"] = np.abs(values), np.angle(values, deg=True)
+    kv.events.train(rows, folds=2).save(model := tmp_path / "model", report=False)
+    with (
+        serving({SEND_CFG_2: DEVICE.configuration(), START: WITH_SAG}) as (port, _),
+        watching(port, model=model, record=tmp_path / "live.c37") as watch,
+    ):
+        alarm = watch.until("dip", "alarm")
+        watch.finish()
+    assert alarm["start"] == "2023-11-14T22:13:23.000000+00:00"
+    assert_same_as_scan(watch.seen, tmp_path / "live.c37", tmp_path / "scan", model=model)
 
 
 @pytest.mark.parametrize("udp", [False, True], ids=["tcp", "udp"])

@@ -100,6 +100,7 @@ def test_columns_that_give_the_label_or_the_recording_away_are_left_out_unless_k
         fault_type=is_hot * np.random.default_rng(0).random(len(rows)),
         q=is_hot * 4,
         n=np.arange(len(rows)),
+        m=np.random.default_rng(0).permutation(len(rows)),
         setting=rows["run"] * 1.5,
         remark=rows["label"].str.upper(),
         snort_log1=is_hot & (rows["seconds"] > 300),

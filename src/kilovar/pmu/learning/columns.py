@@ -100,6 +100,8 @@ def _betrays(values: Floats, labels: Integers, starts: Flags) -> str | None:
     if np.array_equal(values[present], values[present].round()):
         values, labels = values[labels >= 0], labels[labels >= 0]
         codes, distinct = pd.factorize(values, use_na_sentinel=False)
+        if len(distinct) == len(values) > _ROWS_FOR_PROOF**2 and np.ptp(values) < 5 * len(values):
+            return "they number the rows"
         if _ROWS_FOR_PROOF * len(distinct) <= len(values):
             pairs = len(pd.unique(codes * (labels.max() + 1) + labels))
             # A count that is noisy within the classes may part them too, and is a measurement.

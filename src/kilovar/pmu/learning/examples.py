@@ -73,8 +73,8 @@ def read_examples(
     if grouping:
         grouping = replace(grouping, groups=grouping.groups[rows])
     else:
-        is_timed = sources[0].clock != "rows"
-        grouping = stretches(codes[rows], labelled_starts, normal, is_timed, choices.folds)
+        is_series = sources[0].clock != "rows" or sources[0].frames is not None
+        grouping = stretches(codes[rows], labelled_starts, normal, is_series, choices.folds)
 
     made: dict[str, tuple[Inputs, Floats]] = {}
     has_phasors, trusted = have_phasors(sources), np.ones(len(codes), dtype=bool)

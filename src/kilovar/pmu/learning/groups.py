@@ -55,17 +55,17 @@ def _by_column(tables: Sequence[Table], columns: Sequence[str], hint: str) -> Gr
     return Grouping(coded(tables, columns)[0], f"each {columns[0]!r}", note, columns[0])
 
 
-def stretches(codes: Integers, starts: Flags, normal: int | None, is_timed: bool, count: int) -> Grouping:
+def stretches(codes: Integers, starts: Flags, normal: int | None, is_series: bool, count: int) -> Grouping:
     """Cuts one recording into `count` parts, each with neighbouring rows of every class. Events stay whole.
 
-    Without times, a class in one unbroken stretch may be many events of a sorted table, so it is cut too.
+    Unless the rows are a time series, a class in one stretch may be many cases, sorted, so it is cut too.
     """
     episodes = np.cumsum(starts | (np.diff(codes, prepend=-1) != 0))
     groups, cut = np.zeros(len(codes), dtype=np.intp), []
     for code in range(codes.max() + 1):
         rows = np.flatnonzero(codes == code)
         _, ranks = np.unique(episodes[rows], return_inverse=True)
-        if code == normal or (ranks.max() == 0 and not is_timed):
+        if code == normal or (ranks.max() == 0 and not is_series):
             ranks = np.arange(len(rows))
             cut += [code] * (code != normal)
         groups[rows] = ranks * min(count, ranks.max() + 1) // (ranks.max() + 1)
