@@ -1,6 +1,6 @@
 """How often the rules of `events scan` find each family of simulated event, and how fast they run.
 
-python -m benchmarks.event_rules [--runs 370] [--seed 7]
+python -m benchmarks.event_rules [--runs 370] [--seed 7] [--rate 60] [--noise 1]
 """
 
 import argparse
@@ -38,8 +38,8 @@ def score_run(truth: pd.Series, events: pd.DataFrame) -> dict[str, object]:
     }
 
 
-def detection(runs: int, seed: int) -> pd.DataFrame:
-    made = kv.events.simulate(runs=runs, seed=seed)
+def detection(**options: float) -> pd.DataFrame:
+    made = kv.events.simulate(**options)
     rows = [
         score_run(truth, kv.events.scan(made.runs[truth["file"]], traces=False).table)
         for _, truth in made.table.iterrows()
@@ -94,6 +94,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=370)
     parser.add_argument("--seed", type=int, default=7)
-    arguments = parser.parse_args()
-    print(detection(arguments.runs, arguments.seed).round(2).to_string())
+    parser.add_argument("--rate", type=int, default=60)
+    parser.add_argument("--noise", type=float, default=1)
+    print(detection(**vars(parser.parse_args())).round(3).to_string())
     print(speed(1), speed(100), sep="\n")

@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from kilovar.cli import events, watch
 from kilovar.cli.commands import COMMANDS
 from kilovar.cli.config import read_config
 from kilovar.cli.parameters import OUTPUT_OPTIONS, flag
@@ -69,3 +70,13 @@ def test_the_manuals_config_is_valid(tmp_path):
 def test_the_manual_names_every_option():
     names = {name for command in COMMANDS for name in list(command.options)[1:]} | set(OUTPUT_OPTIONS)
     assert [name for name in names if f"`{flag(name)}" not in MANUAL] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "page"),
+    [("scan", "events"), ("train", "events-train"), ("simulate", "events-simulate"), ("watch", "watch")],
+)
+def test_the_page_of_each_events_command_names_its_options(name, page):
+    options = {command.name: command.options for command in events.COMMANDS} | {"watch": watch.OPTIONS}
+    text = (DOCS / f"{page}.md").read_text(encoding="utf-8")
+    assert {option for option in options[name] if f"`{flag(option)}" not in text} <= {"files", "address"}

@@ -115,6 +115,15 @@ def test_in_a_fleet_a_pair_counts_only_once_it_has_followed_the_load():
     assert kinds(grid) == {"inconsistent"}
 
 
+@pytest.mark.parametrize("circuits", [2, 60])
+def test_loads_that_match_by_chance_and_drift_apart_are_no_line(circuits):
+    grid = Grid(600, 5, circuits=circuits)
+    sizes = np.repeat(grid.random.uniform(0.3, 1.5, circuits // 2), 2) * np.resize([1, -1], circuits)
+    growth = np.resize([0.3, 0.1], circuits) * grid.seconds[:, None] / 600
+    grid.current *= (sizes * (1 + growth))[:, :, None]
+    assert spans(grid) == []
+
+
 def eventful(seed):
     grid = Grid(16, 20, circuits=3, line="named", seed=seed, noise=0.003, frames_per_second=None)
     random, kept = grid.random, np.ones(320, dtype=bool)

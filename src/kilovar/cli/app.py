@@ -40,7 +40,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _app(words: Sequence[str]) -> typer.Typer:
     app = typer.Typer(
-        help="Load forecasts from the files that an electric utility already has. Start with: kilovar demo",
+        help="Load forecasts and grid-event alarms from a utility's own files. Start with: kilovar demo",
         add_completion=False,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["--help", "-h"]},

@@ -11,6 +11,7 @@ from kilovar.reports.page import Block, Page, Section, Summary, Table
 from kilovar.reports.relay_wording import relay_cards, relay_table
 from kilovar.reports.scan_figures import MOST_MARKS, timeline, traces_figure
 from kilovar.reports.scan_wording import lasting, phrase, size, when
+from kilovar.reports.text import MAX_ROWS
 
 _MOST_ROWS, _MOST_EVENTS = 200, 40
 _GLOSSARY = {
@@ -30,6 +31,7 @@ def scan_page(found: Scan, summary: Summary, zone: tzinfo | None) -> Page:
         text = f"Only the {shown} gravest of {len(table.rows):,} incidents have traces below. " * (
             shown < len(table.rows)
         )
+        text += "The table has the gravest first. " * (len(table.rows) > MAX_ROWS)
         text += f"The {MOST_MARKS:,} gravest events are marked. " * (events > MOST_MARKS)
         text += f"events.csv holds all {events:,} events." * bool(text)
         overview = Block(

@@ -4,7 +4,7 @@ import numpy as np
 
 from kilovar.arrays import Flags
 from kilovar.pmu.rules.baseline import Changes
-from kilovar.pmu.rules.episodes import Decided, Episodes, Finding, Signs
+from kilovar.pmu.rules.episodes import Decided, Finding, Signs, contradictions
 from kilovar.pmu.rules.measures import Setting, highest, lowest
 
 #: Per unit: what the ratio errors of two voltage transformers, and their filters, stay within.
@@ -17,9 +17,7 @@ class BusRule:
         pairs = [(first, other) for first, *others in setting.layout.buses for other in others]
         self._pairs = np.array(pairs, dtype=np.intp).reshape(-1, 2).T
         names = [f"{setting.circuits[first]} to {setting.circuits[other]}" for first, other in pairs]
-        self._odd = Episodes(
-            names, setting.period, confirm=setting.frames_in(0.08), release=setting.frames_in(0.25)
-        )
+        self._odd = contradictions(setting, names)
         self.episodes = [self._odd]
 
     def judge(self, changes: Changes, comparable: Flags) -> tuple[Flags, list[Decided]]:

@@ -12,14 +12,16 @@ from kilovar.pmu.event import Event, EventFinder
 from kilovar.pmu.frames import Frames, Quality
 from kilovar.pmu.rules.baseline import Baseline, Changes
 from kilovar.pmu.rules.buses import BusRule
+from kilovar.pmu.rules.clock import ClockRule
 from kilovar.pmu.rules.currents import BreakerRule, FaultRule
 from kilovar.pmu.rules.frequency import FrequencyRule
-from kilovar.pmu.rules.integrity import BadDataRule, ClockRule, FrozenRule, SequenceRule, flagged_devices
+from kilovar.pmu.rules.integrity import BadDataRule, FrozenRule, flagged_devices
 from kilovar.pmu.rules.levels import Levels
 from kilovar.pmu.rules.lines import LineRule
 from kilovar.pmu.rules.measures import Measures, Setting
 from kilovar.pmu.rules.nominal import Nominals
 from kilovar.pmu.rules.pairing import Lines
+from kilovar.pmu.rules.sequences import SequenceRule
 from kilovar.pmu.rules.voltage import VoltageRule
 
 #: Spans last a second at first, and longer once the first guesses have been checked.

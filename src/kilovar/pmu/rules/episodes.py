@@ -7,7 +7,7 @@ import numpy as np
 
 from kilovar.arrays import Flags, Floats, Integers, runs
 from kilovar.pmu.event import Event
-from kilovar.pmu.rules.measures import Measures
+from kilovar.pmu.rules.measures import Measures, Setting
 
 #: An event, after the position in its block of the frame that decided it.
 Decided = tuple[int, Event]
@@ -158,3 +158,9 @@ class Episodes:
             unit=finding.unit,
             evidence=finding.evidence,
         )
+
+
+def contradictions(setting: Setting, places: Sequence[str]) -> Episodes:
+    """At any step, two filters disagree for a frame or two. Rows without times may be far apart."""
+    confirm = setting.frames_in(0.08, 2) if setting.has_time else 1
+    return Episodes(places, setting.period, confirm=confirm, release=setting.frames_in(0.25))

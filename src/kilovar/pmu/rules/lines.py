@@ -6,7 +6,7 @@ import numpy as np
 
 from kilovar.arrays import Flags, Floats
 from kilovar.pmu.rules.baseline import Changes
-from kilovar.pmu.rules.episodes import Decided, Episodes, Finding, Signs
+from kilovar.pmu.rules.episodes import Decided, Finding, Signs, contradictions
 from kilovar.pmu.rules.measures import FramesSince, Setting, highest, quantity
 from kilovar.pmu.rules.pairing import Lines
 
@@ -34,9 +34,7 @@ class LineRule:
     def __init__(self, setting: Setting, lines: Lines) -> None:
         self._setting, self._lines = setting, lines
         names = [f"{setting.circuits[near]} to {setting.circuits[far]}" for near, far in lines.ends.T]
-        self._odd = Episodes(
-            names, setting.period, confirm=setting.frames_in(0.08), release=setting.frames_in(0.25)
-        )
+        self._odd = contradictions(setting, names)
         self.episodes = [self._odd]
         self._since_other, self._since_replay = FramesSince(len(names)), FramesSince(len(names))
 
@@ -94,8 +92,9 @@ class LineRule:
                 evidence += f" {names[shown.argmax()]} shows a fault that the other end does not feel."
             return Finding("inconsistent", evidence + _DOUBT, share, "pu")
 
+        holds = usable & ~is_fault & ((mismatch > 0.75 * limit) | (is_closed & (gap > 0.75 * allowed)))
         severity: Floats = np.where(differs, 1 + mismatch, gap)
-        signs = Signs(begins=begins, severity=severity, describe=describe)
+        signs = Signs(begins=begins, holds=holds, severity=severity, describe=describe)
         on_line, doubted, refuted = (
             self._setting.at_both(each, lines.ends) for each in (faulted, begins, begins & lines.is_named)
         )

@@ -10,8 +10,10 @@ from kilovar.pmu.frames import Phasors
 from kilovar.pmu.rules.baseline import Baseline
 from kilovar.pmu.rules.measures import Measures, Setting, highest, lowest, middle, over_frames
 
-#: Among more circuits than this, currents match by chance: a pair must also follow a change of load together.
-_FEW_CIRCUITS, _CHANGE, _TOGETHER = 4, 0.1, 0.02
+#: Among more circuits than this, currents match by chance: a pair must also take a step of load together.
+_FEW_CIRCUITS, _STEP = 4, 0.03
+#: A pair that stays a little apart for so long has drifted, as two like loads do and no line does.
+_APART, _APART_SECONDS = (0.03, 0.08), 20
 #: The share of a line's current that losses, ratio errors and small taps may take.
 _STANDING_LOSS = 0.1
 
@@ -37,7 +39,8 @@ class Lines:
         count = len(pairs)
         self.is_named = np.full(count, bool(named))
         self.is_trusted = np.zeros(count, dtype=bool)
-        self._is_learned, self._is_refuted = np.zeros(count, dtype=bool), np.zeros(count, dtype=bool)
+        self._is_learned = np.zeros(count, dtype=bool)
+        self._seconds_apart, self._last_load = np.zeros(count), np.full(count, np.nan)
         #: -1 where both ends count current in the same direction, and not both into the line.
         self._sign = np.ones(count)
         #: Lost current by voltage (mostly the line's charging), and drop of voltage by current.
@@ -58,12 +61,19 @@ class Lines:
     def learn(self, sample: Measures, seconds: float) -> None:
         if not self._is_learned.all():
             self._fit(sample, len(sample.time))
-        if (on_trial := self._is_learned & ~self.is_trusted & ~self._is_refuted).any():
-            flow = self.flow(sample)
-            load = middle(highest(abs(flow.through)))
-            error = middle(highest(abs(flow.lost - self.shunt[:, None] * flow.voltage)))
-            self._is_refuted |= on_trial & (error > _TOGETHER * load + self.noise)
-            self.is_trusted |= on_trial & ~self._is_refuted & (abs(load / self.load - 1) > _CHANGE)
+        if not (on_trial := self._is_learned & ~self.is_named & (self._seconds_apart < _APART_SECONDS)).any():
+            return
+        flow = self.flow(sample)
+        load = middle(highest(abs(flow.through)))
+        error = middle(highest(abs(flow.lost - self.shunt[:, None] * flow.voltage))) / load
+        beyond_noise, step = error - self.noise / load, abs(load / self._last_load - 1)
+        self._last_load = load
+        # Once a pair is trusted, a wide difference is an event.
+        self._seconds_apart += seconds * (
+            (beyond_noise > _APART[0]) & ((beyond_noise < _APART[1]) | ~self.is_trusted)
+        )
+        self.is_trusted |= on_trial & (step > _STEP) & (beyond_noise < np.minimum(step / 5, _APART[0]))
+        self.is_trusted &= self.is_named | (self._seconds_apart < _APART_SECONDS)
 
     def notes(self) -> list[str]:
         names = self._setting.circuits
