@@ -3,6 +3,7 @@
 import cmath
 import collections.abc  # noqa: F401  # pyc37 uses it without importing it
 import logging
+import os
 import sys
 import time
 
@@ -30,7 +31,8 @@ def serve():
         frame.set_frasec(number % RATE * 10**6 // RATE)
         return frame.convert2bytes()
 
-    for order, *values in map(str.split, sys.stdin):
+    # A forked handler closes sys.stdin, and would hang on the lock of a read that is under way.
+    for order, *values in map(str.split, os.fdopen(os.dup(sys.stdin.fileno()))):
         if order == "drop":
             pmu.client_buffers.clear()
             for client in pmu.clients:
