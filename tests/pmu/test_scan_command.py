@@ -48,6 +48,18 @@ def test_python_gives_stamps_figures_and_plain_values(faulted):
         result.plot(1)
 
 
+def test_a_models_events_join_the_rules_and_its_file_is_spared(run_kilovar, tmp_path):
+    grid = Grid(8)
+    is_dip = (grid.seconds % 2 >= 1.5) & (grid.seconds < 7)
+    grid.voltage[is_dip, 0, A] *= 0.6
+    grid.table().to_csv(tmp_path / "pmu.csv", index=False)
+    labelled = grid.table().assign(label=np.where(is_dip, "dip", "normal"))
+    kv.events.train(labelled, folds=2).save(tmp_path / "both", report=False)
+    assert run_kilovar("events", "scan", "pmu.csv", "--model", "both", "--out", "both").status == 0
+    assert pd.read_csv(tmp_path / "both" / "events.csv")["kind"].tolist() == ["sag", "dip"] * 3
+    assert (tmp_path / "both" / "model.kilovar").exists()
+
+
 def test_a_file_that_fails_is_listed_and_the_status_is_3(run_kilovar, faulted, tmp_path):
     for folder in ("north", "south"):
         (tmp_path / folder).mkdir()

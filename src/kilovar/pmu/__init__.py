@@ -1,1 +1,1 @@
-"""Phasor measurements: their formats, the live stream, the rules that find events, and learning from labels."""
+"""Phasor measurements: their formats, the live stream, the rules that find events, and learning."""

@@ -64,14 +64,13 @@ def size(event: Event) -> str:
 
 def phrase(event: Event) -> str:
     """Such as `fault AG of 2,650 A at R1`."""
+    if event.unit == "probability":
+        return f"{noun(event.kind)} by the model (probability {size(event)})"
     link = {"sag": " to ", "swell": " to ", "fault": " of ", "frequency": " of "}.get(event.kind)
     phases = f" {event.phases}" if event.kind == "fault" and event.phases else ""
-    place = (
-        ""
-        if event.unit == "probability"
-        else f" {'on' if event.kind == 'inconsistent' else 'at'} {event.place}"
-    )
-    return f"{noun(event.kind)}{phases}{link + size(event) if link else ''}{place}"
+    is_pair = event.kind == "inconsistent" and " to " in event.place
+    place = f"between {event.place.replace(' to ', ' and ', 1)}" if is_pair else f"at {event.place}"
+    return f"{noun(event.kind)}{phases}{link + size(event) if link else ''} {place}"
 
 
 def tally(events: Iterable[Event]) -> str:

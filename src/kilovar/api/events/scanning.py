@@ -15,6 +15,7 @@ from kilovar.api.options import split_options, takes_options
 from kilovar.api.reading import Provenance, provenance_of
 from kilovar.api.result import Result
 from kilovar.errors import InputError
+from kilovar.io.files import named_paths
 from kilovar.io.tables import Source
 from kilovar.io.zones import named_zone
 from kilovar.parallel import Progress
@@ -143,7 +144,15 @@ def scan(
     if not found.recordings:
         reason = next(iter(found.failures.values()))
         raise InputError(f"None of the {len(sources):,} files can be scanned. The first: {reason}")
-    return ScanResult(found, zone, provenance_of(source, {"channels": [chosen.channels, chosen.model]}))
+    provenance = provenance_of(source, {"channels": chosen.channels})
+    # Saving into the model's folder must not sweep away the model, nor its scores.
+    folders = [path if path.is_dir() else path.parent for path in named_paths(chosen.model)]
+    beside = [
+        file.absolute() for folder in folders for file in (folder / "model.kilovar", folder / "scores.csv")
+    ]
+    return ScanResult(
+        found, zone, replace(provenance, files=(*provenance.files, *named_paths(chosen.model), *beside))
+    )
 
 
 def _reader(options: ScanOptions, zone: tzinfo | None, traces: bool) -> _Reader:
