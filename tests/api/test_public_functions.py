@@ -11,6 +11,7 @@ from kilovar.api.options import OPTIONS, option_fields
 from kilovar.forecasting.options import BacktestOptions, ForecastOptions
 from kilovar.load.options import ReadOptions
 from kilovar.planning.options import PlanOptions
+from kilovar.pmu.options import SimulateOptions, TrainOptions, WatchOptions
 from kilovar.studies.options import PredictOptions, TuneOptions
 
 
@@ -36,8 +37,11 @@ def test_options_are_discoverable_and_a_misspelt_one_is_named(function):
 
 
 def test_every_option_is_described_and_every_description_is_used():
+    events = (WatchOptions, TrainOptions, SimulateOptions)
     assert set(
-        option_fields(ReadOptions, ForecastOptions, BacktestOptions, PlanOptions, TuneOptions, PredictOptions)
+        option_fields(
+            ReadOptions, ForecastOptions, BacktestOptions, PlanOptions, TuneOptions, PredictOptions, *events
+        )
     ) == set(OPTIONS)
 
 

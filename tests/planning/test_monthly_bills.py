@@ -36,6 +36,7 @@ def test_bills_give_energy_and_no_peaks(planned):
         lambda frame: frame.assign(month=frame["month"].dt.strftime("%Y-%m")),
         lambda frame: frame.assign(month=frame["month"].dt.strftime("%b-%y"), customers=5000)[::-1],
         lambda frame: frame.assign(month=(frame["month"] + pd.offsets.MonthEnd()).dt.strftime("%d/%m/%Y")),
+        lambda frame: frame.assign(month=frame["month"].dt.strftime("%m/%d/%Y")),
         lambda frame: frame.assign(year=frame["month"].dt.year, month=frame["month"].dt.month_name()),
         lambda frame: pd.DataFrame(
             frame["Sales (MWh)"].to_numpy().reshape(-1, 12),
@@ -67,7 +68,7 @@ def test_areas_growth_and_new_loads():
     result = kv.plan(frame, horizon="2y", growth="0%", new_load="b:2022-01-01=2MW")
     energy = result.years.pivot(index="period", columns="series", values="energy_q50")
     assert (energy["B"] - energy["A"]).tolist() == pytest.approx([0, 2 * 8760])
-    assert "only 9 months" in result.failures["C"]
+    assert "only 9 of the 12 months" in result.failures["C"]
 
 
 @pytest.mark.parametrize(

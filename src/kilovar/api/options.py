@@ -11,6 +11,7 @@ from difflib import get_close_matches
 from typing import Any, TypeVar
 
 from kilovar.errors import InputError
+from kilovar.pmu.options import ScanOptions, TrainOptions
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -59,6 +60,40 @@ GROUPS: dict[str, dict[str, Option]] = {
             "What to minimise: fitness (the paper's), rmse, mae, mse, mape or smape. Default: fitness.",
         ),
         "for_": Option("forecast|plan", "The command that a load series is tuned for. Default: forecast."),
+    },
+    "Phasors": {
+        "nominal": Option(
+            "VALUE",
+            "The nominal voltage between phases (138kV), one circuit's (R1=138kV), or the frequency (50Hz). "
+            "Default: from the data.",
+            repeatable=True,
+        ),
+        "channels": Option("FILE", "A channel map: which column or channel holds what.", is_path=True),
+        "label": Option("COLUMN", "The column that says what each row is. Default: found by its name."),
+        "normal": Option("LABEL", "The label that means no event. Default: one such as normal or NoEvents."),
+        "keep": Option(
+            "COLUMN", "Learn from a column that would be left out, such as relay*_log.", repeatable=True
+        ),
+    },
+    "Live stream": {
+        "idcode": Option("N", "The stream's ID code. Default: ask as 1, and take what answers.", int),
+        "udp": Option("", "Use UDP, not TCP.", bool),
+        "listen": Option("", "HOST:PORT is on this computer, and a device sends UDP to it unasked.", bool),
+        "record": Option("FILE", "Also write the stream to this file, which scan reads.", is_path=True),
+    },
+    "Simulation": {
+        "runs": Option(
+            "N", "How many runs to make, taking the scenarios in turn. Default: one of each.", int
+        ),
+        "scenarios": Option(
+            "LIST", "The paper's numbers, ranges or kinds, such as 1-6,41,false_data. Default: all 37."
+        ),
+        "per_run": Option("N", "Scenarios in each run, one after another. Default: 1.", int),
+        "seconds": Option("N", "The time given to each scenario, from 4 to 600. Default: 6.", float),
+        "rate": Option("N", "Frames a second, from 10 to 240. Default: 60.", int),
+        "noise": Option(
+            "FACTOR", "Scales the errors of measurement; 0 gives exact values. Default: 1.", float
+        ),
     },
     "Time to forecast": {
         "horizon": Option(
@@ -162,6 +197,10 @@ GROUPS: dict[str, dict[str, Option]] = {
         "models": Option(
             "A,B", "Models by name, or paper for the paper's. In compare, families too. Default: all."
         ),
+        "oversample": Option(
+            "NAME",
+            "For the paper's models: smote (the default), borderline, svm, adasyn, tomek, enn or none.",
+        ),
         "time_limit": Option("SPAN", "Stop a model whose folds take longer than this in all. Default: 5min."),
         "chronos_folder": Option(
             "DIR", "Chronos-2's files. Default: fetched once from Hugging Face.", is_path=True
@@ -172,12 +211,41 @@ GROUPS: dict[str, dict[str, Option]] = {
     },
 }
 OPTIONS = {name: option for group in GROUPS.values() for name, option in group.items()}
+#: Options that mean something of their own in these dataclasses, and in those derived from them.
+_REWORDED: dict[type, dict[str, Option]] = {
+    ScanOptions: {
+        "timezone": Option(
+            "ZONE", "Show times in this zone, such as America/Chicago. Stamps without a zone are in it."
+        ),
+        "model": Option("FILE", "Also apply this model.kilovar, from events train.", is_path=True),
+    },
+    TrainOptions: {
+        "group": Option(
+            "COLUMN", "Names each row's recording, which is held out whole. Default: each file is one."
+        ),
+        "drop": Option("COLUMN", "A column not to learn from.", repeatable=True),
+        "model": Option(
+            "NAME",
+            "default (boosted trees), stack (the paper's), mlp, tree, svm, logistic or all. Saves the first.",
+            repeatable=True,
+        ),
+    },
+}
 
 
 def option_fields(*classes: type) -> dict[str, Field[Any]]:
     """The fields of these options dataclasses, in the order of the help."""
     found = {field.name: field for each in classes for field in fields(each)}
     return {name: found[name] for name in sorted(found, key=list(OPTIONS).index)}
+
+
+def options_of(*classes: type) -> dict[str, Option]:
+    """The descriptions of these dataclasses' fields, in the order of the help."""
+    described = dict(OPTIONS)
+    for owner, reworded in _REWORDED.items():
+        if any(issubclass(each, owner) for each in classes):
+            described |= reworded
+    return {name: described[name] for name in option_fields(*classes)}
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
@@ -202,13 +270,13 @@ def takes_options(*classes: type) -> Callable[[Function], Function]:
     """Spell out a function's `**options` in its signature and docstring, for `help()` and completion."""
 
     def spell_out(function: Function) -> Function:
-        known = option_fields(*classes)
+        known, described = option_fields(*classes), options_of(*classes)
         signature = inspect.signature(function)
         parameters = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
         lines = [inspect.getdoc(function) or "", "", "Other Parameters", "----------------"]
         for name, field in known.items():
             parameters.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=field.default))
-            option = OPTIONS[name]
+            option = described[name]
             lines.append(f"{name} : {option.metavar}{', or a list' if option.repeatable else ''}")
             lines += textwrap.wrap(option.help, 100, initial_indent="    ", subsequent_indent="    ")
         vars(function)["__signature__"] = signature.replace(parameters=parameters)

@@ -91,6 +91,11 @@ def _demo(*, report: bool, **options: Any) -> "Result":
 
 
 def _after_demo(topic: str = "forecast", **options: Any) -> str:
+    if topic == "events":
+        return (
+            "This is simulated: a fault, false data, a forged trip, and a fault with a relay disabled.\n"
+            "For your own data: kilovar events scan FILE"
+        )
     what = "a heat wave in three US zones" if topic == "forecast" else "one US zone"
     return (
         f"This is {what}, from GEFCom2012 (Hong, Pinson and Fan, 2014)"
@@ -102,9 +107,9 @@ def _after_demo(topic: str = "forecast", **options: Any) -> str:
 COMMANDS = (
     Command(
         "demo",
-        "See what Kilovar does, offline, on bundled real data.",
+        "See what Kilovar does, offline, on bundled data.",
         {
-            "topic": Option("TOPIC", "What to show: forecast (the default), plan or compare."),
+            "topic": Option("TOPIC", "What to show: forecast (the default), plan, compare or events."),
             **described(["seed"]),
         },
         _demo,

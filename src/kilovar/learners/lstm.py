@@ -19,7 +19,7 @@ from sklearn.utils.validation import (
 
 from kilovar.arrays import Floats
 from kilovar.learners.presets import require_torch
-from kilovar.learners.standardised import inverse, standardise, thread_pools
+from kilovar.learners.standardised import inverse, one_thread, standardise
 
 #: Called with the epoch, from 1, and its mean squared error on held-out rows over the target's variance.
 OnEpoch = Callable[[int, float], bool | None]
@@ -83,14 +83,14 @@ class LstmRegressor(RegressorMixin, BaseEstimator):
         self._check_settings()
         require_torch()
         from kilovar.learners.lstm_training import Chunks, Training
-        from kilovar.learners.recurrent import one_thread
+        from kilovar.learners.recurrent import one_torch_thread
 
         known = ~np.isnan(y)
         if not known.any():
             raise ValueError("y has no values to learn from.")
         held = known & (known.cumsum().reshape(y.shape) > np.ceil((1 - _HELD_SHARE) * known.sum()))
         random = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
-        with thread_pools().limit(limits=1), one_thread():
+        with one_thread(), one_torch_thread():
             rows, left, unexplained = self._fit_line(x, y)
             shape = (self.units, self.layers, self.learning_rate, self.dropout, self.batch_size)
             self.weights_, self.n_iter_ = Training(Chunks(rows, self.window), left, *shape, random).run(
@@ -105,11 +105,11 @@ class LstmRegressor(RegressorMixin, BaseEstimator):
         """Runs by rows, from row `first` on. With `double`, no run's last digits depend on the others."""
         require_torch()
         from kilovar.learners.lstm_training import Chunks
-        from kilovar.learners.recurrent import Network, one_thread
+        from kilovar.learners.recurrent import Network, one_torch_thread
 
         rows = self._standardised(x, np.float64 if double else np.float32)
         chunks, wanted = Chunks(rows, self.window), np.arange(x.shape[1]) >= first
-        with thread_pools().limit(limits=1), one_thread():
+        with one_thread(), one_torch_thread():
             network = Network(x.shape[2], self.units, self.layers, double=double)
             network.load(network.tensor(self.weights_))
             outputs = chunks.outputs(network, chunks.covering(np.tile(wanted, (len(x), 1))), self.units)

@@ -15,7 +15,7 @@ _WEIGHT_DECAY = 0.05
 
 
 @contextmanager
-def one_thread() -> Iterator[None]:
+def one_torch_thread() -> Iterator[None]:
     """More threads only spin on matrices this small, and may change the last digits."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)

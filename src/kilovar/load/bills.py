@@ -1,6 +1,7 @@
 """Reads monthly energy, as from billing."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
@@ -9,11 +10,11 @@ import pandas as pd
 
 from kilovar.errors import InputError
 from kilovar.io.cells import NUMBER, TEXT
+from kilovar.io.dates import month_number
 from kilovar.io.numbers import numbers
 from kilovar.io.table import Table, listed, plain_name, words
 from kilovar.load.options import ReadOptions, names_in
 from kilovar.load.reading.columns import find_load, stated_unit
-from kilovar.load.reading.dates import month_number
 from kilovar.load.reading.names import names_a_series, says
 from kilovar.load.reading.row_times import categories, read_time
 from kilovar.load.units import Unit, parse_unit
@@ -62,14 +63,9 @@ def _rows(table: Table, options: ReadOptions, notes: list[str]) -> pd.DataFrame 
     """`series, month, energy, unit`"""
     found: list[str] = []
     table = _months_down(table, found)
-    try:
-        used, stamps = read_time(table, options, found)
-    except InputError as error:
-        if "--date-order" in str(error) and len(table.frame) < 400:
-            raise
+    if (time := _monthly_time(table, options, found)) is None:
         return None
-    if stamps is None or not _are_monthly(stamps.dropna()):
-        return None
+    used, stamps = time
     free = [name for name in table.columns if name not in used]
     named = [table.column(name, "--series") for name in names_in(options.series, table.columns)]
     keys = named or [name for name in free if names_a_series(name)]
@@ -96,6 +92,18 @@ def _rows(table: Table, options: ReadOptions, notes: list[str]) -> pd.DataFrame 
     if (stamps.dropna().day > 1).any():
         notes.append("Each value counts for the calendar month of its date.")
     return rows
+
+
+def _monthly_time(
+    table: Table, options: ReadOptions, notes: list[str]
+) -> tuple[list[str], pd.DatetimeIndex] | None:
+    """01/02/2024 has two meanings, but only one of them gives a date in each month."""
+    for order in [options.date_order] if options.date_order else [None, "dmy", "mdy"]:
+        with suppress(InputError):
+            used, stamps = read_time(table, replace(options, date_order=order), notes)
+            if stamps is not None and _are_monthly(stamps.dropna()):
+                return used, stamps
+    return None
 
 
 def _are_monthly(stamps: pd.DatetimeIndex) -> bool:

@@ -13,7 +13,6 @@ from kilovar.forecasting.fleet import run_each
 from kilovar.load.audit.repair import COLUMNS
 from kilovar.load.bills import Bills
 from kilovar.load.grid import DAY
-from kilovar.load.wording import counted
 from kilovar.parallel import Progress
 from kilovar.planning import wording
 from kilovar.planning.choices import Choices
@@ -87,11 +86,9 @@ def _plan_bills(choices: Choices, bills: Bills) -> Outcome:
 
 
 def _fit(months: Integers, energy: Floats, rule: Rule) -> MonthlyFit:
-    count = int((energy > 0).sum())
-    if len(set(months[energy > 0] % 12)) < 12:
+    if (count := len(set(months[energy > 0] % 12))) < 12:
         raise InputError(
-            f"A plan needs a year of history, to see each season, and there {'is' if count == 1 else 'are'} "
-            f"only {counted(count, 'month')} with energy, which do not cover the calendar."
+            f"A plan needs a year of history, and only {count} of the 12 months have any energy."
         )
     return fit_months(months, energy, rule)
 

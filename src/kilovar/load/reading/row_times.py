@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from kilovar.io import cells
+from kilovar.io.dates import DateOrder, month_number
 from kilovar.io.table import Table, words
 from kilovar.load.grid import from_micros
 from kilovar.load.options import ReadOptions, names_in
-from kilovar.load.reading.dates import DateOrder, month_number
 from kilovar.load.reading.stamps import StampReader
 from kilovar.load.reading.time_columns import DATE_PARTS, TimeColumns, find_time_columns
 

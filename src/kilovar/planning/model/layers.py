@@ -40,8 +40,8 @@ class Layer:
     def from_today(self, ahead: Integers, off: Integers) -> Floats:
         """The same, where each scenario starts from how things are."""
         table = self.table(ahead, off)
-        if (carried := self.archive.carry_over(self.rows[:, 0], ahead)) is not None:
-            table += carried
+        if self.archive.remembers(ahead[0]):
+            table += self.archive.carry_over(self.rows[:, 0], ahead)
         return table
 
 

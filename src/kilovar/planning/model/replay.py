@@ -70,10 +70,12 @@ class Archive:
     def _knows(self, rows: Integers) -> Flags:
         return (rows >= 0) & (rows < len(self.table)) & self.is_known.take(rows, mode="clip")
 
-    def carry_over(self, starts: Integers, leads: Integers) -> Floats | None:
+    def remembers(self, lead: int) -> bool:
+        """Whether the last days are known, and tell anything of the day so far ahead."""
+        return bool(lead < _MEMORY_DAYS and self.is_known[-3:].any())
+
+    def carry_over(self, starts: Integers, leads: Integers) -> Floats:
         """Scenarios by days by slots: what makes each start from the last weeks, and not from its own."""
-        if leads[0] >= _MEMORY_DAYS or not self.is_known[-3:].any():
-            return None
         signs, weights = self._signs, self._weights
         lasting = weights.take(leads, axis=0, mode="clip") * (leads < _MEMORY_DAYS)[:, None]
         return lasting.astype(np.float32) @ (signs[-1] - signs[starts])

@@ -176,7 +176,8 @@ def _recurs(changes: Floats) -> Flags:
     rises, falls = (
         np.array([one.shift(years * round(YEAR)) for years in (-1, 1)]) for one in (near.max(), near.min())
     )
-    return np.where(changes > 0, rises > 0.6 * changes, falls < 0.6 * changes).any(axis=0)
+    before, after = np.where(changes > 0, rises > 0.6 * changes, falls < 0.6 * changes)
+    return before | after
 
 
 def _without_seasons(daily: Floats, steps: list[int]) -> list[int]:
