@@ -1,12 +1,12 @@
 """One map over the machine's cores."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from kilovar.errors import InputError
+from kilovar.errors import InputError, KilovarError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -30,6 +30,13 @@ class Steps:
             self.progress(self.done, self.total)
 
 
+@dataclass(frozen=True)
+class Lost:
+    """Stands for the result of an item whose process crashed each time that it was tried."""
+
+    reason: str
+
+
 def parallel_map(
     function: Callable[[Item], Result],
     items: Sequence[Item],
@@ -38,16 +45,35 @@ def parallel_map(
     progress: Progress | None = None,
 ) -> list[Result]:
     """`function` of each item, in order. `jobs` counts processes: -1 for one a core, None to choose."""
-    workers = count_workers(jobs, len(items))
+    steps, results = Steps(progress, len(items)), []
+    steps.advance(0)
+    for result in stream_map(function, items, len(items), jobs=jobs):
+        if isinstance(result, Lost):
+            raise KilovarError(result.reason)
+        results.append(result)
+        steps.advance()
+    return results
+
+
+def stream_map(
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    count: int,
+    *,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> Iterator[Result | Lost]:
+    """The same for `count` items that are made, and results that are used, a few at a time."""
+    workers = count_workers(jobs, count)
     if workers == 1:
         # Our matrices are small: more BLAS threads only spin, and may change the last digits.
         with threadpool_limits(limits=1, user_api="blas"):
-            return _collect(map(function, items), len(items), progress)
+            yield from map(function, items)
+        return
     from joblib import Parallel, delayed, parallel_config
 
     with parallel_config(backend="loky", inner_max_num_threads=1):
-        results = Parallel(n_jobs=workers, return_as="generator")(delayed(function)(item) for item in items)
-        return _collect(results, len(items), progress)
+        yield from Parallel(n_jobs=workers, return_as="generator")(delayed(function)(item) for item in items)
 
 
 def count_workers(jobs: int | None, items: int) -> int:
@@ -61,13 +87,3 @@ def count_workers(jobs: int | None, items: int) -> int:
 
         jobs = int(cpu_count())
     return min(jobs, useful)
-
-
-def _collect(results: Iterable[Result], total: int, progress: Progress | None) -> list[Result]:
-    report = progress or (lambda done, total: None)
-    collected: list[Result] = []
-    report(0, total)
-    for result in results:
-        collected.append(result)
-        report(len(collected), total)
-    return collected

@@ -144,6 +144,9 @@ GROUPS: dict[str, dict[str, Option]] = {
             repeatable=True,
             is_path=True,
         ),
+        "fleet": Option(
+            "FILE", "A table that gives each series its parent, rating and location.", is_path=True
+        ),
         "unit": Option("UNIT", "The load's unit, such as MW, MVA, kWh or A."),
     },
     "Clocks": {
@@ -207,6 +210,7 @@ GROUPS: dict[str, dict[str, Option]] = {
         ),
         "quantiles": Option("LIST", "Default: 0.05,0.1,0.25,0.5,0.75,0.9,0.95."),
         "jobs": Option("N", "Processes to share the work among; -1 for all cores. Default: automatic.", int),
+        "scheduler": Option("ADDRESS", "Run the work on this Dask cluster, such as tcp://10.0.0.5:8786."),
         "seed": Option("N", "Seeds the random numbers. Default: 0.", int),
     },
 }

@@ -19,6 +19,7 @@ class SharedOptions:
     power_factor: float | None = None
     weather_error: str | None = None
     jobs: int | None = None
+    scheduler: str | None = None
     seed: int = 0
 
 

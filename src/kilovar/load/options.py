@@ -31,6 +31,7 @@ class ReadOptions:
     temperature_unit: str | None = None
     location: str | tuple[float, float] | None = None
     known: str | Sequence[str] | None = None
+    fleet: "str | PathLike[str] | pd.DataFrame | None" = None
 
 
 def names_in(option: str | Sequence[str] | None, whole: Sequence[str] = ()) -> list[str]:

@@ -1,5 +1,6 @@
 """Load series as the reader hands them to everything else."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -78,12 +79,24 @@ class LoadSeries:
 
 
 @dataclass(frozen=True)
+class Fleet:
+    """What `--fleet` says, by the names that the series have in the data."""
+
+    #: Of series, and of parents that have one. A parent may have readings of its own. There are no cycles.
+    parents: Mapping[str, str] = field(default_factory=dict)
+    #: As `--rating` takes them, such as `("summer=18MVA", "20MVA")`.
+    ratings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class LoadData:
     """Everything that was read."""
 
-    series: dict[str, LoadSeries]
+    #: In order of name. A large fleet's are on disk, and each is loaded when it is asked for.
+    series: Mapping[str, LoadSeries]
     calendar: Calendar
     #: Each assumption made in reading, as a sentence for the user.
     notes: tuple[str, ...] = ()
     #: The reason, for each of several series that could not be read.
     failures: dict[str, str] = field(default_factory=dict)
+    fleet: Fleet = field(default_factory=Fleet)

@@ -26,4 +26,5 @@ class PlanOptions:
     model: str | Sequence[str] = "default"
     quantiles: str | Sequence[float] | None = None
     jobs: int | None = None
+    scheduler: str | None = None
     seed: int = 0

@@ -1,0 +1,51 @@
+"""A made-up utility of any size, derived from real load: GEFCom2012's zones at 15 minutes."""
+
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
+
+STAMPS = pd.date_range("2006-06-29", "2008-06-29 23:45", freq="15min", name="timestamp")
+#: The last day has weather alone.
+_FUTURE = 96
+
+
+def feeders(data: Path, count: int) -> Iterator[pd.DataFrame]:
+    """Each is a random mix of three zones at its own size, with noise that lingers."""
+    zones = pd.read_parquet(data / "fleet" / "gefcom2012_zones.parquet")
+    hourly = zones.pivot(index="timestamp", columns="series", values="load")
+    temperature = zones.groupby("timestamp")["temperature"].first()
+    load, temperature = (
+        one.resample("15min").interpolate().reindex(STAMPS).ffill() for one in (hourly, temperature)
+    )
+    shapes = (load / load.mean()).to_numpy()
+    for number in range(count):
+        random = np.random.default_rng(number)
+        mix = shapes[:, random.choice(shapes.shape[1], 3, replace=False)] @ random.dirichlet(np.ones(3))
+        noise = np.convolve(random.normal(0, 0.006, len(mix)), 0.9 ** np.arange(40))[: len(mix)]
+        values = np.round(random.uniform(2, 12) * mix * (1 + noise), 3)
+        values[-_FUTURE:] = np.nan
+        columns = {"series": f"F{number:04}", "timestamp": STAMPS, "load": values}
+        yield pd.DataFrame(columns | {"temperature": temperature.to_numpy().round(1)})
+
+
+def write_fleet(data: Path, count: int, path: Path) -> None:
+    """In long form: one Parquet or CSV file, or without a suffix a folder with a CSV file for each feeder."""
+    frames = feeders(data, count)
+    if path.suffix == ".parquet":
+        tables = (pa.Table.from_pandas(frame, preserve_index=False) for frame in frames)
+        first = next(tables)
+        with parquet.ParquetWriter(path, first.schema) as writer:
+            for table in chain([first], tables):
+                writer.write_table(table)
+        return
+    if not path.suffix:
+        path.mkdir()
+    for number, frame in enumerate(frames):
+        target = path if path.suffix else path / f"{frame['series'][0]}.csv"
+        is_first = not number or not path.suffix
+        frame.to_csv(target, index=False, header=is_first, mode="w" if is_first else "a")
