@@ -1,6 +1,8 @@
-"""One map over the machine's cores."""
+"""One map over the machine's cores, or a cluster's."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import operator
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -42,16 +44,18 @@ def parallel_map(
     items: Sequence[Item],
     *,
     jobs: int | None = None,
+    scheduler: str | None = None,
     progress: Progress | None = None,
 ) -> list[Result]:
     """`function` of each item, in order. `jobs` counts processes: -1 for one a core, None to choose."""
     steps, results = Steps(progress, len(items)), []
     steps.advance(0)
-    for result in stream_map(function, items, len(items), jobs=jobs):
-        if isinstance(result, Lost):
-            raise KilovarError(result.reason)
-        results.append(result)
-        steps.advance()
+    with closing(stream_map(function, items, len(items), jobs=jobs, scheduler=scheduler)) as stream:
+        for result in stream:
+            if isinstance(result, Lost):
+                raise KilovarError(f"Part of the work failed: {result.reason}. Try --jobs 1.")
+            results.append(result)
+            steps.advance()
     return results
 
 
@@ -62,23 +66,30 @@ def stream_map(
     *,
     jobs: int | None = None,
     scheduler: str | None = None,
-) -> Iterator[Result | Lost]:
-    """The same for `count` items that are made, and results that are used, a few at a time."""
-    workers = count_workers(jobs, count)
-    if workers == 1:
+) -> Generator[Result | Lost, None, None]:
+    """The same for `count` items that are made, and results that are used, a few at a time.
+
+    The workers end with the last result, or when the generator is closed.
+    """
+    size = count_workers(jobs, count, scheduler)
+    if size == 1 and not scheduler:
         # Our matrices are small: more BLAS threads only spin, and may change the last digits.
         with threadpool_limits(limits=1, user_api="blas"):
             yield from map(function, items)
         return
-    from joblib import Parallel, delayed, parallel_config
+    from kilovar.workers import DONE, Task, Workers
 
-    with parallel_config(backend="loky", inner_max_num_threads=1):
-        yield from Parallel(n_jobs=workers, return_as="generator")(delayed(function)(item) for item in items)
+    with Workers(size, function, scheduler) as workers:
+        for outcome in workers.in_order(Task(None, operator.call, (item,)) for item in items):
+            yield outcome.value if outcome.status == DONE else Lost(outcome.value)
 
 
-def count_workers(jobs: int | None, items: int) -> int:
+def count_workers(jobs: int | None, items: int, scheduler: str | None = None) -> int:
+    """With a scheduler, the most that may be used: the cluster's own size is not known yet."""
     if jobs is not None and jobs < 1 and jobs != -1:
         raise InputError(f"--jobs must be 1 or more, or -1 for all cores, not {jobs}.")
+    if scheduler:
+        return max(1, items if jobs is None or jobs == -1 else min(jobs, items))
     useful = items // _ITEMS_PER_WORKER if jobs is None else items
     if useful <= 1:
         return 1

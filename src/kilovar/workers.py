@@ -1,27 +1,29 @@
-"""Worker processes that can be stopped one by one, for work that may hang, crash or be interrupted."""
+"""Hands tasks to worker processes, here or on a cluster, for work that may hang, crash or be interrupted."""
 
-import signal
-import warnings
-from collections import Counter, deque
+import pickle
+import sys
+from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from multiprocessing.connection import wait
-from time import monotonic
+from queue import Empty, SimpleQueue
+from threading import Thread
 from typing import Any, Self
 
+from kilovar.cluster import Cluster
 from kilovar.errors import KilovarError
+from kilovar.processes import POLL_SECONDS, Ending, Process, Reply, pack
 
 DONE, FAILED, TIMED_OUT = "done", "failed", "timed out"
-_ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL")}
-# Windows notices Ctrl-C only between waits, and cannot wait on more handles than about this.
-_POLL_SECONDS, _MOST_WORKERS = 0.1, 60
+_TRIES = 2
+_CRASHED = "its process crashed twice, or ran out of memory"
 
 
 @dataclass(frozen=True)
 class Task:
     #: Tasks of one group share a time limit, and when one of them fails the others are dropped.
     group: Hashable
-    #: Called with what the workers share, and then the arguments. It must be importable.
+    #: Called with what the workers share, and then the arguments.
     function: Callable[..., Any]
     arguments: tuple[Any, ...] = ()
 
@@ -34,120 +36,154 @@ class Outcome:
     value: Any
 
 
-class _Worker:
-    def __init__(self) -> None:
-        # Unlike the standard library's, these processes never run the user's script a second time.
-        from joblib.externals.loky.backend import get_context
+@dataclass(eq=False)
+class _Job:
+    task: Task
+    limit: float
+    seconds: float = 0.0
+    is_dropped: bool = False
+    reply: Reply | Exception | None = None
 
-        context = get_context("loky")
-        self.pipe, theirs = context.Pipe()
-        self.process = context.Process(target=_serve, args=(theirs,), daemon=True, env=_ONE_THREAD)
-        self.process.start()
-        theirs.close()
-        self.has_data = self.is_ready = False
-        self.task: Task | None = None
-        self.started = 0.0
+    def go_on(self, seconds: float) -> bool:
+        self.seconds = seconds
+        return not self.is_dropped
 
-    def stop(self) -> None:
-        self.process.terminate()
-        self.process.join()
-        self.pipe.close()
+    def take(self) -> tuple[Ending, Any]:
+        reply, self.reply = self.reply, None
+        if isinstance(reply, Exception):
+            raise reply
+        assert reply is not None
+        if reply.ending is Ending.NEVER_STARTED:
+            raise KilovarError("A worker process could not start. If memory is short, try --jobs 1.")
+        return reply.ending, pickle.loads(reply.content) if reply.content else None
 
 
 class Workers:
-    """Use it in a `with` block, which leaves no process behind. Each worker gets one copy of `shared`."""
+    """Use it in a `with` block, which leaves no process behind. Each worker gets one copy of `shared`.
 
-    def __init__(self, count: int, shared: object) -> None:
-        self._count, self._shared = min(count, _MOST_WORKERS), shared
-        self._workers: list[_Worker] = []
+    At most `count` tasks run at once. One whose process dies is tried once more, in a new one.
+    """
+
+    def __init__(self, count: int, shared: object, scheduler: str | None = None) -> None:
+        self._count, self._shared = count, pack(shared)
+        self._cluster = Cluster(scheduler, self._shared) if scheduler else None
+        self._waiting: SimpleQueue[_Job | None] = SimpleQueue()
+        self._ended: SimpleQueue[_Job] = SimpleQueue()
+        self._open: set[_Job] = set()
+        # A thread looks after each process, so that none waits for the caller to hand it more.
+        self._lanes: list[Thread] = []
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._stop(lambda worker: True)
+        if sys.is_finalizing():  # threads no longer run, and the processes end with this one
+            return
+        self._drop(self._open)
+        for _ in self._lanes:
+            self._waiting.put(None)
+        if self._cluster:
+            self._cluster.close()
+        for lane in self._lanes:
+            lane.join()
 
     def run(self, tasks: Iterable[Task], limit: float = float("inf")) -> Iterator[Outcome]:
         """Outcomes as they come. A group ends at its first failure, or after `limit` seconds in all."""
-        self._stop(lambda worker: worker.task is not None)  # left over from an interrupted run
-        queue, spent = deque(tasks), Counter[Hashable]()
-        while queue or any(worker.task for worker in self._workers):
-            self._hand_out(queue)
-            ready = wait([worker.pipe for worker in self._workers], _POLL_SECONDS)
-            for worker in list(self._workers):
-                if worker not in self._workers:
+        self._drop(self._open)  # left over from an interrupted run
+        groups: dict[Hashable, list[_Job]] = defaultdict(list)
+        for task in tasks:
+            groups[task.group].append(self._submit(task, limit))
+        while self._open:
+            ended = self._wait()
+            for jobs in groups.values():
+                if ended not in jobs and self._open.isdisjoint(jobs):
                     continue
-                task, outcome = worker.task, None
-                if worker.pipe in ready:
-                    outcome = self._receive(worker, queue)
-                    if task is not None:
-                        spent[task.group] += round(1000 * (monotonic() - worker.started))
-                if task is not None and (outcome is None or outcome.status == DONE):
-                    running = [one for one in self._workers if one.task and one.task.group == task.group]
-                    if spent[task.group] / 1000 + sum(monotonic() - one.started for one in running) > limit:
-                        outcome = Outcome(task, TIMED_OUT, f"stopped after {limit:g} s")
-                if outcome is not None:
+                outcome = _outcome(ended) if ended in jobs else None
+                if (not outcome or outcome.status == DONE) and sum(job.seconds for job in jobs) > limit:
+                    outcome = Outcome(jobs[0].task, TIMED_OUT, f"stopped after {limit:g} s")
+                if outcome:
                     if outcome.status != DONE:
-                        queue = self._drop(outcome.task.group, queue)
+                        self._drop(jobs)
                     yield outcome
 
-    def _hand_out(self, queue: deque[Task]) -> None:
-        for worker in self._workers:
-            if queue and worker.is_ready and worker.task is None:
-                worker.task, worker.started = queue.popleft(), monotonic()
-                self._send(worker, (worker.task.function, worker.task.arguments))
-        starting = sum(not worker.is_ready for worker in self._workers)
-        for _ in range(min(self._count - len(self._workers), len(queue) - starting)):
-            self._workers.append(_Worker())
-
-    def _receive(self, worker: _Worker, queue: deque[Task]) -> Outcome | None:
-        task, worker.task = worker.task, None
-        try:
-            status, value = worker.pipe.recv()
-        except (EOFError, OSError):
-            self._stop(lambda one: one is worker)
-            if not worker.is_ready:
-                raise KilovarError(
-                    "A worker process could not start. If memory is short, try --jobs 1."
-                ) from None
-            status, value = FAILED, "its process crashed, or ran out of memory"
-        else:
-            # No clock starts until the data is in, and the functions have imported their libraries.
-            worker.is_ready = worker.has_data
-            if not worker.has_data:
-                worker.has_data = True
-                self._send(worker, (self._shared, {waiting.function for waiting in queue}))
-        return None if task is None else Outcome(task, status, value)
-
-    @staticmethod
-    def _send(worker: _Worker, message: object) -> None:
-        try:
-            worker.pipe.send(message)
-        except OSError:  # it has died, which the next wait will show
-            worker.process.terminate()
-
-    def _drop(self, group: Hashable, queue: deque[Task]) -> deque[Task]:
-        self._stop(lambda worker: worker.task is not None and worker.task.group == group)
-        return deque(task for task in queue if task.group != group)
-
-    def _stop(self, chosen: Callable[[_Worker], bool]) -> None:
-        for worker in [worker for worker in self._workers if chosen(worker)]:
-            self._workers.remove(worker)
-            worker.stop()
-
-
-def _serve(pipe: Any) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to act on
-    warnings.simplefilter("ignore")  # they would break into the parent's display
-    try:
-        pipe.send((DONE, None))
-        shared, _ = pipe.recv()
-        pipe.send((DONE, None))
+    def in_order(self, tasks: Iterable[Task]) -> Iterator[Outcome]:
+        """Draws two tasks a worker ahead of the caller, and two more. What a task raises is raised here."""
+        ahead: deque[_Job] = deque()
+        tasks = iter(tasks)
         while True:
-            function, arguments = pipe.recv()
+            while len(ahead) < 2 * self._size() + 2 and (task := next(tasks, None)):
+                ahead.append(self._submit(task))
+            if not ahead:
+                return
+            while ahead[0] in self._open:
+                self._wait()
+            job = ahead.popleft()
+            ending, value = job.take()
+            if ending is Ending.RAISED:
+                raise value
+            yield Outcome(job.task, *((DONE, value) if ending is Ending.RETURNED else (FAILED, _CRASHED)))
+
+    def _size(self) -> int:
+        return min(self._count, self._cluster.size()) if self._cluster else self._count
+
+    def _submit(self, task: Task, limit: float = float("inf")) -> _Job:
+        job = _Job(task, limit)
+        self._open.add(job)
+        self._waiting.put(job)
+        self._add_lanes()
+        return job
+
+    def _add_lanes(self) -> None:
+        for _ in range(min(self._size(), len(self._open)) - len(self._lanes)):
+            lane = Thread(target=self._work, daemon=True)
+            lane.start()
+            self._lanes.append(lane)
+
+    def _wait(self) -> _Job | None:
+        """The next job to end, if one does soon."""
+        self._add_lanes()  # a cluster may have grown
+        with suppress(Empty):
+            if (job := self._ended.get(timeout=POLL_SECONDS)) in self._open:
+                self._open.remove(job)
+                return job
+        return None
+
+    def _drop(self, jobs: Iterable[_Job]) -> None:
+        for job in list(jobs):
+            job.is_dropped = True
+            self._open.discard(job)
+
+    def _work(self) -> None:
+        process = Process(self._shared)
+        while job := self._waiting.get():
             try:
-                pipe.send((DONE, function(shared, *arguments)))
+                job.reply = self._attempt(process, job)
             except Exception as error:
-                pipe.send((FAILED, " ".join(f"{type(error).__name__}: {error}".split())[:300]))
-    except (EOFError, OSError):  # the parent has gone
-        return
+                job.reply = error
+            self._ended.put(job)
+        process.stop()
+
+    def _attempt(self, process: Process, job: _Job) -> Reply:
+        reply = Reply(Ending.STOPPED)
+        for _ in range(_TRIES):
+            if job.is_dropped:
+                break
+            request = pack((job.task.function, job.task.arguments))
+            if self._cluster:
+                reply = self._cluster.call(request, job.limit, lambda: not job.is_dropped)
+            else:
+                reply = process.call(request, job.go_on)
+            job.seconds = reply.seconds
+            if reply.ending not in (Ending.CRASHED, Ending.NEVER_STARTED):
+                break
+        return reply
+
+
+def _outcome(job: _Job) -> Outcome | None:
+    """None for a job that ran out of time."""
+    ending, value = job.take()
+    if ending is Ending.RETURNED:
+        return Outcome(job.task, DONE, value)
+    if ending is Ending.RAISED:
+        return Outcome(job.task, FAILED, " ".join(f"{type(value).__name__}: {value}".split())[:300])
+    return Outcome(job.task, FAILED, _CRASHED) if ending is Ending.CRASHED else None

@@ -8,7 +8,7 @@ import pandas as pd
 from kilovar.errors import KilovarError
 from kilovar.learners.presets import Preset
 from kilovar.parallel import Progress, Steps
-from kilovar.studies.contenders import BASELINE, examine, refit, try_fold, worker_count
+from kilovar.studies.contenders import BASELINE, examine, refit, start_workers, try_fold
 from kilovar.studies.explaining import Explanation
 from kilovar.studies.folds import Plan, counterpart, holdout_validation, plan_validation
 from kilovar.studies.leaderboard import FOLDS, HOLDOUT, INTERRUPTED, Leaderboard
@@ -59,7 +59,7 @@ def run_comparison(
     )
     tasks = len(presets) * len(plan.folds)
     steps = Steps(progress, tasks + len(other.folds) + 2)
-    with Workers(worker_count(problem, options, tasks + len(other.folds)), problem) as workers:
+    with start_workers(problem, options, tasks + len(other.folds), problem) as workers:
         _race(found, workers, presets, options.seed, limit, steps, watch or (lambda table: None))
         by_name = {preset.name: preset for preset in presets}
         found.winner = next((name for name in found.board.ranking if name != BASELINE), "")

@@ -17,6 +17,7 @@ from kilovar.studies.folds import Split
 from kilovar.studies.options import StudyOptions
 from kilovar.studies.problem import Problem
 from kilovar.studies.scoring import Tested, fit_rows, make_pipeline, run_fold
+from kilovar.workers import Workers
 
 BASELINE = "baseline"
 _TIME_LIMIT = 300.0
@@ -73,10 +74,11 @@ def time_limit(options: StudyOptions) -> float:
     return seconds
 
 
-def worker_count(problem: Problem, options: StudyOptions, tasks: int) -> int:
-    if options.jobs is not None:
-        return count_workers(options.jobs, tasks)
-    return min(count_workers(-1, tasks), max(1, int(_MEMORY_BYTES / _BYTES_A_CELL / problem.predictors.size)))
+def start_workers(problem: Problem, options: StudyOptions, tasks: int, shared: object) -> Workers:
+    if options.jobs is not None or options.scheduler:
+        return Workers(count_workers(options.jobs, tasks, options.scheduler), shared, options.scheduler)
+    fitting = max(1, int(_MEMORY_BYTES / _BYTES_A_CELL / problem.predictors.size))
+    return Workers(min(count_workers(-1, tasks), fitting), shared)
 
 
 def try_fold(problem: Problem, preset: Preset, seed: int, split: Split) -> tuple[Tested, str | None]:

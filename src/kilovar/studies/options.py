@@ -18,6 +18,7 @@ class StudyOptions:
     holdout: str | float | date | None = None
     time_limit: str | float | timedelta | None = None
     jobs: int | None = None
+    scheduler: str | None = None
     seed: int = 0
 
 

@@ -47,12 +47,18 @@ def run_selection(problem: Problem, options: StudyOptions, progress: Progress | 
     check = counterpart(problem, plan, seed) if plan.validation == SHUFFLED else None
     splits = [*plan.folds, *([plan.holdout] if plan.holdout else [])]
     steps = len(splits) + (len(check.folds) if check else 0) + 1
-    jobs = count_workers(-1, _WORKERS) if options.jobs is None else options.jobs
+    jobs = count_workers(-1, _WORKERS) if options.jobs is None and not options.scheduler else options.jobs
     report = progress or (lambda done, total: None)
 
     def run(splits: list[Split], models: list[str], before: int) -> list[_Trial]:
         trial = partial(_run_trial, problem, models, effort, seed)
-        return parallel_map(trial, splits, jobs=jobs, progress=lambda done, _: report(before + done, steps))
+        return parallel_map(
+            trial,
+            splits,
+            jobs=jobs,
+            scheduler=options.scheduler,
+            progress=lambda done, _: report(before + done, steps),
+        )
 
     trials = run(splits, models, 0)
     folds, held = trials[: len(plan.folds)], trials[len(plan.folds) :]

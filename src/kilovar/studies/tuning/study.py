@@ -14,7 +14,7 @@ from kilovar.errors import KilovarError
 from kilovar.learners.presets import Preset
 from kilovar.learners.spaces import Values, with_values
 from kilovar.parallel import Progress, Steps
-from kilovar.studies.contenders import worker_count
+from kilovar.studies.contenders import start_workers
 from kilovar.studies.options import TuneOptions
 from kilovar.studies.saved import SavedModel
 from kilovar.studies.scoring import METRICS
@@ -62,7 +62,7 @@ def run_tuning(
     lanes = len(search.optimizers)
     steps = Steps(progress, lanes * search.trials + lanes + 4)
     steps.advance(0)
-    with Workers(worker_count(task.problem, options, lanes * max(search.agents, 4)), task) as workers:
+    with start_workers(task.problem, options, lanes * max(search.agents, 4), task) as workers:
         trials = run_search(search, journal, partial(workers.run, limit=limit), steps.advance)
         if (best := best_of(trials)) is None:
             raise KilovarError(
