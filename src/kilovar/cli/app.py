@@ -17,7 +17,7 @@ from kilovar.cli.printing import print_error, print_result, progress_bar, tolera
 from kilovar.errors import InputError, KilovarError
 from kilovar.io.output import check_folder
 
-DONE, FAILED, BAD_INPUT, SOME_SERIES_FAILED = 0, 1, 2, 3
+DONE, FAILED, BAD_INPUT, SOME_SERIES_FAILED, INTERRUPTED = 0, 1, 2, 3, 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -35,7 +35,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except typer.TyperException as error:
         print_error(error.format_message())
         return error.exit_code
+    except BaseException as error:
+        if not _comes_from_ctrl_c(error):
+            raise
+        status = INTERRUPTED
+    if status == INTERRUPTED:  # which is also what Typer makes of Ctrl-C
+        typer.echo("Interrupted.", err=True)
     return int(status or DONE)
+
+
+def _comes_from_ctrl_c(error: BaseException | None) -> bool:
+    """A library that is interrupted while it loads may raise an error of its own."""
+    while error is not None and not isinstance(error, KeyboardInterrupt):
+        error = error.__context__
+    return error is not None
 
 
 def _app(words: Sequence[str]) -> typer.Typer:
