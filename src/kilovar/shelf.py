@@ -50,6 +50,11 @@ class Shelf(Mapping[str, Value]):
             ) from error
         self._places[name] = start, len(content)
 
+    def in_order(self) -> "Shelf[Value]":
+        """Itself, now in order of name."""
+        self._places = dict(sorted(self._places.items()))
+        return self
+
     def __getitem__(self, name: str) -> Value:
         if name in self._held:
             return self._held[name]

@@ -11,6 +11,8 @@ import pandas as pd
 import pytest
 
 import kilovar as kv
+from kilovar.fleet.attention import overview
+from kilovar.fleet.results import Vitals, stacked
 from kilovar.reports import backtest_report, figures, forecast_report, wording
 from kilovar.reports.page import merged_notes
 
@@ -129,13 +131,10 @@ def test_a_long_backtest_plots_only_its_latest_points(backtest):
 
 def test_many_series_are_all_listed_but_not_all_plotted(forecast, tmp_path):
     one, names = forecast._forecast, [f"feeder {n}" for n in range(100)]
-    table, peaks = (
-        pd.concat(
-            [frame[frame["series"] == "small"].assign(series=name) for name in names], ignore_index=True
-        )
-        for frame in (one.table, one.peaks)
-    )
-    many = replace(one, table=table, peaks=peaks, series=dict.fromkeys(names, one.series["small"]))
+    peaks = stacked(dict.fromkeys(names, one.peaks.query("series == 'small'").drop(columns="series")))
+    each = {part: dict.fromkeys(names, getattr(one, part)["small"]) for part in ("rows", "series", "briefs")}
+    vitals = dict.fromkeys(names, Vitals(bad_data=0.5))
+    many = replace(one, tables=one.tables | {"peaks": peaks}, overview=overview(vitals, {}, {}), **each)
     result = kv.ForecastResult(many, forecast.provenance)
     report = report_of(result, tmp_path)
     assert "feeder 99" in report
@@ -153,9 +152,8 @@ def test_unusual_choices_still_get_reports(feeder_frame, tmp_path, options):
 def test_the_headline_says_when_the_riskiest_day_is_not_the_highest(forecast):
     def headline(chances):
         peaks = forecast.peaks.assign(q50=[12.0, 11.0, 6.0, 5.0], p_over_rating=chances)
-        return kv.ForecastResult(replace(forecast._forecast, peaks=peaks), forecast.provenance).to_dict()[
-            "headline"
-        ]
+        changed = replace(forecast._forecast, tables=forecast._forecast.tables | {"peaks": peaks})
+        return kv.ForecastResult(changed, forecast.provenance).to_dict()["headline"]
 
     assert re.search("11.00 .* Sat 2 Mar .* 30%.* highest peak is 12.00", headline([0.2, 0.3, 0, 0]))
     assert re.search("highest of 2 series.* 12.00 .* Fri 1 Mar .* under 1%.$", headline([0, 0.002, 0, 0.004]))

@@ -1,15 +1,17 @@
 """`backtest` and its result."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from kilovar.api.fleet_result import FleetResult
 from kilovar.api.options import split_options, takes_options
 from kilovar.api.reading import Provenance, as_load_data
-from kilovar.api.result import Result, plot_series, records
+from kilovar.api.result import records
 from kilovar.forecasting.backtest import run_backtest
 from kilovar.forecasting.options import BacktestOptions
-from kilovar.forecasting.results import Backtest
+from kilovar.forecasting.results import Backtest, SeriesBacktest
 from kilovar.io.tables import Source
 from kilovar.load.options import ReadOptions
 from kilovar.load.series import LoadData
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
     from plotly import graph_objects
 
 
-class BacktestResult(Result):
+class BacktestResult(FleetResult[SeriesBacktest]):
     """Past forecasts of one or several series, beside what happened.
 
     Attributes
@@ -35,22 +37,17 @@ class BacktestResult(Result):
         Each whole day's forecast peak beside the actual one.
     audit : pandas.DataFrame
         `audit.csv`: what was found in the readings, and what was done about it.
-    series : dict
+    series : mapping
         For each series: its unit, step and origins.
     """
 
     def __init__(self, backtest: Backtest, provenance: Provenance) -> None:
-        super().__init__(provenance, backtest.failures)
-        self._backtest = backtest
-        self.table = backtest.table
-        self.scores = backtest.scores
-        self.peaks = backtest.peaks
-        self.audit = backtest.audit
-        self.series = backtest.series
+        super().__init__(backtest, provenance)
+        self._backtest, self.scores, self.peaks = backtest, backtest.scores, backtest.peaks
 
     def plot(self, series: str | None = None) -> "graph_objects.Figure":
         """The forecasts of one series (by default the first) against its load, as a Plotly figure."""
-        return plot_series(lambda name: backtest_figure(self._backtest, name), list(self.series), series)
+        return self._plot(lambda name: backtest_figure(self._backtest, name), series)
 
     def _summarise(self) -> Summary:
         return summarise(self._backtest)
@@ -58,8 +55,8 @@ class BacktestResult(Result):
     def _page(self) -> Page:
         return backtest_page(self._backtest, self._summary)
 
-    def _tables(self) -> dict[str, pd.DataFrame]:
-        return {"backtest.csv": self.table, "scores.csv": self.scores, "audit.csv": self.audit}
+    def _tables(self) -> Mapping[str, pd.DataFrame | Mapping[str, pd.DataFrame]]:
+        return self._files("backtest.csv", ["scores"])
 
     def _key_figures(self) -> dict[str, Any]:
         series = {
@@ -69,7 +66,7 @@ class BacktestResult(Result):
                 "first_origin": one.origins.min().isoformat(),
                 "last_origin": one.origins.max().isoformat(),
             }
-            for name, one in self.series.items()
+            for name, one in self._run.briefs.items()
         }
         overall = self.scores[self.scores["by"] == "all"].drop(columns=["by", "group"])
         return {"series": series, "scores": records(overall)}

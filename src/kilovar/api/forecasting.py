@@ -1,15 +1,17 @@
 """`forecast` and its result."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from kilovar.api.fleet_result import FleetResult
 from kilovar.api.options import split_options, takes_options
 from kilovar.api.reading import Provenance, as_load_data
-from kilovar.api.result import Result, plot_series, records
+from kilovar.api.result import records
 from kilovar.forecasting.forecast import run_forecast
 from kilovar.forecasting.options import ForecastOptions
-from kilovar.forecasting.results import Forecast
+from kilovar.forecasting.results import Forecast, SeriesForecast
 from kilovar.io.tables import Source
 from kilovar.load.options import ReadOptions
 from kilovar.load.series import LoadData
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
     from plotly import graph_objects
 
 
-class ForecastResult(Result):
+class ForecastResult(FleetResult[SeriesForecast]):
     """A forecast of one or several series.
 
     Attributes
@@ -35,24 +37,20 @@ class ForecastResult(Result):
         `audit.csv`: what was found in the readings before the origin, and what was done about it.
     scores : pandas.DataFrame
         How well the last weeks of each series were forecast.
-    series : dict
+    series : mapping
         For each series: its unit, origin, data age, recent load, and what drives its forecast.
     """
 
     def __init__(self, forecast: Forecast, provenance: Provenance) -> None:
-        super().__init__(provenance, forecast.failures)
-        self._forecast = forecast
-        self.table = forecast.table
-        self.peaks = forecast.peaks
-        self.audit = forecast.audit
-        self.series = forecast.series
+        super().__init__(forecast, provenance)
+        self._forecast, self.peaks = forecast, forecast.peaks
         self.scores = pd.DataFrame(
-            [{"series": name, **one.recent_scores} for name, one in self.series.items()]
+            [{"series": name, **one.recent_scores} for name, one in forecast.briefs.items()]
         )
 
     def plot(self, series: str | None = None) -> "graph_objects.Figure":
         """The fan of one series (by default the first) after its recent load, as a Plotly figure."""
-        return plot_series(lambda name: forecast_figure(self._forecast, name), list(self.series), series)
+        return self._plot(lambda name: forecast_figure(self._forecast, name), series)
 
     def _summarise(self) -> Summary:
         return summarise(self._forecast)
@@ -60,8 +58,8 @@ class ForecastResult(Result):
     def _page(self) -> Page:
         return forecast_page(self._forecast, self._summary)
 
-    def _tables(self) -> dict[str, pd.DataFrame]:
-        return {"forecast.csv": self.table, "peaks.csv": self.peaks, "audit.csv": self.audit}
+    def _tables(self) -> Mapping[str, pd.DataFrame | Mapping[str, pd.DataFrame]]:
+        return self._files("forecast.csv", ["peaks"])
 
     def _key_figures(self) -> dict[str, Any]:
         series = {
@@ -71,7 +69,7 @@ class ForecastResult(Result):
                 "data_end": one.data_end.isoformat(),
                 "data_age_hours": one.data_age / pd.Timedelta(hours=1),
             }
-            for name, one in self.series.items()
+            for name, one in self._run.briefs.items()
         }
         return {"series": series, "peaks": records(self.peaks)}
 

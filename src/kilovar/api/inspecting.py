@@ -1,14 +1,16 @@
 """`inspect` and its result."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from kilovar.api.fleet_result import FleetResult
 from kilovar.api.options import split_options, takes_options
 from kilovar.api.reading import Provenance, as_load_data
-from kilovar.api.result import Result, plot_series
+from kilovar.fleet.inspection import Inspection, SeriesInspection, run_inspection
+from kilovar.fleet.options import ComputeOptions
 from kilovar.io.tables import Source
-from kilovar.load.audit.inspection import Inspection, run_inspection
 from kilovar.load.options import ReadOptions
 from kilovar.load.series import LoadData
 from kilovar.parallel import Progress
@@ -19,22 +21,20 @@ if TYPE_CHECKING:
     from plotly import graph_objects
 
 
-class InspectResult(Result):
-    """What an export holds, and what is wrong with it."""
+class InspectResult(FleetResult[SeriesInspection]):
+    """What an export holds, and what is wrong with it.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        `tidy.csv`: the readings as read, before repair, with their weather.
+    audit : pandas.DataFrame
+        `audit.csv`: each finding, and what is done about it before a fit.
+    """
 
     def __init__(self, inspection: Inspection, provenance: Provenance) -> None:
-        super().__init__(provenance, inspection.data.failures)
+        super().__init__(inspection, provenance)
         self._inspection = inspection
-
-    @property
-    def table(self) -> pd.DataFrame:
-        """`tidy.csv`: the readings as read, before repair, with their weather."""
-        return self._inspection.tidy
-
-    @property
-    def audit(self) -> pd.DataFrame:
-        """`audit.csv`: each finding, and what is done about it before a fit."""
-        return self._inspection.findings
 
     @property
     def repaired(self) -> dict[str, pd.Series]:
@@ -44,7 +44,7 @@ class InspectResult(Result):
     def plot(self, series: str | None = None) -> "graph_objects.Figure":
         """One series (by default the first) with its findings, as a Plotly figure."""
         audits = self._inspection.audits
-        return plot_series(lambda name: audit_figure(audits[name]), list(audits), series)
+        return self._plot(lambda name: audit_figure(audits[name]), series)
 
     def _summarise(self) -> Summary:
         return summarise(self._inspection)
@@ -52,25 +52,25 @@ class InspectResult(Result):
     def _page(self) -> Page:
         return inspection_page(self._inspection, self._summary)
 
-    def _tables(self) -> dict[str, pd.DataFrame]:
-        return {"tidy.csv": self.table, "audit.csv": self.audit}
+    def _tables(self) -> Mapping[str, pd.DataFrame | Mapping[str, pd.DataFrame]]:
+        return self._files("tidy.csv", [])
 
     def _key_figures(self) -> dict[str, Any]:
         series = {
             name: {
-                "unit": one.series.unit.symbol if one.series.unit else None,
-                "step_minutes": one.series.step / pd.Timedelta(minutes=1),
-                "readings": int(one.series.load.count()),
-                "first": one.edges[0].isoformat(),
-                "last": one.edges[-2].isoformat(),
-                "findings": one.table["kind"].value_counts().to_dict(),
+                "unit": one.unit.symbol if one.unit else None,
+                "step_minutes": one.step / pd.Timedelta(minutes=1),
+                "readings": one.readings,
+                "first": one.first.isoformat(),
+                "last": one.last.isoformat(),
+                "findings": one.findings,
             }
-            for name, one in self._inspection.audits.items()
+            for name, one in self._run.briefs.items()
         }
         return {"series": series}
 
 
-@takes_options(ReadOptions)
+@takes_options(ReadOptions, ComputeOptions)
 def inspect(source: Source | LoadData, *, progress: Progress | None = None, **options: Any) -> InspectResult:
     """Read an export, and find its gaps, meter faults, changes of unit and load transfers.
 
@@ -80,6 +80,6 @@ def inspect(source: Source | LoadData, *, progress: Progress | None = None, **op
     progress : callable
         Called with the work done and the work in all.
     """
-    [reading] = split_options("inspect", options, ReadOptions)
+    reading, compute = split_options("inspect", options, ReadOptions, ComputeOptions)
     data, provenance = as_load_data(source, reading)
-    return InspectResult(run_inspection(data, progress), provenance)
+    return InspectResult(run_inspection(data, ComputeOptions(**compute), progress), provenance)

@@ -1,13 +1,15 @@
 """`plan` and its result."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from kilovar.api.fleet_result import FleetResult
 from kilovar.api.options import split_options, takes_options
 from kilovar.api.reading import Provenance, as_load_data, provenance_of
-from kilovar.api.result import Result, plot_series, records
+from kilovar.api.result import records
 from kilovar.errors import InputError
 from kilovar.io.files import named_paths
 from kilovar.io.tables import Source
@@ -19,7 +21,7 @@ from kilovar.parallel import Progress
 from kilovar.planning.billing import run_billing_plan
 from kilovar.planning.options import PlanOptions
 from kilovar.planning.plan import run_plan
-from kilovar.planning.results import Plan
+from kilovar.planning.results import Plan, SeriesPlan
 from kilovar.reports.page import Page, Summary
 from kilovar.reports.plan_figures import fan_figure
 from kilovar.reports.plan_report import plan_page
@@ -28,11 +30,12 @@ from kilovar.reports.plan_summary import summarise
 if TYPE_CHECKING:
     from plotly import graph_objects
 
+_TABLES = ("months", "seasons", "years", "history", "check")
 #: How many years of weather `location` fetches, however short the load's history.
 _WEATHER_YEARS = 20
 
 
-class PlanResult(Result):
+class PlanResult(FleetResult[SeriesPlan]):
     """A plan of one or several series.
 
     Attributes
@@ -47,19 +50,20 @@ class PlanResult(Result):
         `check.csv`: a plan from an earlier origin, month by month beside what then happened.
     audit : pandas.DataFrame
         `audit.csv`: what was found in the readings, and what was done about it.
-    series : dict
+    series : mapping
         For each series: its `growth`, and the years `first_poe10` and `first_poe50` that pass the rating.
     """
 
     def __init__(self, plan: Plan, provenance: Provenance) -> None:
-        super().__init__(provenance, plan.failures)
+        super().__init__(plan, provenance)
         self._plan = plan
-        self.table, self.months, self.seasons, self.years = plan.table, plan.months, plan.seasons, plan.years
-        self.history, self.check, self.audit, self.series = plan.history, plan.check, plan.audit, plan.series
+        self.months, self.seasons, self.years, self.history, self.check = (
+            plan.tables[name] for name in _TABLES
+        )
 
     def plot(self, series: str | None = None) -> "graph_objects.Figure":
         """The fan of one series' peaks (by default the first's) against its rating, as a Plotly figure."""
-        return plot_series(lambda name: fan_figure(self._plan, name), list(self.series), series)
+        return self._plot(lambda name: fan_figure(self._plan, name), series)
 
     def _summarise(self) -> Summary:
         return summarise(self._plan)
@@ -67,9 +71,8 @@ class PlanResult(Result):
     def _page(self) -> Page:
         return plan_page(self._plan, self._summary)
 
-    def _tables(self) -> dict[str, pd.DataFrame]:
-        others = ("months", "seasons", "years", "history", "check", "audit")
-        return {"plan.csv": self.table, **{f"{name}.csv": getattr(self, name) for name in others}}
+    def _tables(self) -> Mapping[str, pd.DataFrame | Mapping[str, pd.DataFrame]]:
+        return self._files("plan.csv", _TABLES)
 
     def _key_figures(self) -> dict[str, Any]:
         series = {
@@ -82,7 +85,7 @@ class PlanResult(Result):
                 "first_year_poe10_over_rating": one.first_poe10,
                 "first_year_poe50_over_rating": one.first_poe50,
             }
-            for name, one in self.series.items()
+            for name, one in self._run.briefs.items()
         }
         return {"series": series, "years": records(self.years)}
 

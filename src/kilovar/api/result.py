@@ -12,7 +12,7 @@ import pandas as pd
 
 from kilovar.api.reading import Provenance
 from kilovar.errors import InputError
-from kilovar.io.csv_text import csv_chunks
+from kilovar.io.csv_text import csv_by_series, csv_chunks
 from kilovar.io.output import write_folder
 from kilovar.io.tables import listed
 from kilovar.reports.page import Figure, Page, Summary
@@ -38,8 +38,8 @@ class Result(ABC):
     def _page(self) -> Page: ...
 
     @abstractmethod
-    def _tables(self) -> dict[str, pd.DataFrame]:
-        """By file name."""
+    def _tables(self) -> Mapping[str, pd.DataFrame | Mapping[str, pd.DataFrame]]:
+        """By file name: a table, or its parts by series."""
 
     @abstractmethod
     def _key_figures(self) -> dict[str, Any]:
@@ -77,7 +77,8 @@ class Result(ABC):
         They replace the files of Kilovar's last run there, all together or not at all. Other files stay.
         """
         files: dict[str, Iterable[bytes]] = {
-            name: csv_chunks(table) for name, table in self._tables().items()
+            name: csv_chunks(table) if isinstance(table, pd.DataFrame) else csv_by_series(table)
+            for name, table in self._tables().items()
         }
         files |= {name: [content] for name, content in self._other_files().items()}
         if report:

@@ -8,6 +8,7 @@ import kilovar
 from kilovar.api.options import Option, option_fields
 from kilovar.cli.parameters import described
 from kilovar.errors import InputError, KilovarError
+from kilovar.fleet.options import ComputeOptions
 from kilovar.forecasting.options import BacktestOptions, ForecastOptions
 from kilovar.load.options import ReadOptions
 from kilovar.planning.options import PlanOptions
@@ -34,7 +35,7 @@ class Command:
     resumes: bool = False
 
 
-def _source(files: list[str] | None) -> Any:
+def named_files(files: list[str] | None) -> Any:
     if not files:
         raise InputError("No input file. Name one after the command, or as files = [...] in a --config file.")
     return files[0] if len(files) == 1 else files
@@ -44,19 +45,19 @@ def _plainly(function: str) -> Callable[..., "Result"]:
     """Runs a function that takes only its source and options. By name, so that it is imported when run."""
 
     def run(*, report: bool, files: list[str] | None = None, **options: Any) -> "Result":
-        source = _source(files)
+        source = named_files(files)
         return getattr(kilovar, function)(source, **options)
 
     return run
 
 
 def _forecast(*, report: bool, files: list[str] | None = None, **options: Any) -> "Result":
-    source = _source(files)
+    source = named_files(files)
     return kilovar.forecast(source, explain=report, **options)
 
 
 def _compare(*, report: bool, files: list[str] | None = None, **options: Any) -> "Result":
-    source = _source(files)
+    source = named_files(files)
     return kilovar.compare(source, explain=report, watch=_watcher(options["progress"]), **options)
 
 
@@ -73,7 +74,7 @@ def _watcher(live: "LiveProgress | None") -> Callable[[Any], None] | None:
 
 
 def _tune(*, report: bool, files: list[str] | None = None, **options: Any) -> "Result":
-    source = _source(files)
+    source = named_files(files)
     try:
         return kilovar.tune(source, **options)
     except KeyboardInterrupt:
@@ -83,7 +84,7 @@ def _tune(*, report: bool, files: list[str] | None = None, **options: Any) -> "R
 def _predict(*, report: bool, progress: object, files: list[str] | None = None, **options: Any) -> "Result":
     if files is None or len(files) < 2:
         raise InputError("Name the model and then the new rows: kilovar predict model.kilovar new.csv")
-    return kilovar.predict(files[0], _source(files[1:]), **options)
+    return kilovar.predict(files[0], named_files(files[1:]), **options)
 
 
 def _demo(*, report: bool, **options: Any) -> "Result":
@@ -119,7 +120,7 @@ COMMANDS = (
     Command(
         "inspect",
         "Show what an export holds and what is wrong with it, and write it as a tidy table.",
-        described(["files", *option_fields(ReadOptions)]),
+        described(["files", *option_fields(ReadOptions, ComputeOptions)]),
         _plainly("inspect"),
         "kilovar inspect export.xlsx --timezone Europe/London",
     ),

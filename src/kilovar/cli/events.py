@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import kilovar
 from kilovar.api.options import Option, options_of
-from kilovar.cli.commands import Command, _source
+from kilovar.cli.commands import Command, named_files
 from kilovar.pmu.options import ScanOptions, SimulateOptions, TrainOptions
 
 if TYPE_CHECKING:
@@ -14,12 +14,12 @@ HELP = "Find faults and cyber events in PMU data and relay records, from files o
 
 
 def _scan(*, report: bool, files: list[str] | None = None, **options: Any) -> "Result":
-    source = _source(files)
+    source = named_files(files)
     return kilovar.events.scan(source, traces=report, **options)
 
 
 def _train(*, report: bool, files: list[str] | None = None, **options: Any) -> "Result":
-    source = _source(files)
+    source = named_files(files)
     return kilovar.events.train(source, **options)
 
 

@@ -1,28 +1,30 @@
 """The live forecast, replayed from many past origins and scored."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
 from kilovar.errors import InputError
+from kilovar.fleet.ratings import FleetRatings
+from kilovar.fleet.results import Outcome, Vitals
+from kilovar.fleet.runner import run_fleet
+from kilovar.fleet.summing import Common
 from kilovar.forecasting import engine
 from kilovar.forecasting.choices import BASELINE, Choices, quantile_column
-from kilovar.forecasting.fleet import run_each
 from kilovar.forecasting.options import BacktestOptions
 from kilovar.forecasting.peaks import daily_peaks
-from kilovar.forecasting.request import Prediction, Refusal, Request
+from kilovar.forecasting.request import Prediction, Refusal, Request, Settings
 from kilovar.forecasting.results import Backtest, SeriesBacktest
 from kilovar.forecasting.rows import all_stamps, forecast_rows, labelled, readings_at
 from kilovar.forecasting.schedule import BacktestSchedule
 from kilovar.forecasting.scores import score_table
+from kilovar.forecasting.shares import Shares
 from kilovar.load.audit.repair import Audit, audit
 from kilovar.load.audit.wording import repair_notes
 from kilovar.load.calendar import Calendar
-from kilovar.load.ratings import Ratings, parse_ratings
 from kilovar.load.series import LoadData, LoadSeries
 from kilovar.load.wording import counted, sentence
 from kilovar.parallel import Progress
@@ -31,16 +33,33 @@ from kilovar.parallel import Progress
 STAMPS_PER_BATCH = 250_000
 
 
+_Predict = Callable[[Sequence[Request], Settings], list[Prediction | Refusal]]
+
+
 @dataclass(frozen=True)
 class _Job:
     calendar: Calendar
     schedule: BacktestSchedule
     choices: Choices
-    ratings: Ratings | None
+    ratings: FleetRatings
 
-    @property
-    def scored_models(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys((*self.choices.models, BASELINE)))
+    def run(self, series: LoadSeries, common: Common | None) -> tuple[Outcome[SeriesBacktest], Shares]:
+        requests, notes = self.schedule.plan(series, common)
+        whole, shares = audit(series, self.calendar), Shares()
+
+        def predict(batch: Sequence[Request], settings: Settings) -> list[Prediction | Refusal]:
+            answers = engine.predict(whole, self.calendar, batch, settings)
+            if common:
+                shares.keep(common, series, batch, answers, settings)
+            return answers
+
+        return _score(self, whole, requests, predict, notes), shares
+
+    def add_up(self, total: LoadSeries, share: Shares) -> Outcome[SeriesBacktest]:
+        if not (requests := share.requests(self.choices.models[0])):
+            raise InputError("Its children have no origin in common. Change --start or --end.")
+        outcome = _score(self, Audit(total, total.load.to_numpy(), [], []), requests, share.predict, [])
+        return replace(outcome, tables={name: outcome.tables[name] for name in ("scores", "peaks")})
 
 
 @dataclass(frozen=True)
@@ -52,45 +71,26 @@ class _Replay:
     notes: Counter[str] = field(default_factory=Counter)
 
 
-@dataclass(frozen=True)
-class _Outcome:
-    table: pd.DataFrame
-    scores: pd.DataFrame
-    peaks: pd.DataFrame
-    audit: pd.DataFrame
-    details: SeriesBacktest
-
-
 def run_backtest(data: LoadData, options: BacktestOptions, *, progress: Progress | None = None) -> Backtest:
     """Replay each model on each series, and score it beside the baseline."""
     choices = Choices.parse(options, default_weather_error="none")
-    ratings = parse_ratings(options.rating, options.season, options.power_factor)
+    ratings = FleetRatings.parse(data.fleet, options.rating, options.season, options.power_factor)
     job = _Job(data.calendar, BacktestSchedule.parse(options), choices, ratings)
-    outcomes, failures = run_each(
-        partial(_backtest_series, job), data.series, data.failures, options.jobs, progress
-    )
-    return Backtest(
-        table=pd.concat([outcome.table for outcome in outcomes.values()], ignore_index=True),
-        scores=pd.concat([outcome.scores for outcome in outcomes.values()], ignore_index=True),
-        peaks=pd.concat([outcome.peaks for outcome in outcomes.values()], ignore_index=True),
-        audit=pd.concat([outcome.audit for outcome in outcomes.values()], ignore_index=True),
-        models=choices.models,
-        series={name: outcome.details for name, outcome in outcomes.items()},
-        failures=failures,
-        notes=(*data.notes, *choices.weather_notes(data, replayed=True)),
-    )
+    notes = (*data.notes, *choices.weather_notes(data, replayed=True))
+    return Backtest(**vars(run_fleet(job, data, options, progress, notes)), models=choices.models)
 
 
-def _backtest_series(job: _Job, series: LoadSeries) -> _Outcome:
-    requests, notes = job.schedule.plan(series)
-    if job.ratings:
-        notes += job.ratings.at(all_stamps(requests), series.unit, series.step)[1]
-    whole = audit(series, job.calendar)
-    replays = {model: _Replay() for model in job.scored_models}
+def _score(
+    job: _Job, whole: Audit, requests: Sequence[Request], predict: _Predict, notes: list[str]
+) -> Outcome[SeriesBacktest]:
+    series = whole.series
+    if ratings := job.ratings.of(series.name):
+        notes += ratings.at(all_stamps(requests), series.unit, series.step)[1]
+    replays = {model: _Replay() for model in (*job.choices.models, BASELINE)}
     refusals: Counter[str] = Counter()
     size = max(STAMPS_PER_BATCH // len(requests[0].stamps), 1)
     for first in range(0, len(requests), size):
-        _replay_batch(job, whole, requests[first : first + size], replays, refusals)
+        _replay_batch(job, series, requests[first : first + size], predict, replays, refusals)
     if refusals.total() == len(requests):
         raise InputError(f"No origin could be forecast. {refusals.most_common(1)[0][0]}")
 
@@ -101,36 +101,36 @@ def _backtest_series(job: _Job, series: LoadSeries) -> _Outcome:
         if rows["actual"].isna().all():
             raise InputError("There are no readings to score these forecasts on. Change --start or --end.")
         scored = score_table(rows, days, job.choices.quantiles, series.step, horizon, job.calendar)
-        scores.append(labelled(scored, series=series.name, model=model))
+        scores.append(labelled(scored, model=model))
         if model in job.choices.models:
             columns = ["origin", "timestamp", *map(quantile_column, job.choices.quantiles), "actual"]
-            tables.append(labelled(rows[columns], series=series.name).assign(model=model))
-            peaks.append(labelled(days, series=series.name, model=model))
+            tables.append(rows[columns].assign(model=model))
+            peaks.append(labelled(days, model=model))
             by_model = f" of {model}" if len(job.choices.models) > 1 else ""
             notes += _tally(replay.notes, f"At {{}} of {len(requests) - refusals.total()} origins{by_model}")
     notes += _tally(refusals, f"Skipped {{}} of {len(requests)} origins") + _reading_notes(rows["actual"])
     notes += [*repair_notes(whole.table), *_fault_notes(whole, rows)]
-    origins = pd.DatetimeIndex(rows["origin"].unique())
-    return _Outcome(
-        pd.concat(tables).sort_values(["origin", "timestamp"], kind="stable"),
-        pd.concat(scores),
-        pd.concat(peaks),
-        labelled(whole.table, series=series.name),
-        SeriesBacktest(series.unit, series.step, origins, tuple(notes)),
+    details = SeriesBacktest(
+        series.unit, series.step, pd.DatetimeIndex(rows["origin"].unique()), tuple(notes)
+    )
+    return Outcome(
+        pd.concat(tables).sort_values(["origin", "timestamp"], kind="stable", ignore_index=True),
+        {"scores": pd.concat(scores), "peaks": pd.concat(peaks), "audit": whole.table},
+        details,
+        details,
+        Vitals(bad_data=float(whole.repaired.isna().mean()), error=scores[0]["wape"].iloc[0]),
     )
 
 
 def _replay_batch(
     job: _Job,
-    whole: Audit,
+    series: LoadSeries,
     batch: Sequence[Request],
+    predict: _Predict,
     replays: dict[str, _Replay],
     refusals: Counter[str],
 ) -> None:
-    series = whole.series
-    answers = {
-        model: engine.predict(whole, job.calendar, batch, job.choices.settings(model)) for model in replays
-    }
+    answers = {model: predict(batch, job.choices.settings(model)) for model in replays}
     # Models are compared on the same rows, so an origin that one refuses is dropped for all.
     refused = {
         position: sentence(answer.reason)
@@ -144,7 +144,8 @@ def _replay_batch(
         return
     stamps = all_stamps(requests)
     actual = readings_at(series.load, stamps)
-    rating = job.ratings.at(stamps, series.unit, series.step)[0].to_numpy() if job.ratings else None
+    ratings = job.ratings.of(series.name)
+    rating = ratings.at(stamps, series.unit, series.step)[0].to_numpy() if ratings else None
     for model, replay in replays.items():
         predictions = [
             answer

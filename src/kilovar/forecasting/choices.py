@@ -55,18 +55,20 @@ class Choices:
 
     def weather_notes(self, data: LoadData, *, replayed: bool) -> list[str]:
         """What is assumed of the weather over the horizon."""
-        if self.models == (BASELINE,) or all(one.weather.columns.empty for one in data.series.values()):
+        observed: set[str] = set()
+        archived: set[str] = set()
+        for one in data.series.values():
+            observed.update(one.weather.columns)
+            archived.update(one.forecasts.kinds if one.forecasts else ())
+        if self.models == (BASELINE,) or not observed:
             return []
         notes = []
-        archived = {kind for one in data.series.values() if one.forecasts for kind in one.forecasts.kinds}
         if archived:
             notes.append(
                 f"Each origin sees only the forecasts of {listed(sorted(archived))} issued by then, "
                 "and the bands allow for their error."
             )
-        if any(set(one.weather) - archived for one in data.series.values()):
-            notes += self._undated_weather_notes(replayed)
-        return notes
+        return notes + (self._undated_weather_notes(replayed) if observed - archived else [])
 
     def _undated_weather_notes(self, replayed: bool) -> list[str]:
         if self.weather_error:

@@ -2,51 +2,38 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
+import numpy as np
 import pandas as pd
 
 from kilovar.errors import InputError
+from kilovar.fleet.attention import NOTABLE_CHANCE
+from kilovar.fleet.ratings import FleetRatings
+from kilovar.fleet.results import Outcome, Vitals
+from kilovar.fleet.runner import run_fleet
+from kilovar.fleet.summing import Common
 from kilovar.forecasting import engine
 from kilovar.forecasting.choices import BAND, Choices, quantile_column
-from kilovar.forecasting.fleet import run_each
 from kilovar.forecasting.options import ForecastOptions
 from kilovar.forecasting.peaks import daily_peaks
-from kilovar.forecasting.request import Prediction, Refusal, Request
+from kilovar.forecasting.request import Prediction, Refusal, Request, Settings
 from kilovar.forecasting.results import Forecast, SeriesForecast
-from kilovar.forecasting.rows import forecast_rows, labelled, readings_at
+from kilovar.forecasting.rows import forecast_rows, readings_at
 from kilovar.forecasting.schedule import LiveSchedule, earlier_requests
 from kilovar.forecasting.scores import number_columns, score_rows
+from kilovar.forecasting.shares import Shares
 from kilovar.forecasting.times import NO_TIME, parse_span
 from kilovar.load.audit.repair import Audit, audit
 from kilovar.load.audit.wording import recent_repairs, repair_notes
 from kilovar.load.calendar import Calendar
 from kilovar.load.grid import DAY, HOUR, wall_clock
-from kilovar.load.ratings import Ratings, parse_ratings
+from kilovar.load.ratings import Ratings
 from kilovar.load.series import LoadData, LoadSeries
 from kilovar.load.wording import duration_text, sentence, time_text
 from kilovar.parallel import Progress
 
 RECENT_DAYS = 28
 _BAND_COLUMNS = [quantile_column(level) for level in BAND]
-
-
-@dataclass(frozen=True)
-class _Job:
-    calendar: Calendar
-    schedule: LiveSchedule
-    choices: Choices
-    ratings: Ratings | None
-    max_age: pd.Timedelta | None
-    explain: bool
-
-
-@dataclass(frozen=True)
-class _Outcome:
-    table: pd.DataFrame
-    peaks: pd.DataFrame
-    audit: pd.DataFrame
-    details: SeriesForecast
 
 
 def run_forecast(
@@ -56,66 +43,115 @@ def run_forecast(
     choices = Choices.parse(options, default_weather_error="typical")
     if len(choices.models) > 1:
         raise InputError("A forecast takes one --model. To compare several, run a backtest.")
-    ratings = parse_ratings(options.rating, options.season, options.power_factor)
+    ratings = FleetRatings.parse(data.fleet, options.rating, options.season, options.power_factor)
     max_age = None if options.max_age is None else parse_span(options.max_age, "--max-age").nominal
     job = _Job(data.calendar, LiveSchedule.parse(options), choices, ratings, max_age, explain)
-    outcomes, failures = run_each(
-        partial(_forecast_series, job), data.series, data.failures, options.jobs, progress
-    )
-    return Forecast(
-        table=pd.concat([outcome.table for outcome in outcomes.values()], ignore_index=True),
-        peaks=pd.concat([outcome.peaks for outcome in outcomes.values()], ignore_index=True),
-        audit=pd.concat([outcome.audit for outcome in outcomes.values()], ignore_index=True),
-        series={name: outcome.details for name, outcome in outcomes.items()},
-        failures=failures,
-        notes=(*data.notes, *choices.weather_notes(data, replayed=False)),
-    )
+    notes = (*data.notes, *choices.weather_notes(data, replayed=False))
+    return Forecast(**vars(run_fleet(job, data, options, progress, notes)))
 
 
-def _forecast_series(job: _Job, series: LoadSeries) -> _Outcome:
-    plan = job.schedule.plan(series)
-    request = replace(plan.request, explain=job.explain)
-    known = audit(series, job.calendar, request.readings_until)
-    recent_load = known.repaired.tail(RECENT_DAYS * (DAY // series.step))
-    rating, rating_notes = _rating(job.ratings, series, request, recent_load)
-    settings = job.choices.settings(job.choices.models[0])
-    # Chronos-2 takes seconds for each origin, where the others share their work.
-    replayed = 7 if settings.model == "chronos" else RECENT_DAYS
-    earlier = earlier_requests(series, request, replayed) if job.explain else []
-    *earlier_answers, answer = engine.predict(known, job.calendar, [*earlier, request], settings)
-    if isinstance(answer, Refusal):
-        raise InputError(f"Cannot forecast from {time_text(request.origin)}. {sentence(answer.reason)}")
-    age = max(plan.asked_at - answer.data_end, NO_TIME)
-    if job.max_age is not None and age > job.max_age:
-        raise InputError(
-            f"The readings end at {time_text(answer.data_end)} and are {duration_text(age)} old, "
-            f"more than --max-age allows ({duration_text(job.max_age)}). Give newer readings."
+@dataclass(frozen=True)
+class _Job:
+    calendar: Calendar
+    schedule: LiveSchedule
+    choices: Choices
+    ratings: FleetRatings
+    max_age: pd.Timedelta | None
+    explain: bool
+
+    @property
+    def _settings(self) -> Settings:
+        return self.choices.settings(self.choices.models[0])
+
+    def run(self, series: LoadSeries, common: Common | None) -> tuple[Outcome[SeriesForecast], Shares]:
+        plan, settings, shares = self.schedule.plan(series, common), self._settings, Shares()
+        request = replace(plan.request, explain=self.explain)
+        known = audit(series, self.calendar, request.readings_until)
+        # Chronos-2 takes seconds for each origin, where the others share their work.
+        replayed = 7 if settings.model == "chronos" else RECENT_DAYS
+        requests = [*(earlier_requests(series, request, replayed) if self.explain else []), request]
+        answers = engine.predict(known, self.calendar, requests, settings)
+        if common:
+            shares.keep(common, series, requests, answers, settings)
+        notes = [*plan.notes, *repair_notes(known.table)]
+        return self._outcome(known, requests, answers, plan.asked_at, notes, recent_repairs(known)), shares
+
+    def add_up(self, total: LoadSeries, share: Shares) -> Outcome[SeriesForecast]:
+        plan, requests = self.schedule.plan(total), share.requests(self._settings.model)
+        if not requests or requests[-1].origin != plan.request.origin:
+            raise InputError(f"--horizon is less than its step. Ask for {duration_text(total.step)} or more.")
+        known = audit(total, self.calendar, plan.request.readings_until)
+        outcome = self._outcome(
+            known, requests, share.predict(requests, self._settings), plan.asked_at, [], ()
+        )
+        # Its children's audits hold the findings that the forecast rests on.
+        return replace(outcome, tables={"peaks": outcome.tables["peaks"]})
+
+    def _outcome(
+        self,
+        known: Audit,
+        requests: Sequence[Request],
+        answers: Sequence[Prediction | Refusal],
+        asked_at: pd.Timestamp,
+        notes: Sequence[str],
+        warnings: tuple[str, ...],
+    ) -> Outcome[SeriesForecast]:
+        """The last request is the live one."""
+        series, request, answer, levels = known.series, requests[-1], answers[-1], self.choices.computed
+        if isinstance(answer, Refusal):
+            raise InputError(f"Cannot forecast from {time_text(request.origin)}. {sentence(answer.reason)}")
+        age = max(asked_at - answer.data_end, NO_TIME)
+        if self.max_age is not None and age > self.max_age:
+            raise InputError(
+                f"The readings end at {time_text(answer.data_end)} and are {duration_text(age)} old, "
+                f"more than --max-age allows ({duration_text(self.max_age)}). Give newer readings."
+            )
+        recent_load = known.repaired.tail(RECENT_DAYS * (DAY // series.step)).copy()
+        rating, rating_notes = _rating(self.ratings.of(series.name), series, request, recent_load)
+        rows = forecast_rows([request], [answer.quantiles], levels)
+        limits = None if rating is None else rating.to_numpy()
+        peaks = daily_peaks(series, [request], [answer.paths], rating=limits).drop(columns="origin")
+        recent = _recent_rows(known, requests[:-1], answers[:-1], levels)
+        details = SeriesForecast(
+            unit=series.unit,
+            step=series.step,
+            origin=request.origin,
+            start=request.stamps[0],
+            end=series.grid.after(request.stamps[-1]),
+            data_end=answer.data_end,
+            data_age=age,
+            band=rows.set_index("timestamp")[_BAND_COLUMNS],
+            rating=rating,
+            recent_load=recent_load,
+            drivers=answer.drivers,
+            recent_forecasts=(rows.iloc[:0].assign(actual=0.0) if recent is None else recent)[
+                ["timestamp", *_BAND_COLUMNS, "actual"]
+            ],
+            recent_scores={}
+            if recent is None
+            else score_rows(number_columns(recent), self.choices.quantiles),
+            warnings=warnings,
+            notes=(*notes, *answer.notes, *rating_notes),
+        )
+        empty = pd.DataFrame()
+        return Outcome(
+            rows[["origin", "timestamp", *map(quantile_column, self.choices.quantiles)]],
+            {"peaks": peaks, "audit": known.table},
+            details,
+            replace(details, band=empty, recent_load=pd.Series(), drivers=None, recent_forecasts=empty),
+            _vitals(details, peaks, series.stamps(request.readings_until - 7 * DAY, request.readings_until)),
         )
 
-    rows = forecast_rows([request], [answer.quantiles], settings.quantiles)
-    limits = None if rating is None else rating.to_numpy()
-    peaks = daily_peaks(series, [request], [answer.paths], rating=limits).drop(columns="origin")
-    recent = _recent_rows(known, earlier, earlier_answers, settings.quantiles)
-    details = SeriesForecast(
-        unit=series.unit,
-        step=series.step,
-        origin=request.origin,
-        data_end=answer.data_end,
-        data_age=age,
-        band=rows.set_index("timestamp")[_BAND_COLUMNS],
-        rating=rating,
-        recent_load=recent_load,
-        drivers=answer.drivers,
-        recent_forecasts=(rows.iloc[:0].assign(actual=0.0) if recent is None else recent)[
-            ["timestamp", *_BAND_COLUMNS, "actual"]
-        ],
-        recent_scores={} if recent is None else score_rows(number_columns(recent), job.choices.quantiles),
-        warnings=recent_repairs(known),
-        notes=(*plan.notes, *repair_notes(known.table), *answer.notes, *rating_notes),
+
+def _vitals(details: SeriesForecast, peaks: pd.DataFrame, last_week: pd.DatetimeIndex) -> Vitals:
+    chances = peaks.get("p_over_rating", pd.Series(np.nan, peaks.index))
+    notable = peaks.loc[chances >= NOTABLE_CHANCE, "date"]
+    return Vitals(
+        p_over_rating=chances.max(),
+        over_from=f"{notable.iloc[0]:%Y-%m-%d}" if len(notable) else "",
+        bad_data=float(np.isnan(readings_at(details.recent_load, last_week)).mean()),
+        error=details.recent_scores.get("wape", np.nan),
     )
-    table = rows[["origin", "timestamp", *map(quantile_column, job.choices.quantiles)]]
-    table, peaks, findings = (labelled(frame, series=series.name) for frame in (table, peaks, known.table))
-    return _Outcome(table, peaks, findings, details)
 
 
 def _rating(

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from os import PathLike
 
+from kilovar.fleet.options import ComputeOptions
+
 
 @dataclass(frozen=True, kw_only=True)
-class SharedOptions:
+class SharedOptions(ComputeOptions):
     horizon: str | timedelta | None = None
     gate: str | time | None = None
     data_delay: str | timedelta | None = None
@@ -18,8 +20,6 @@ class SharedOptions:
     season: str | Sequence[str] | None = None
     power_factor: float | None = None
     weather_error: str | None = None
-    jobs: int | None = None
-    scheduler: str | None = None
     seed: int = 0
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from kilovar.fleet.results import Run
 from kilovar.load.units import Unit
 
 
@@ -14,6 +15,9 @@ class SeriesForecast:
     unit: Unit | None
     step: pd.Timedelta
     origin: pd.Timestamp
+    #: The first stamp that is forecast, and the end of the last.
+    start: pd.Timestamp
+    end: pd.Timestamp
     #: The end of the last reading that was used.
     data_end: pd.Timestamp
     #: How old that reading is: now, or at the origin where one was given.
@@ -35,19 +39,13 @@ class SeriesForecast:
     notes: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Forecast:
-    #: `series, origin, timestamp`, then one column a quantile.
-    table: pd.DataFrame
-    #: `series, date, q10, q50, q90, likely_time`, `p_over_rating` with a rating, and `partial`.
-    peaks: pd.DataFrame
-    #: `series, start, end, kind, action, detail, column`, as known at the origin.
-    audit: pd.DataFrame
-    series: dict[str, SeriesForecast]
-    #: The reason, for each series that could not be forecast.
-    failures: dict[str, str]
-    #: Assumptions that hold for all series, those of the reader included.
-    notes: tuple[str, ...]
+class Forecast(Run[SeriesForecast]):
+    """`rows` holds `origin, timestamp`, then one column a quantile."""
+
+    @property
+    def peaks(self) -> pd.DataFrame:
+        """`series, date, q10, q50, q90, likely_time`, `p_over_rating` with a rating, and `partial`."""
+        return self.tables["peaks"]
 
 
 @dataclass(frozen=True)
@@ -58,20 +56,22 @@ class SeriesBacktest:
     notes: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Backtest:
-    #: `series, origin, timestamp`, one column a quantile, `actual`, `model`. Only the models asked for.
-    table: pd.DataFrame
-    #: `series, model, by, group, n, mae, rmse, mape, wape, bias, pinball, coverage80`, and for whole days
-    #: `peak_mae, peak_mape, peak_time_hours, peak_coverage80`. `by` is `all`, `lead`, `day_type` or `month`.
-    #: Percentage errors are in percent, coverage is a fraction. The baseline `naive` is always there.
-    scores: pd.DataFrame
-    #: `series, model, origin, date, q10, q50, q90, likely_time, actual, actual_time`, for whole days.
-    peaks: pd.DataFrame
-    #: As in `Forecast`, for all readings.
-    audit: pd.DataFrame
-    #: The models asked for, in order.
+@dataclass(frozen=True, kw_only=True)
+class Backtest(Run[SeriesBacktest]):
+    """`rows` holds `origin, timestamp`, one column a quantile, `actual, model`, for the models asked for."""
+
+    #: Those, in order.
     models: tuple[str, ...]
-    series: dict[str, SeriesBacktest]
-    failures: dict[str, str]
-    notes: tuple[str, ...]
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """`series, model, by, group`, then the scores. The baseline `naive` is always there.
+
+        `by` is `all`, `lead`, `day_type` or `month`. MAPE and WAPE are in percent, coverage a fraction.
+        """
+        return self.tables["scores"]
+
+    @property
+    def peaks(self) -> pd.DataFrame:
+        """`series, model, origin, date, q10, q50, q90, likely_time, actual, actual_time`, for whole days."""
+        return self.tables["peaks"]

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from kilovar.errors import InputError
+from kilovar.fleet.summing import Common
 from kilovar.forecasting.options import BacktestOptions, ForecastOptions, SharedOptions
 from kilovar.forecasting.request import Request
 from kilovar.forecasting.times import (
@@ -108,9 +109,10 @@ class LiveSchedule:
             raise InputError("With --day, both --origin and --gate set the origin. Leave one of them out.")
         return cls(Shape.parse(options), origin, day)
 
-    def plan(self, series: LoadSeries) -> LivePlan:
+    def plan(self, series: LoadSeries, common: Common | None = None) -> LivePlan:
+        """Series that are to be added share their default origin."""
         zone, notes = series.grid.zone, []
-        origin = self.origin.in_zone(zone) if self.origin else series.end
+        origin = self.origin.in_zone(zone) if self.origin else (common or series).end
         today = local_date(origin if self.origin else now_in(zone))
         if self.day is None:
             date = None if self.shape.gate is None else local_date(origin) + DAY
@@ -181,12 +183,13 @@ class BacktestSchedule:
             every = Span(days=every.nominal.days)
         return cls(Shape.parse(options), start, end, every)
 
-    def plan(self, series: LoadSeries) -> tuple[list[Request], list[str]]:
+    def plan(self, series: LoadSeries, common: Common | None = None) -> tuple[list[Request], list[str]]:
         """A request for each origin whose horizon lies within the readings, and notes."""
         if self.every.nominal < series.step:
             raise InputError(f"--every is less than one step. Give {duration_text(series.step)} or more.")
-        first_reading, last = series.load.index[0], self._last_origin(series)
-        first = self.start.in_zone(series.grid.zone) if self.start else self._default_start(series, last)
+        first_reading, last = series.load.index[0], self._last_origin(series.end)
+        span = (common.start, common.end) if common else (first_reading, series.end)
+        first = self.start.in_zone(series.grid.zone) if self.start else self._default_start(*span)
         origins, starts = self._origins_and_starts(series, first, last)
         fits = (
             (origins >= first_reading) & (origins <= last) & (self.shape.horizon.after(starts) <= series.end)
@@ -197,19 +200,21 @@ class BacktestSchedule:
                 f"{time_text(first_reading)} to {time_text(series.end)}. Change those, or shorten --horizon."
             )
         origins, starts, notes = origins[fits], starts[fits], []
-        span = f"{counted(len(origins), 'origin')}, from {time_text(origins[0])} to {time_text(origins[-1])}"
+        tested = (
+            f"{counted(len(origins), 'origin')}, from {time_text(origins[0])} to {time_text(origins[-1])}"
+        )
         if self.start is None:
-            notes.append(f"With no --start, the last third of the data, up to a year, is tested: {span}.")
+            notes.append(f"With no --start, the last third of the data, up to a year, is tested: {tested}.")
         elif first < first_reading:
-            notes.append(f"--start is before the first reading, which leaves {span}.")
+            notes.append(f"--start is before the first reading, which leaves {tested}.")
         return self.shape.requests(series, origins, starts), notes
 
-    def _last_origin(self, series: LoadSeries) -> pd.Timestamp:
+    def _last_origin(self, data_end: pd.Timestamp) -> pd.Timestamp:
         if self.end is None:
-            return series.end
+            return data_end
         rest_of_day = DAY - pd.Timedelta(seconds=1) if self.end.is_date else NO_TIME
         end = replace(self.end, written=self.end.written + rest_of_day)
-        return min(series.end, end.in_zone(series.grid.zone))
+        return min(data_end, end.in_zone(data_end.tz))
 
     def _origins_and_starts(
         self, series: LoadSeries, first: pd.Timestamp, last: pd.Timestamp
@@ -224,12 +229,13 @@ class BacktestSchedule:
         self.shape.check_is_at_gate(self.start, first)
         return self.shape.at_gate(wall_clock(origins).normalize(), series)
 
-    def _default_start(self, series: LoadSeries, last: pd.Timestamp) -> pd.Timestamp:
+    def _default_start(self, data_start: pd.Timestamp, data_end: pd.Timestamp) -> pd.Timestamp:
         """Two thirds of the history are left to learn from, but one horizon is always tested."""
-        days = min((last - series.load.index[0]).days // 3, _LONGEST_DEFAULT_BACKTEST_DAYS)
+        last = self._last_origin(data_end)
+        days = min((last - data_start).days // 3, _LONGEST_DEFAULT_BACKTEST_DAYS)
         reach = self.shape.horizon.nominal + (NO_TIME if self.shape.gate is None else DAY)
-        date = min(local_date(last) - days * DAY, local_date(series.end.tz_localize(None) - reach))
-        return in_zone(pd.DatetimeIndex([date]), series.grid.zone)[0]
+        date = min(local_date(last) - days * DAY, local_date(data_end.tz_localize(None) - reach))
+        return in_zone(pd.DatetimeIndex([date]), data_end.tz)[0]
 
 
 def earlier_requests(series: LoadSeries, request: Request, count: int) -> list[Request]:

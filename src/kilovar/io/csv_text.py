@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+
+#: Each row's place among a column's distinct texts, and those as an Arrow array.
+_Coded = tuple[NDArray[np.intp], Any]
 
 _ROWS_AT_ONCE = 200_000
 _DIGITS = 7
@@ -20,18 +23,41 @@ _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 
 def csv_chunks(frame: pd.DataFrame) -> Iterator[bytes]:
     """The frame as UTF-8 CSV. A column of stamps that is named `date` is written without a time."""
-    header = ",".join(_cell(name) for name in frame.columns) + "\n"
     coded = {name: _coded(frame[name]) for name in frame.columns if frame[name].dtype.kind not in "fiu"}
-    # Without the mark, Excel reads the file in the local code page. Plain ASCII is spared it.
-    if not (header.isascii() and all(text.isascii() for _, texts in coded.values() for text in texts)):
-        yield codecs.BOM_UTF8
-    yield header.encode()
+    yield _header(frame.columns, _is_ascii(coded))
+    yield from _rows(frame, coded)
 
-    cells = {name: (codes, pa.array([*texts, ""])) for name, (codes, texts) in coded.items()}
+
+def csv_by_series(frames: Mapping[str, pd.DataFrame]) -> Iterator[bytes]:
+    """Frames of the same columns, each after its name, and with only one in hand at a time."""
+    last: dict[str, tuple[pd.Series, _Coded]] = {}
+    for position, (name, part) in enumerate(frames.items()):
+        frame = part.assign(series=name)[["series", *part.columns]]
+        for column in (column for column in frame.columns if frame[column].dtype.kind not in "fiu"):
+            # A fleet's series mostly share their stamps, which are slow to write out.
+            if column not in last or not last[column][0].equals(frame[column]):
+                last[column] = frame[column], _coded(frame[column])
+        coded = {column: codes for column, (_, codes) in last.items()}
+        if not position:
+            yield _header(frame.columns, _is_ascii(coded) and all(name.isascii() for name in frames))
+        yield from _rows(frame, coded)
+
+
+def _is_ascii(coded: Mapping[str, _Coded]) -> bool:
+    return all(pc.all(pc.string_is_ascii(texts)).as_py() for _, texts in coded.values())
+
+
+def _header(names: Iterable[str], is_ascii: bool) -> bytes:
+    header = ",".join(map(_cell, names)) + "\n"
+    # Without the mark, Excel reads the file in the local code page. Plain ASCII is spared it.
+    return (b"" if is_ascii and header.isascii() else codecs.BOM_UTF8) + header.encode()
+
+
+def _rows(frame: pd.DataFrame, coded: Mapping[str, _Coded]) -> Iterator[bytes]:
     for start in range(0, len(frame), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
         columns = [
-            cells[name][1].take(cells[name][0][rows]) if name in cells else _numbers(frame[name].iloc[rows])
+            coded[name][1].take(coded[name][0][rows]) if name in coded else _numbers(frame[name].iloc[rows])
             for name in frame.columns
         ]
         lines = pc.binary_join_element_wise(*columns, ",")
@@ -41,14 +67,14 @@ def csv_chunks(frame: pd.DataFrame) -> Iterator[bytes]:
         yield b"\n"
 
 
-def _coded(column: pd.Series) -> tuple[NDArray[np.intp], list[str]]:
+def _coded(column: pd.Series) -> _Coded:
     """Each distinct value is formatted once. A missing value gets the code after the last."""
     codes, values = pd.factorize(column)
     if isinstance(values, pd.DatetimeIndex):
         texts = _stamps(values, dates_only=column.name == "date")
     else:
         texts = [_cell(value) for value in values]
-    return np.where(codes < 0, len(texts), codes), texts
+    return np.where(codes < 0, len(texts), codes), pa.array([*texts, ""])
 
 
 def _stamps(stamps: pd.DatetimeIndex, *, dates_only: bool) -> list[str]:

@@ -8,11 +8,12 @@ import pandas as pd
 
 from kilovar.arrays import Floats, Integers
 from kilovar.errors import InputError
+from kilovar.fleet.runner import run_each
 from kilovar.forecasting.choices import quantile_column
-from kilovar.forecasting.fleet import run_each
 from kilovar.load.audit.repair import COLUMNS
 from kilovar.load.bills import Bills
 from kilovar.load.grid import DAY
+from kilovar.load.series import Fleet
 from kilovar.parallel import Progress
 from kilovar.planning import wording
 from kilovar.planning.choices import Choices
@@ -22,17 +23,16 @@ from kilovar.planning.model.monthly import MonthlyFit, days_in, fit_months
 from kilovar.planning.model.replay import SCENARIOS
 from kilovar.planning.options import PlanOptions
 from kilovar.planning.periods import Totals, month_numbers, month_starts
-from kilovar.planning.plan import gather, plan_span
-from kilovar.planning.results import Check, Outcome, Plan, SeriesPlan
-from kilovar.planning.tables import plan_tables
+from kilovar.planning.results import Check, Plan, PlanOutcome, SeriesPlan
+from kilovar.planning.tables import plan_outcome
 
 
 def run_billing_plan(
     bills: Mapping[str, Bills], options: PlanOptions, notes: list[str], *, progress: Progress | None = None
 ) -> Plan:
-    choices = Choices.parse(options, list(bills), notes)
+    choices = Choices.parse(options, list(bills), Fleet(), notes)
     needless = {
-        "rating": choices.ratings,
+        "rating": options.rating,
         "actual-weather": choices.actual_weather,
         "model": choices.model != "default",
     }
@@ -40,37 +40,31 @@ def run_billing_plan(
         raise InputError(
             f"--{given[0]} needs readings at most a day apart, and this is monthly energy. Leave it out."
         )
-    return gather(*run_each(partial(_plan_bills, choices), bills, {}, options.jobs, progress), notes)
+    job = partial(_plan_bills, choices)
+    return Plan(**vars(run_each(job, bills, options, progress, notes=notes, failures={}, parents={})))
 
 
-def _plan_bills(choices: Choices, bills: Bills) -> Outcome:
+def _plan_bills(choices: Choices, bills: Bills) -> PlanOutcome:
     read, energy = month_numbers(pd.DatetimeIndex(bills.energy.index)), bills.energy.to_numpy()
-    origin, end = plan_span(choices, month_starts(read[-1:] + 1)[0])
+    data_end = month_starts(read[-1:] + 1)[0]
+    origin, end = choices.span(data_end, data_end)
     first, last = month_numbers(pd.DatetimeIndex([origin, end - DAY]))
     months, origin = np.arange(first, last + 1), month_starts(np.array([first]))[0]
     read, energy = read[read < first], energy[read < first]
     fit = _fit(read, energy, choices.rule_of(bills.name))
     drawn, notes = fit.futures(months, choices.seed), []
-    for one in choices.new_loads:
-        if one.series == bills.name:
-            today = (month_starts(np.array([fit.today]))[0] - pd.Timestamp(0)).days
-            addition, note = one.addition(bills.unit, DAY, choices.power_factor, today)
-            ends = (month_starts(months + 1) - one.date).days.to_numpy()
-            drawn += (addition.at_peak * addition.load_factor * np.clip(ends, 0, days_in(months)))[:, None]
-            notes.append(note)
-    quantiles = np.quantile(drawn, choices.quantiles, axis=1)
-    table = pd.DataFrame(
-        {
-            "timestamp": month_starts(months),
-            **dict(zip(map(quantile_column, choices.quantiles), quantiles, strict=True)),
-        }
-    )
+    today = (month_starts(np.array([fit.today]))[0] - pd.Timestamp(0)).days
+    for addition, note in choices.additions(bills.name, bills.unit, DAY, today):
+        days = (month_starts(months + 1) - pd.Timestamp(0)).days.to_numpy() - addition.day
+        drawn += (addition.at_peak * addition.load_factor * np.clip(days, 0, days_in(months)))[:, None]
+        notes.append(note)
+    columns = [*map(quantile_column, choices.quantiles)]
+    table = pd.DataFrame(np.quantile(drawn, choices.quantiles, axis=1).T, month_starts(months), columns)
     check, audit, years = _check(fit, read, energy, choices), _audit(fit), (fit.today - read[0]) / 12
     details = SeriesPlan(
         unit=bills.unit,
         step=None,
         origin=origin,
-        history_years=years,
         growth=wording.growth_rates(fit.growth, None),
         replayed="energy",
         replayed_years=years,
@@ -79,10 +73,9 @@ def _plan_bills(choices: Choices, bills: Bills) -> Outcome:
         warnings=tuple(wording.short_history_warnings(years, fit.growth)),
         notes=(*wording.finding_notes(audit), *wording.growth_notes(fit.growth, last // 12), *notes),
     )
-    history = _history(fit, choices)
-    return Outcome(
-        plan_tables(origin, table, _totals(months, drawn), choices.periods, history, check, audit), details
-    )
+    tables = {"history": _history(fit, choices), "audit": audit}
+    bad_data = 1 - np.count_nonzero(fit.months >= first - 12) / 12 if first <= read[-1] + 1 else np.nan
+    return plan_outcome(choices, details, table, _totals(months, drawn), tables, bad_data)
 
 
 def _fit(months: Integers, energy: Floats, rule: Rule) -> MonthlyFit:

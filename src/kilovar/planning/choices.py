@@ -8,18 +8,26 @@ from datetime import timedelta
 import pandas as pd
 
 from kilovar.errors import InputError
+from kilovar.fleet.ratings import FleetRatings
+from kilovar.fleet.trees import REST
 from kilovar.forecasting.choices import check_seed, parse_models, parse_quantiles
 from kilovar.forecasting.times import Moment, Span, parse_moment, parse_span
 from kilovar.learners.presets import LEARNERS, Preset
 from kilovar.load.grid import DAY, in_zone, wall_clock
-from kilovar.load.ratings import Ratings, month_number, option_texts, parse_ratings, parse_seasons
+from kilovar.load.ratings import month_number, option_texts, parse_seasons
+from kilovar.load.series import Fleet
+from kilovar.load.units import Unit
+from kilovar.load.wording import time_text
 from kilovar.planning.drivers import Drivers, read_drivers
+from kilovar.planning.model.futures import Addition
 from kilovar.planning.model.growth import Rule
 from kilovar.planning.new_loads import NewLoad, parse_new_loads
 from kilovar.planning.options import PlanOptions
 from kilovar.planning.periods import Periods
 
 _DEFAULT_MONTHS, _MOST_MONTHS = 120, 240
+#: From the last reading to the end of a plan.
+_MOST_YEARS_AHEAD = 25
 _FASTEST_GROWTH = 0.5
 _OWN_MODELS = ("default", "vanilla", "naive")
 
@@ -49,19 +57,21 @@ class Choices:
     rule: Rule
     drivers: Drivers | None
     new_loads: tuple[NewLoad, ...]
-    ratings: Ratings | None
+    ratings: FleetRatings
     power_factor: float | None
     model: str | Preset
     quantiles: tuple[float, ...]
     seed: int
 
     @classmethod
-    def parse(cls, options: PlanOptions, names: Sequence[str], notes: list[str]) -> "Choices":
+    def parse(cls, options: PlanOptions, names: Sequence[str], fleet: Fleet, notes: list[str]) -> "Choices":
         given = [name for name in ("growth", "growth_from", "driver") if getattr(options, name) is not None]
         if len(given) > 1 and "growth" in given:
             raise InputError(f"Give either --growth or --{given[1].replace('_', '-')}, not both.")
         if options.actual_weather and options.origin is None:
             raise InputError("--actual-weather is for a plan from a past date. Give that as --origin.")
+        parents = set(fleet.parents.values())
+        leaves = [name for name in names if name not in parents] or names
         return cls(
             horizon=_parse_horizon(options.horizon),
             origin=None if options.origin is None else parse_moment(options.origin, "--origin"),
@@ -69,18 +79,36 @@ class Choices:
             periods=Periods(_parse_year_start(options.year_start), parse_seasons(options.season)),
             rule=Rule(_parse_growth(options.growth), options.growth_from),
             drivers=None if options.driver is None else read_drivers(options.driver, names, notes),
-            new_loads=parse_new_loads(option_texts(options.new_load), names),
-            ratings=parse_ratings(options.rating, options.season, options.power_factor),
+            new_loads=parse_new_loads(option_texts(options.new_load), leaves),
+            ratings=FleetRatings.parse(fleet, options.rating, options.season, options.power_factor),
             power_factor=options.power_factor,
             model=_parse_model(options.model),
             quantiles=parse_quantiles(options.quantiles),
             seed=check_seed(options.seed),
         )
 
+    def span(self, start: pd.Timestamp, data_end: pd.Timestamp) -> tuple[pd.Timestamp, pd.Timestamp]:
+        """The origin, which is `start` by default, and the end."""
+        origin = start if self.origin is None else self.origin.in_zone(start.tz)
+        end = self.horizon.after(origin)
+        if end - data_end > _MOST_YEARS_AHEAD * 365.25 * DAY:
+            raise InputError(
+                f"The plan would end over {_MOST_YEARS_AHEAD} years after the last reading, at "
+                f"{time_text(data_end)}. Give an earlier --origin or a shorter --horizon."
+            )
+        return origin, end
+
     def rule_of(self, name: str) -> Rule:
-        return (
-            self.rule if self.drivers is None else Rule(since=self.rule.since, driver=self.drivers.of(name))
-        )
+        if self.drivers is None:
+            return self.rule
+        return Rule(since=self.rule.since, driver=self.drivers.of(name.removesuffix(REST)))
+
+    def additions(
+        self, name: str, unit: Unit | None, step: pd.Timedelta, today: int
+    ) -> list[tuple[Addition, str]]:
+        """A series' new loads, each with a sentence on it."""
+        own = (one for one in self.new_loads if one.series == name)
+        return [one.addition(unit, step, self.power_factor, today) for one in own]
 
 
 def _parse_horizon(value: str | timedelta | None) -> Horizon:

@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from kilovar.arrays import Floats
+from kilovar.arrays import Floats, Numbers
 from kilovar.errors import InputError
+from kilovar.load.audit.repair import audit
+from kilovar.load.calendar import Calendar
 from kilovar.load.grid import DAY, HOUR, in_zone
 from kilovar.load.series import LoadSeries
 from kilovar.metrics import wape
@@ -56,6 +58,21 @@ def past_years(series: LoadSeries, futures: Futures, periods: Periods) -> pd.Dat
     )
 
 
+def measured_years(
+    total: LoadSeries, calendar: Calendar, origin: pd.Timestamp, periods: Periods
+) -> pd.DataFrame:
+    """Of a parent, which has no model of its own to tell its load in normal weather."""
+    known = audit(total, calendar, origin)
+    load = total.load.iloc[: len(known.values)].where(known.repaired.notna())
+    stamps = pd.DatetimeIndex(load.index)
+    months, codes = np.unique(month_numbers(stamps), return_inverse=True)
+    names = pd.Series(periods.years(months).names, dtype="str").to_numpy()[codes]
+    years = _actual(total, stamps, load.to_numpy(), names)
+    is_whole = pd.Series(hours_of(total, stamps)).groupby(names).sum() >= 24 * (YEAR - 7)
+    table = years[is_whole].dropna().set_axis(["energy", "peak"], axis=1).rename_axis("period").reset_index()
+    return table.reindex(columns=HISTORY_COLUMNS)
+
+
 def check_plan(series: LoadSeries, fit: Fit, choices: Choices) -> Check | None:
     """Plans again from an earlier origin, on the readings before it alone, with growth as they showed it."""
     past = fit.past
@@ -79,7 +96,9 @@ def check_plan(series: LoadSeries, fit: Fit, choices: Choices) -> Check | None:
     # No plan foresees a transfer, so the readings are those of the network as it was at the origin.
     moved = np.prod([one.factor for one in fit.transfers if one.day >= earlier.today])
     actual = fit.load[days - past.first].ravel()[cells] / moved
-    months = totals.by(choices.periods.months(totals.months)).join(_actual_months(series, stamps, actual))
+    months = totals.by(choices.periods.months(totals.months)).join(
+        _actual(series, stamps, actual, month_numbers(stamps)).reset_index(drop=True)
+    )
     if earlier.weather is None:
         return Check(origin, months)
     predicted = np.where(earlier.weather.knows(days)[:, None], refit.expected(days), np.nan).ravel()[cells]
@@ -93,10 +112,28 @@ def check_plan(series: LoadSeries, fit: Fit, choices: Choices) -> Check | None:
     )
 
 
-def _actual_months(series: LoadSeries, stamps: pd.DatetimeIndex, load: Floats) -> pd.DataFrame:
+def _actual(series: LoadSeries, stamps: pd.DatetimeIndex, load: Floats, periods: Numbers) -> pd.DataFrame:
     readings = pd.DataFrame({"load": load, "weight": to_energy(series, hours_of(series, stamps))})
-    months = readings.groupby(month_numbers(stamps))
+    each = readings.groupby(periods)
     table = pd.DataFrame(
-        {"actual_energy": months["load"].mean() * months["weight"].sum(), "actual_peak": months["load"].max()}
+        {"actual_energy": each["load"].mean() * each["weight"].sum(), "actual_peak": each["load"].max()}
     )
-    return table.where(months["load"].count() >= _ENOUGH_READ * months.size(), axis=0).reset_index(drop=True)
+    return table.where(each["load"].count() >= _ENOUGH_READ * each.size(), axis=0)
+
+
+def findings(fit: Fit) -> pd.DataFrame:
+    """The audit's, with the plan's verdict on transfers in place of its own."""
+    found, zone = fit.past.timeline.audit.table, fit.past.timeline.series.grid.zone
+    found = found[found["kind"] != "transfer"]
+    if not fit.transfers:
+        return found
+    days = pd.to_datetime([one.day for one in fit.transfers], unit="D").as_unit("us")
+    own = {
+        "start": in_zone(days, zone),
+        "end": in_zone(days + DAY, zone),
+        "kind": "transfer",
+        "action": "earlier readings rescaled",
+        "detail": [f"by a factor of {one.factor:.3g}" for one in fit.transfers],
+        "column": "load",
+    }
+    return pd.concat([found, pd.DataFrame(own)]).sort_values("start", kind="stable", ignore_index=True)

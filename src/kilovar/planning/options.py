@@ -6,12 +6,14 @@ from datetime import date, timedelta
 from os import PathLike
 from typing import TYPE_CHECKING
 
+from kilovar.fleet.options import ComputeOptions
+
 if TYPE_CHECKING:
     import pandas as pd
 
 
 @dataclass(frozen=True, kw_only=True)
-class PlanOptions:
+class PlanOptions(ComputeOptions):
     horizon: str | timedelta | None = None
     origin: str | date | None = None
     year_start: str | int | None = None
@@ -25,6 +27,4 @@ class PlanOptions:
     power_factor: float | None = None
     model: str | Sequence[str] = "default"
     quantiles: str | Sequence[float] | None = None
-    jobs: int | None = None
-    scheduler: str | None = None
     seed: int = 0

@@ -24,7 +24,7 @@ _KEPT_EVERY = 13
 
 @dataclass(frozen=True)
 class Outlook:
-    #: `timestamp`, then a column for each quantile.
+    #: By stamp, a column for each quantile.
     table: pd.DataFrame
     totals: Totals
     #: By the percent of the time for which it is passed, the load of the `first` and any `last` 12 months.
@@ -78,7 +78,7 @@ def run_outlook(
     years = {"first": range(min(count, 12)), **({"last": range(count - 12, count)} if count >= 24 else {})}
     curves = {name: _duration_curve(np.hstack([kept[one] for one in year])) for name, year in years.items()}
     return Outlook(
-        pd.DataFrame({"timestamp": stamps, **columns}),
+        pd.DataFrame(columns, stamps),
         Totals(months, is_partial, *np.array(sums).transpose(1, 0, 2)),
         pd.DataFrame(curves, index=_DURATIONS),
     )

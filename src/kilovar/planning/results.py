@@ -5,12 +5,13 @@ from typing import Literal
 
 import pandas as pd
 
+from kilovar.fleet.results import Outcome, Run
 from kilovar.load.units import Unit
 
 
 @dataclass(frozen=True)
 class GrowthRates:
-    basis: Literal["history", "set", "driver"]
+    basis: Literal["history", "set", "driver", "children"]
     #: Over the coming year, as fractions. Billing shows no peaks.
     energy: float
     peak: float | None
@@ -42,11 +43,10 @@ class SeriesPlan:
     #: None for monthly energy.
     step: pd.Timedelta | None
     origin: pd.Timestamp
-    history_years: float
     growth: GrowthRates
     #: What the scenarios come from, and how many years of it.
-    replayed: Literal["weather", "load", "actual weather", "energy"]
-    replayed_years: float
+    replayed: Literal["weather", "load", "actual weather", "energy", "children"]
+    replayed_years: float = 0
     scenarios: int
     #: The ratings in force during the plan, lowest first, in the load's unit.
     ratings: tuple[float, ...] = ()
@@ -55,8 +55,8 @@ class SeriesPlan:
     first_poe50: str | None = None
     #: See `Outlook.durations`.
     durations: pd.DataFrame = field(default_factory=pd.DataFrame)
-    check: Check | None
-    warnings: tuple[str, ...]
+    check: Check | None = None
+    warnings: tuple[str, ...] = ()
     notes: tuple[str, ...]
 
     @property
@@ -64,29 +64,15 @@ class SeriesPlan:
         return self.unit and self.unit.of_energy
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """One series' rows of each table of a `Plan`, by its name there."""
-
-    tables: dict[str, pd.DataFrame]
-    details: SeriesPlan
+PlanOutcome = Outcome[SeriesPlan]
 
 
-@dataclass(frozen=True)
-class Plan:
-    #: `series, origin, timestamp`, then one column a quantile.
-    table: pd.DataFrame
-    #: `series, period, energy_q10, energy_q50, energy_q90, peak_poe90, peak_poe50, peak_poe10, partial`. With
-    #: a rating: `p_over_rating, hours_over_rating, energy_over_rating, loading_poe50, loading_poe10`.
-    months: pd.DataFrame
-    seasons: pd.DataFrame
-    years: pd.DataFrame
-    #: `series, period, energy, peak, normal_energy, normal_peak`, for each whole past year.
-    history: pd.DataFrame
-    #: `series, origin`, then the columns of `Check.months`.
-    check: pd.DataFrame
-    #: As in a forecast, with the transfers that hindsight confirms.
-    audit: pd.DataFrame
-    series: dict[str, SeriesPlan]
-    failures: dict[str, str]
-    notes: tuple[str, ...]
+class Plan(Run[SeriesPlan]):
+    """`rows` holds `origin, timestamp`, then one column a quantile. The `tables` are:
+
+    - `months`, `seasons` and `years`: `series, period`, `periods.ENERGY`, `periods.PEAK` and `partial`. With
+      a rating: `p_over_rating, hours_over_rating, energy_over_rating, loading_poe50, loading_poe10`.
+    - `history`: `series, period, energy, peak, normal_energy, normal_peak`, for each whole past year.
+    - `check`: `series, origin`, then the columns of `Check.months`.
+    - `audit`: as in a forecast, with the transfers that hindsight confirms.
+    """

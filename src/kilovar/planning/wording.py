@@ -17,6 +17,11 @@ from kilovar.planning.results import GrowthRates
 #: With fewer years than these, the bands are much wider for it.
 _SHORT_HISTORY, _FEW_SCENARIO_YEARS = 2.9, 4.9
 
+PARENT_NOTE = (
+    "A parent's peaks are coincident: its children are added within each scenario. Its median in plan.csv "
+    "is the sum of theirs."
+)
+
 
 def years_text(years: float) -> str:
     rounded = round(years, 1 if years < 10 else 0)

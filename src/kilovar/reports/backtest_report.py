@@ -9,6 +9,7 @@ from kilovar.forecasting.results import Backtest
 from kilovar.load.grid import DAY
 from kilovar.load.units import Unit
 from kilovar.reports import figures, wording
+from kilovar.reports.attention import attention_block, pressing_first
 from kilovar.reports.backtest_summary import (
     error_phrase,
     gain_text,
@@ -39,7 +40,8 @@ _GLOSSARY = {
 def backtest_page(result: Backtest, summary: Summary) -> Page:
     overall = overall_scores(result)
     lead = overall[overall["model"] == lead_model(result)]
-    names = lead.sort_values("wape", ascending=False, kind="stable")["series"].tolist()
+    worst_first = lead.sort_values("wape", ascending=False, kind="stable")["series"]
+    names = pressing_first(result.overview, worst_first.tolist())
     points = MAX_POINTS // min(len(names), MAX_SECTIONS)
     return series_page(
         "Backtest",
@@ -49,13 +51,14 @@ def backtest_page(result: Backtest, summary: Summary) -> Page:
         lambda name: _section(result, overall[overall["series"] == name], points),
         limit=MAX_SECTIONS,
         glossary=_GLOSSARY,
+        attention=attention_block(result.overview, "Bad data", "Error"),
     )
 
 
 def backtest_figure(result: Backtest, name: str, max_points: int = MAX_POINTS) -> Figure:
     """The latest forecasts against the actual load, zoomed to the last weeks."""
     one = result.series[name]
-    rows = _end_to_end(_lead_rows(result, result.table, name)).tail(max_points)
+    rows = _end_to_end(_lead_rows(result, result.rows[name].assign(series=name), name)).tail(max_points)
     figure = figures.against_actual(rows, one.step, one.unit)
     in_view = rows["timestamp"][rows["timestamp"] > rows["timestamp"].max() - max(28 * DAY, 90 * one.step)]
     figure["layout"]["height"] = 420

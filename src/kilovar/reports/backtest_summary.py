@@ -7,18 +7,19 @@ from kilovar.forecasting.results import Backtest
 from kilovar.learners.presets import PRESETS
 from kilovar.load.wording import counted
 from kilovar.reports import wording
+from kilovar.reports.attention import attention_facts
 from kilovar.reports.page import Summary, Table, failure_warnings, merged_notes
 
 
 def summarise(result: Backtest) -> Summary:
     overall = overall_scores(result)
-    several = len(result.series) > 1
+    several = len(result.briefs) > 1
     return Summary(
         headline=_fleet_headline(result, overall) if several else _series_headline(result, overall),
-        facts=[_coverage(result), _band_coverage(result, overall)],
+        facts=[*attention_facts(result.overview), _coverage(result), _band_coverage(result, overall)],
         warnings=failure_warnings(result.failures),
         table=score_table(result, overall, named=several),
-        notes=merged_notes(result.notes, {name: one.notes for name, one in result.series.items()}),
+        notes=merged_notes(result.notes, {name: one.notes for name, one in result.briefs.items()}),
     )
 
 
@@ -52,7 +53,7 @@ def gain_text(gain: float) -> str:
 
 
 def error_phrase(result: Backtest, score: pd.Series) -> str:
-    phrase = wording.mean_error(score["mae"], score["wape"], result.series[score["series"]].unit)
+    phrase = wording.mean_error(score["mae"], score["wape"], result.briefs[score["series"]].unit)
     if score["model"] != BASELINE and pd.notna(score["gain"]):
         phrase += f", {gain_text(score['gain'])} error than the seasonal-naive baseline"
     return phrase
@@ -65,7 +66,7 @@ def score_table(result: Backtest, overall: pd.DataFrame, *, named: bool) -> Tabl
         [
             *([score["series"]] if named else []),
             model_title(score["model"]),
-            wording.amount(score["mae"], result.series[score["series"]].unit),
+            wording.amount(score["mae"], result.briefs[score["series"]].unit),
             wording.percent(score["wape"]),
             wording.MISSING if score["model"] == BASELINE else gain_text(score["gain"]),
             wording.number(score["pinball"], score["mae"]),
@@ -106,7 +107,7 @@ def _between(percents: pd.Series, places: int) -> str:
 
 
 def _coverage(result: Backtest) -> str:
-    origins = [one.origins for one in result.series.values()]
+    origins = [one.origins for one in result.briefs.values()]
     first, last = min(each.min() for each in origins), max(each.max() for each in origins)
     forecasts = counted(sum(map(len, origins)), "forecast")
     return f"Replayed {forecasts}, with origins from {wording.moment(first)} to {wording.moment(last)}."

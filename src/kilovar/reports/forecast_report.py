@@ -7,6 +7,7 @@ from kilovar.load.grid import DAY
 from kilovar.load.units import Unit
 from kilovar.load.wording import counted
 from kilovar.reports import figures, wording
+from kilovar.reports.attention import attention_block, pressing_first
 from kilovar.reports.forecast_summary import (
     age_text,
     is_notable,
@@ -38,23 +39,25 @@ _GLOSSARY = {
 
 def forecast_page(result: Forecast, summary: Summary) -> Page:
     worst = worst_peaks(result).set_index("series", drop=False)
-    rows = len(result.table) // len(result.series)
-    points = rows + max(len(one.recent_forecasts) + len(_lead_in(one)) for one in result.series.values())
+    names = pressing_first(result.overview, worst["series"].tolist())
+    first = [result.series[name] for name in names[:MAX_SECTIONS]]
+    points = max(len(one.band) + len(one.recent_forecasts) + len(_lead_in(one)) for one in first)
     return series_page(
         "Load forecast",
         summary,
         "The peak of each series",
-        worst["series"].tolist(),
+        names,
         lambda name: _section(result, worst.loc[[name]].iloc[0]),
         limit=min(MAX_SECTIONS, max(3, MAX_POINTS // points)),
         glossary=_GLOSSARY,
+        attention=attention_block(result.overview, "Bad data, last week", "Recent error"),
     )
 
 
 def forecast_figure(result: Forecast, name: str) -> Figure:
     """The fan of the forecast after the recent load, with the rating."""
     one = result.series[name]
-    asked = result.table[result.table["series"] == name].set_index("timestamp")
+    asked = result.rows[name].set_index("timestamp")
     table = asked[list(figures.quantile_columns(asked))].combine_first(one.band).sort_index(axis=1)
     x = figures.local_times(table.index)
     recent = _lead_in(one, len(table))

@@ -2,31 +2,37 @@
 
 import pandas as pd
 
+from kilovar.fleet.attention import NOTABLE_CHANCE
 from kilovar.forecasting.results import Forecast, SeriesForecast
+from kilovar.io.table import listed
 from kilovar.load.grid import DAY
 from kilovar.load.wording import duration_text
 from kilovar.reports import wording
+from kilovar.reports.attention import attention_facts
 from kilovar.reports.page import Summary, Table, failure_warnings, merged_notes
 
-#: From this chance of passing the rating on, a peak is shown in red.
-NOTABLE_CHANCE = 0.1
 #: Readings older than this are worth a warning.
 OLD_DATA = pd.Timedelta(days=2)
 
 
 def summarise(result: Forecast) -> Summary:
     worst = worst_peaks(result)
-    several = len(result.series) > 1
+    several = len(result.briefs) > 1
     return Summary(
         headline=_headline(result, worst.iloc[0]),
-        facts=[_coverage(result), *_partial_day(worst.iloc[0]), _data_age(result)],
+        facts=[
+            *attention_facts(result.overview),
+            _coverage(result),
+            *_partial_day(worst.iloc[0]),
+            _data_age(result),
+        ],
         warnings=[
             *failure_warnings(result.failures),
             *_age_warnings(result),
-            *merged_notes((), {name: one.warnings for name, one in result.series.items()}),
+            *merged_notes((), {name: one.warnings for name, one in result.briefs.items()}),
         ],
         table=peak_table(result, worst if several else result.peaks, named=several),
-        notes=merged_notes(result.notes, {name: one.notes for name, one in result.series.items()}),
+        notes=merged_notes(result.notes, {name: one.notes for name, one in result.briefs.items()}),
     )
 
 
@@ -66,7 +72,7 @@ def peak_table(result: Forecast, peaks: pd.DataFrame, *, named: bool) -> Table:
     rated = "p_over_rating" in peaks
     rows, flagged = [], set()
     for position, (_, peak) in enumerate(peaks.iterrows()):
-        one = result.series[peak["series"]]
+        one = result.briefs[peak["series"]]
         chance = rating_chance(peak)
         rows.append(
             [
@@ -86,12 +92,12 @@ def peak_table(result: Forecast, peaks: pd.DataFrame, *, named: bool) -> Table:
 
 
 def _headline(result: Forecast, peak: pd.Series) -> str:
-    one = result.series[peak["series"]]
+    one = result.briefs[peak["series"]]
     chance = rating_chance(peak)
     subject = "Load"
-    if len(result.series) > 1:
+    if len(result.briefs) > 1:
         rank = "most at risk" if peak["risk"] else "highest"
-        subject = f"{peak['series']}, the {rank} of {len(result.series):,} series,"
+        subject = f"{peak['series']}, the {rank} of {len(result.briefs):,} series,"
     elif result.failures:
         subject = peak["series"]
     sentence = f"{subject} is expected to peak at {peak_phrase(one, peak)}"
@@ -110,16 +116,13 @@ def _headline(result: Forecast, peak: pd.Series) -> str:
 
 
 def _forecast_end(result: Forecast) -> pd.Timestamp:
-    last = result.table.iloc[int(result.table["timestamp"].argmax())]
-    end: pd.Timestamp = last["timestamp"] + result.series[last["series"]].step
-    return end
+    return max(one.end for one in result.briefs.values())
 
 
 def _coverage(result: Forecast) -> str:
-    stamps = result.table["timestamp"]
-    first, last = stamps.min(), stamps.max()
-    if all(one.step >= DAY for one in result.series.values()):
-        return f"The forecast covers {wording.day(first)} to {wording.day(last)}."
+    first = min(one.start for one in result.briefs.values())
+    if all(one.step >= DAY for one in result.briefs.values()):
+        return f"The forecast covers {wording.day(first)} to {wording.day(_forecast_end(result) - DAY / 2)}."
     zone = f" ({first.tz})" if first.tz else ""
     return f"The forecast runs from {wording.moment(first)} to {wording.moment(_forecast_end(result))}{zone}."
 
@@ -133,20 +136,20 @@ def age_text(one: SeriesForecast) -> str:
 
 
 def _data_age(result: Forecast) -> str:
-    name, oldest = max(result.series.items(), key=lambda item: item[1].data_age)
-    alike = len({one.data_end for one in result.series.values()}) == 1
+    name, oldest = max(result.briefs.items(), key=lambda item: item[1].data_age)
+    alike = len({one.data_end for one in result.briefs.values()}) == 1
     subject = "Readings" if alike else f"The oldest readings, of {name},"
     when = " at the origin" if oldest.data_end + oldest.data_age == oldest.origin else ""
     return f"{subject} end {wording.moment(oldest.data_end)}: the data is {age_text(oldest)}{when}."
 
 
 def _age_warnings(result: Forecast) -> list[str]:
-    old = [name for name, one in result.series.items() if one.data_age > OLD_DATA]
+    old = [name for name, one in result.briefs.items() if one.data_age > OLD_DATA]
     if not old:
         return []
-    whose = "" if len(old) == len(result.series) else f" of {', '.join(old)}"
+    whose = "" if len(old) == len(result.briefs) else f" of {listed(old, 6)}"
     warning = f"The readings{whose} are more than {OLD_DATA.days} days old."
-    one = result.series[old[0]]
+    one = result.briefs[old[0]]
     if one.data_end + one.data_age >= _forecast_end(result):
         warning += " The time that is forecast has passed: for a live forecast, use newer readings."
     return [warning]

@@ -5,13 +5,15 @@ from itertools import cycle
 import numpy as np
 import pandas as pd
 
-from kilovar.load.audit.inspection import Inspection
+from kilovar.fleet.attention import NOTABLE_BAD_DATA
+from kilovar.fleet.inspection import Inspection, SeriesInspection
 from kilovar.load.audit.repair import Audit
 from kilovar.load.audit.wording import noun, tally
 from kilovar.load.series import WEATHER_UNITS
 from kilovar.load.units import Unit
 from kilovar.load.wording import counted, duration_text
 from kilovar.reports import figures, wording
+from kilovar.reports.attention import attention_block, attention_facts
 from kilovar.reports.page import (
     Block,
     Card,
@@ -29,8 +31,6 @@ MAX_SECTIONS = 24
 MAX_POINTS = 60_000
 MAX_MARKS = 500
 MAX_LISTED = 100
-#: A series with less than this share of usable readings is shown in red.
-_SOUND_SHARE = 0.95
 
 _GLOSSARY = {
     "Masked": "Left out of fitting. It stays in tidy.csv, and backtests are still scored on it.",
@@ -42,41 +42,45 @@ _GLOSSARY = {
 
 
 def summarise(result: Inspection) -> Summary:
-    audits = list(result.audits.values())
-    readings = sum(int(one.series.load.count()) for one in audits)
-    first, last = min(one.edges[0] for one in audits), max(one.edges[-2] for one in audits)
-    series = f" of {len(audits):,} series" if len(audits) > 1 else ""
-    found = f"found {tally(result.findings)}" if len(result.findings) else "found nothing wrong"
-    span = f"from {wording.day(first)} to {wording.day(last)}"
-    headline = f"Read {counted(readings, 'reading')}{series}, {span}, and {found}."
+    briefs, findings = result.briefs.values(), result.tables["audit"]
+    first, last = min(one.first for one in briefs), max(one.last for one in briefs)
+    readings = counted(sum(one.readings for one in briefs), "reading")
+    series = f" of {len(briefs):,} series" if len(briefs) > 1 else ""
+    found = f"found {tally(findings)}" if len(findings) else "found nothing wrong"
+    headline = f"Read {readings}{series}, from {wording.day(first)} to {wording.day(last)}, and {found}."
     worst_first = _worst_first(result)
     rows = [
         [
-            one.series.name,
-            duration_text(one.series.step),
-            f"{one.series.load.count():,}",
-            wording.percent(100 * _usable_share(one)),
-            wording.amount(_highest(one)[0], one.series.unit),
-            f"{len(one.table):,}",
+            name,
+            duration_text(one.step),
+            f"{one.readings:,}",
+            wording.percent(100 * one.usable),
+            wording.amount(one.highest, one.unit),
+            f"{sum(one.findings.values()):,}",
         ]
-        for one in worst_first
+        for name, one in worst_first.items()
     ]
-    flagged = frozenset(row for row, one in enumerate(worst_first) if _usable_share(one) < _SOUND_SHARE)
-    table = Table(["Series", "Step", "Readings", "Usable", "Highest usable", "Findings"], rows, 2, flagged)
-    return Summary(headline, [], failure_warnings(result.data.failures), table, result.data.notes)
+    flagged = frozenset(row for row, one in enumerate(worst_first.values()) if _is_poor(one))
+    table = Table(
+        ["Series", "Step", "Readings", "Usable", "Highest usable", "Findings"], rows, 2, flagged, True
+    )
+    return Summary(
+        headline, attention_facts(result.overview), failure_warnings(result.failures), table, result.notes
+    )
 
 
 def inspection_page(result: Inspection, summary: Summary) -> Page:
-    names = [one.series.name for one in _worst_first(result)]
+    names = list(_worst_first(result))
     points = MAX_POINTS // min(len(names), MAX_SECTIONS)
     return series_page(
         "Inspection",
         summary,
         "Each series, the least complete first",
         names,
-        lambda name: _section(result.audits[name], points),
+        lambda name: _section(result.briefs[name], result.audits[name], points),
         limit=MAX_SECTIONS,
         glossary=_GLOSSARY,
+        attention=attention_block(result.overview, "Bad data"),
     )
 
 
@@ -126,31 +130,21 @@ def _outline(name: str, values: pd.Series, points: int, colour: str) -> figures.
     return figures.line(name, figures.local_times(values.index), values, colour, 0.8)
 
 
-def _worst_first(result: Inspection) -> list[Audit]:
-    return sorted(result.audits.values(), key=_usable_share)
+def _worst_first(result: Inspection) -> dict[str, SeriesInspection]:
+    return dict(sorted(result.briefs.items(), key=lambda item: item[1].usable))
 
 
-def _usable_share(audit: Audit) -> float:
-    return float(audit.repaired.notna().mean())
+def _is_poor(one: SeriesInspection) -> bool:
+    return 1 - one.usable >= NOTABLE_BAD_DATA
 
 
-def _highest(audit: Audit) -> tuple[float, str]:
-    """The highest usable reading, in the latest unit but as it was before any transfer, and its time."""
-    load = audit.repaired.copy()
-    for rescale in audit.rescales:
-        if rescale.kind == "transfer":
-            load.iloc[: rescale.first] /= rescale.factor
-    return (load.max(), wording.moment(load.index[int(load.argmax())])) if load.count() else (np.nan, "")
-
-
-def _section(audit: Audit, points: int) -> Section:
-    series, share = audit.series, _usable_share(audit)
-    highest, when = _highest(audit)
+def _section(one: SeriesInspection, audit: Audit, points: int) -> Section:
+    series, when = audit.series, "" if one.highest_at is None else wording.moment(one.highest_at)
     cards = [
-        Card("Readings", f"{series.load.count():,}", f"{duration_text(series.step)} apart"),
-        Card("Usable", wording.percent(100 * share), "of all intervals", share < _SOUND_SHARE),
-        Card("Highest usable", wording.amount(highest, series.unit), when),
-        Card("Last reading", wording.day(audit.edges[-2]), wording.clock(audit.edges[-2])),
+        Card("Readings", f"{one.readings:,}", f"{duration_text(one.step)} apart"),
+        Card("Usable", wording.percent(100 * one.usable), "of all intervals", _is_poor(one)),
+        Card("Highest usable", wording.amount(one.highest, one.unit), when),
+        Card("Last reading", wording.day(one.last), wording.clock(one.last)),
     ]
     text = "Drag across the plot to zoom. Long series are thinned to their highs and lows."
     blocks = [Block("Load", text, audit_figure(audit, points))]

@@ -1,8 +1,13 @@
 """What every summary and report is made of. All text here is plain: each output escapes it for itself."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+from kilovar.io.table import listed
+
+_MOST_NAMES, _MOST_ALIKE = 6, 4
 
 #: A Plotly figure as `{"data": ..., "layout": ...}`. Plotly's own classes are slow to import and to build.
 Figure = dict[str, Any]
@@ -68,6 +73,7 @@ class Page:
     overview: Block | None
     sections: Sequence[Section]
     glossary: Mapping[str, str] = field(default_factory=dict)
+    attention: Block | None = None
 
 
 def merged_notes(shared: Sequence[str], by_series: Mapping[str, Sequence[str]]) -> list[str]:
@@ -76,15 +82,36 @@ def merged_notes(shared: Sequence[str], by_series: Mapping[str, Sequence[str]]) 
     for name, notes in by_series.items():
         for note in dict.fromkeys(notes):
             holders.setdefault(note, []).append(name)
-    own = (
-        note if len(names) == len(by_series) else f"{', '.join(names)}: {note}"
+    own = [
+        note if len(names) == len(by_series) else f"{listed(names, _MOST_NAMES)}: {note}"
         for note, names in holders.items()
-    )
-    return list(dict.fromkeys([*shared, *own]))
+    ]
+    return list(dict.fromkeys([*shared, *(condensed(own, list(holders)) if len(by_series) > 1 else own)]))
 
 
 def failure_warnings(failures: Mapping[str, str]) -> list[str]:
-    return [f"{name} failed: {reason}" for name, reason in failures.items()]
+    names: dict[str, list[str]] = {}
+    for name, reason in failures.items():
+        names.setdefault(reason, []).append(name)
+    return condensed(
+        [f"{listed(some, _MOST_NAMES)} failed: {reason}" for reason, some in names.items()], list(names)
+    )
+
+
+def condensed(lines: Sequence[str], texts: Sequence[str]) -> list[str]:
+    """A few lines of each kind, which the first words of their texts tell. A fleet would have thousands."""
+    kinds: dict[str, list[str]] = {}
+    for line, text in zip(lines, texts, strict=True):
+        kinds.setdefault(" ".join(re.findall(r"[^\W\d]+", text)[:3]), []).append(line)
+    return [
+        line
+        for alike in kinds.values()
+        for line in (
+            alike
+            if len(alike) <= _MOST_ALIKE + 1
+            else [*alike[:_MOST_ALIKE], f"{len(alike) - _MOST_ALIKE:,} more are like that."]
+        )
+    ]
 
 
 def series_page(
@@ -95,6 +122,7 @@ def series_page(
     section: Callable[[str], Section],
     limit: int,
     glossary: Mapping[str, str],
+    attention: Block | None = None,
 ) -> Page:
     """A page with a table of all series, and a section for each of the first `limit`."""
     overview = None
@@ -102,4 +130,4 @@ def series_page(
         left_out = f"To keep this file small, only the first {limit} of {len(names):,} series have plots. "
         text = left_out + "The CSV files hold them all." if len(names) > limit else ""
         overview = Block(overview_title, text, table=summary.table)
-    return Page(title, summary, overview, [section(name) for name in names[:limit]], glossary)
+    return Page(title, summary, overview, [section(name) for name in names[:limit]], glossary, attention)

@@ -16,19 +16,18 @@ def fan_figure(plan: Plan, name: str, *, of_energy: bool = False) -> Figure:
     """Each whole past year, as measured and in normal weather, and then the plan's range."""
     one, periods = plan.series[name], main_periods(plan, name)
     of_energy = of_energy or one.step is None
-    by_year = periods["period"].isin(plan.years["period"]).any()
-    past = rows_of(plan.history, name).iloc[: None if by_year else 0]
+    by_year = periods["period"].isin(plan.tables["years"]["period"]).any()
+    past = rows_of(plan.tables["history"], name).iloc[: None if by_year else 0]
     # A part of a year would look like a fall.
     periods = periods[~periods["partial"]] if by_year else periods
     what, x, years = "energy" if of_energy else "peak", periods["period"].tolist(), past["period"].tolist()
     traces = _range(periods, x, of_energy)
     if years:
         normal = "In normal weather" if "weather" in one.replayed else "Trend"
-        traces += [
-            figures.dots("Measured", years, past[what], figures.INK, 7),
-            figures.line(normal, years, past[f"normal_{what}"], figures.GREEN),
-        ]
-    between = rows_of(plan.years, name)["period"].tolist() if by_year else x
+        traces.append(figures.dots("Measured", years, past[what], figures.INK, 7))
+        if one.replayed != "children":
+            traces.append(figures.line(normal, years, past[f"normal_{what}"], figures.GREEN))
+    between = rows_of(plan.tables["years"], name)["period"].tolist() if by_year else x
     order = list(dict.fromkeys([*years, *between[: between.index(x[-1]) + 1]]))
     if not of_energy:
         traces += _ratings(one, order, float(periods["peak_poe10"].max()))

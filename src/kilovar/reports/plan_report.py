@@ -2,6 +2,7 @@
 
 from kilovar.planning.results import Plan, SeriesPlan
 from kilovar.reports import wording
+from kilovar.reports.attention import attention_block, pressing_first
 from kilovar.reports.page import Block, Card, Page, Section, Summary, series_page
 from kilovar.reports.plan_figures import duration_figure, fan_figure, months_figure, replay_figure
 from kilovar.reports.plan_summary import (
@@ -30,7 +31,7 @@ _GLOSSARY = {
 
 
 def plan_page(plan: Plan, summary: Summary) -> Page:
-    names = ranked_years(plan).index.tolist()
+    names = pressing_first(plan.overview, ranked_years(plan).index.tolist())
     return series_page(
         "Load plan",
         summary,
@@ -39,11 +40,12 @@ def plan_page(plan: Plan, summary: Summary) -> Page:
         lambda name: _section(plan, name, hourly=name in names[:_MAX_HOURLY_SECTIONS]),
         limit=_MAX_SECTIONS,
         glossary=_GLOSSARY,
+        attention=attention_block(plan.overview, "Bad data, last year", "Checked energy: error"),
     )
 
 
 def _section(plan: Plan, name: str, *, hourly: bool) -> Section:
-    one, periods, months = plan.series[name], main_periods(plan, name), rows_of(plan.months, name)
+    one, periods, months = plan.series[name], main_periods(plan, name), rows_of(plan.tables["months"], name)
     blocks = [
         Block("Peaks" if one.step else "Energy", growth_text(one), fan_figure(plan, name)),
         Block("In figures", table=period_table(one, periods)),
@@ -83,6 +85,8 @@ def _cards(plan: Plan, name: str) -> list[Card]:
 
 def _check(one: SeriesPlan, *, hourly: bool) -> list[Block]:
     title = "How an earlier plan would have done"
+    if one.replayed == "children":
+        return []
     if (check := one.check) is None:
         return [Block(title, "The history is too short to hold any of it back.")]
     text = f"{check_text(one, check)} That plan saw only the earlier readings, and estimated its own growth."

@@ -8,6 +8,7 @@ from kilovar.planning.periods import ENERGY, PEAK
 from kilovar.planning.results import Check, Plan, SeriesPlan
 from kilovar.planning.wording import years_text
 from kilovar.reports import wording
+from kilovar.reports.attention import attention_facts
 from kilovar.reports.page import Summary, Table, failure_warnings, merged_notes
 
 #: A check that holds a smaller share of its months in their 80% range is worth a warning.
@@ -17,15 +18,17 @@ _POOR_CHECK = 0.5
 def summarise(plan: Plan) -> Summary:
     ranked = ranked_years(plan)
     name = ranked.index[0]
-    one, several = plan.series[name], len(plan.series) > 1
+    one, several = plan.briefs[name], len(plan.briefs) > 1
     facts = [growth_text(one), _basis(one), *([check_text(one, one.check)] if one.check else [])]
-    warnings = {name: [*each.warnings, *_check_warnings(each)] for name, each in plan.series.items()}
+    if several:
+        facts = [f"For {name}: {facts[0]}", *facts[1:], *attention_facts(plan.overview)]
+    warnings = {name: [*each.warnings, *_check_warnings(each)] for name, each in plan.briefs.items()}
     return Summary(
         headline=_headline(plan, name),
         facts=facts,
         warnings=[*failure_warnings(plan.failures), *merged_notes((), warnings)],
         table=_series_table(plan, ranked) if several else period_table(one, main_periods(plan, name)),
-        notes=merged_notes(plan.notes, {name: each.notes for name, each in plan.series.items()}),
+        notes=merged_notes(plan.notes, {name: each.notes for name, each in plan.briefs.items()}),
     )
 
 
@@ -35,23 +38,25 @@ def rows_of(table: pd.DataFrame, name: str) -> pd.DataFrame:
 
 def main_periods(plan: Plan, name: str) -> pd.DataFrame:
     """Years, or months where the plan holds no whole year."""
-    years = rows_of(plan.years, name)
-    return rows_of(plan.months, name) if years["partial"].all() else years
+    years = rows_of(plan.tables["years"], name)
+    return rows_of(plan.tables["months"], name) if years["partial"].all() else years
 
 
 def ranked_years(plan: Plan) -> pd.DataFrame:
     """By series, its last year, whole if any is. First come those that pass their rating soonest."""
-    last = plan.years.sort_values("partial", ascending=False, kind="stable").drop_duplicates(
-        "series", keep="last"
+    last = (
+        plan.tables["years"]
+        .sort_values("partial", ascending=False, kind="stable")
+        .drop_duplicates("series", keep="last")
     )
-    first = [plan.series[name].first_poe10 for name in last["series"]]
+    first = [plan.briefs[name].first_poe10 for name in last["series"]]
     last = last.assign(first=pd.array(first, dtype="str"))
     keys = ["first", *(key for key in ("p_over_rating", "peak_poe50", "energy_q50") if key in last)]
     return last.sort_values(keys, ascending=[key == "first" for key in keys]).set_index("series")
 
 
 def _headline(plan: Plan, name: str) -> str:
-    one, count = plan.series[name], len(plan.series)
+    one, count = plan.briefs[name], len(plan.briefs)
     subject = name if plan.failures else "Load" if one.step else "Energy"
     if count > 1:
         rank = "the first" if one.first_poe10 else "the largest"
@@ -60,8 +65,8 @@ def _headline(plan: Plan, name: str) -> str:
 
 
 def outlook_phrase(plan: Plan, name: str) -> str:
-    one, periods = plan.series[name], main_periods(plan, name)
-    if periods["period"].isin(plan.years["period"]).any():
+    one, periods = plan.briefs[name], main_periods(plan, name)
+    if periods["period"].isin(plan.tables["years"]["period"]).any():
         row = periods[~periods["partial"]].iloc[-1]
     else:
         row = periods.iloc[int(periods["peak_poe50" if one.step else "energy_q50"].argmax())]
@@ -98,6 +103,11 @@ def growth_text(one: SeriesPlan) -> str:
     span = f"from {growth.span[0]} to {growth.span[1]}" if growth.span else ""
     if growth.basis == "set":
         return f"Growth is set at {rate_text(growth.energy)} a year."
+    if growth.basis == "children":
+        return (
+            f"Its children grow by {rate_text(growth.energy)} a year in energy and {rate_text(growth.peak)} "
+            "in peaks."
+        )
     if growth.basis == "driver":
         fitted = f", as they did {span}" if span else ""
         return (
@@ -119,6 +129,7 @@ def _basis(one: SeriesPlan) -> str:
         "weather": f"that replay {years} of weather",
         "load": f"that replay {years} of load, without weather",
         "actual weather": "in the weather that then came",
+        "children": "in which its children are added",
     }
     return f"{start}, with {one.scenarios} scenarios {source[one.replayed]}."
 
@@ -149,7 +160,9 @@ def check_text(one: SeriesPlan, check: Check) -> str:
 
 def _check_warnings(one: SeriesPlan) -> list[str]:
     if one.check is None:
-        return ["The history is too short for the plan to check itself."]
+        return (
+            [] if one.replayed == "children" else ["The history is too short for the plan to check itself."]
+        )
     if _checked(one, one.check)[2] < _POOR_CHECK:
         return [
             "An earlier plan missed most of the months that followed, so this one may too. See check.csv."
@@ -183,7 +196,7 @@ def period_table(one: SeriesPlan, periods: pd.DataFrame) -> Table:
 
 
 def _series_table(plan: Plan, ranked: pd.DataFrame) -> Table:
-    details = [plan.series[name] for name in ranked.index]
+    details = [plan.briefs[name] for name in ranked.index]
     pairs = list(zip(details, ranked.to_dict("records"), strict=True))
     columns = {
         "Series": list(ranked.index),

@@ -38,7 +38,9 @@ class Futures:
         *,
         actual_weather: bool = False,
         additions: Sequence[Addition] = (),
+        own_seed: int | None = None,
     ) -> None:
+        """With `own_seed`, half of the doubt about growth is the series' own, and half is shared."""
         self.fit, self._additions, past = fit, additions, fit.past
         days = np.arange(past.today, end)
         self._off = past.kinds(days).off[:, 0].astype(int)
@@ -57,7 +59,10 @@ class Futures:
         middles = (np.arange(self._months[-1] + 1) + 0.5) / 12
         # Months stray in ways that a few years of errors miss. Without weather, their strays are weather.
         self._growth = [
-            (one.ahead(times), one.doubts(middles, [seed, number], anomalies=past.weather is not None))
+            (
+                one.ahead(times),
+                one.doubts(middles, [seed, number], anomalies=past.weather is not None, own_seed=own_seed),
+            )
             for number, one in enumerate((fit.energy, fit.peakiness))
         ]
 

@@ -96,11 +96,13 @@ class Growth:
         lasting, years = np.clip(slope, -LASTING_RATE, LASTING_RATE), BOOM_HALF_LIFE / np.log(2)
         return lasting * times - (slope - lasting) * years * np.expm1(-times / years)
 
-    def doubts(self, times: Floats, seed: list[int], *, anomalies: bool = False) -> Floats:
+    def doubts(
+        self, times: Floats, seed: list[int], *, anomalies: bool, own_seed: int | None = None
+    ) -> Floats:
         """Scenarios by times: how far the index may lie from `ahead`."""
         is_told, driver = self.rule.is_told, self._driver(times)
         covariance = self._outlook.doubt(times, knows_slope=is_told, driver=driver, anomalies=anomalies)
-        return _SURPRISES * even_normals(covariance, seed)
+        return _SURPRISES * even_normals(covariance, seed, own_seed)
 
     def _driver(self, times: Floats) -> Floats | None:
         driver = self.rule.driver

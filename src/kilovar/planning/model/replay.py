@@ -126,14 +126,18 @@ class Archive:
         return weights * count / (count + _HALF_TRUST_DAYS * leads / 7) * (1 - leads / _MEMORY_DAYS)
 
 
-def even_normals(covariance: Floats, seed: list[int]) -> Floats:
-    """Scenarios by variables, each with evenly spread values, so that its quantiles are exact."""
+def even_normals(covariance: Floats, seed: list[int], own_seed: int | None = None) -> Floats:
+    """Scenarios by variables, each with evenly spread values, so that its quantiles are exact.
+
+    Draws with the same seed and different own seeds have a correlation of a half.
+    """
     count, values = (
         len(covariance),
         [NormalDist().inv_cdf((rank + 0.5) / SCENARIOS) for rank in range(SCENARIOS)],
     )
     # A triangular root keeps the first variables the same, however many follow.
     root = np.linalg.cholesky(covariance + 1e-9 * np.eye(count))
-    drawn = root @ np.random.default_rng(seed).standard_normal((count, SCENARIOS // 2))
+    seeds = [seed] if own_seed is None else [seed, [*seed, own_seed]]
+    drawn = root @ sum(np.random.default_rng(one).standard_normal((count, SCENARIOS // 2)) for one in seeds)
     ranks = np.hstack([drawn, -drawn]).argsort(axis=1).argsort(axis=1)
     return np.array(values)[ranks.T] * np.linalg.norm(root, axis=1)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from kilovar.arrays import Floats
 from kilovar.errors import InputError
-from kilovar.forecasting.fleet import run_each
+from kilovar.fleet.runner import try_each
 from kilovar.forecasting.rows import readings_at
 from kilovar.forecasting.times import local_date
 from kilovar.learners.presets import Preset
@@ -58,7 +58,7 @@ def load_task(
             )
         return purpose.folds(series, data.calendar, start, preset, count)
 
-    folds, failures = run_each(folds_of, data.series, data.failures, 1, None)
+    folds, failures = try_each(folds_of, data)
     series = [data.series[name] for name in folds]
     notes = [
         *data.notes,

@@ -1,0 +1,1 @@
+"""Many series at once: on all cores, in bounded memory, summed into their parents, and ranked."""

@@ -1,0 +1,106 @@
+"""The audit of everything that was read, and its readings as one tidy table."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+
+from kilovar.fleet.options import ComputeOptions
+from kilovar.fleet.results import Outcome, Run, Vitals
+from kilovar.fleet.runner import run_each
+from kilovar.load.audit.repair import Audit, audit
+from kilovar.load.calendar import Calendar
+from kilovar.load.series import LoadData, LoadSeries
+from kilovar.load.units import Unit
+from kilovar.parallel import Progress
+
+Value = TypeVar("Value")
+
+#: An audit is so quick that fewer series do not pay for starting other processes.
+_WORTH_PROCESSES = 200
+
+
+@dataclass(frozen=True)
+class SeriesInspection:
+    unit: Unit | None
+    step: pd.Timedelta
+    readings: int
+    first: pd.Timestamp
+    last: pd.Timestamp
+    #: The share of intervals with a usable reading.
+    usable: float
+    #: The highest usable reading, in the latest unit but as it was before any transfer, and its time.
+    highest: float
+    highest_at: pd.Timestamp | None
+    #: How many findings there are of each kind.
+    findings: dict[str, int]
+    #: Its weather and known columns.
+    others: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inspection(Run[SeriesInspection]):
+    """`rows` holds `timestamp, load` as read, then any weather. A row that would be blank is left out."""
+
+    #: Each is made again when it is asked for, as a fleet's would fill the memory.
+    audits: Mapping[str, Audit]
+
+
+@dataclass(frozen=True, eq=False)
+class _Derived(Mapping[str, Value]):
+    names: Mapping[str, object]
+    series: Mapping[str, LoadSeries]
+    make: Callable[[LoadSeries], Value]
+
+    def __getitem__(self, name: str) -> Value:
+        return self.make(self.series[name])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+
+def run_inspection(data: LoadData, compute: ComputeOptions, progress: Progress | None = None) -> Inspection:
+    if compute.jobs is None and len(data.series) < _WORTH_PROCESSES:
+        compute = replace(compute, jobs=1)
+    job, parents = partial(_inspect, data.calendar), data.fleet.parents
+    run = run_each(
+        job, data.series, compute, progress, notes=data.notes, failures=data.failures, parents=parents
+    )
+    others = list(dict.fromkeys(column for one in run.briefs.values() for column in one.others))
+    rows = _Derived(run.briefs, data.series, partial(_tidy, others))
+    audits = _Derived(run.briefs, data.series, partial(audit, calendar=data.calendar))
+    return Inspection(**vars(replace(run, rows=rows)), audits=audits)
+
+
+def _inspect(calendar: Calendar, series: LoadSeries) -> Outcome[SeriesInspection]:
+    found = audit(series, calendar)
+    load = found.repaired.to_numpy(copy=bool(found.rescales))
+    for rescale in found.rescales:
+        if rescale.kind == "transfer":
+            load[: rescale.first] /= rescale.factor
+    usable, highest = 1 - float(np.isnan(load).mean()), float(np.fmax.reduce(load))
+    details = SeriesInspection(
+        unit=series.unit,
+        step=series.step,
+        readings=int(series.load.count()),
+        first=series.load.index[0],
+        last=series.load.index[-1],
+        usable=usable,
+        highest=highest,
+        highest_at=series.load.index[int((load == highest).argmax())] if usable else None,
+        findings={str(kind): count for kind, count in found.table["kind"].value_counts().items()},
+        others=(*series.weather.columns, *series.known.columns),
+    )
+    return Outcome(None, {"audit": found.table}, details, details, Vitals(bad_data=1 - usable))
+
+
+def _tidy(others: list[str], series: LoadSeries) -> pd.DataFrame:
+    ahead = [frame for frame in (series.weather, series.known) if len(frame.columns)]
+    frame = pd.concat([series.load.rename("load"), *ahead], axis=1, sort=True).dropna(how="all")
+    return frame.reindex(columns=["load", *others]).rename_axis("timestamp").reset_index()

@@ -1,0 +1,71 @@
+"""A series' forecasts as it hands them up to its parent, and the parent's forecasts from their sum."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from kilovar.fleet.summing import Common, Summand
+from kilovar.forecasting.request import Prediction, Refusal, Request, Settings
+from kilovar.load.series import LoadSeries
+
+_SUMMED = (
+    "A parent's median is the sum of its children's. Its bands and peaks come from their sample paths, added "
+    "day by day."
+)
+
+
+@dataclass(frozen=True)
+class _Answer:
+    request: Request
+    summand: Summand
+    data_end: pd.Timestamp
+
+    def __add__(self, other: "_Answer") -> "_Answer":
+        return _Answer(self.request, self.summand + other.summand, min(self.data_end, other.data_end))
+
+
+@dataclass(frozen=True)
+class Shares:
+    """Path `n` of every series repeats the errors of the same past day, so their sum is a joint path."""
+
+    #: By model and origin.
+    answers: dict[tuple[str, pd.Timestamp], _Answer] = field(default_factory=dict)
+
+    def keep(
+        self,
+        common: Common,
+        series: LoadSeries,
+        requests: Sequence[Request],
+        answers: Sequence[Prediction | Refusal],
+        settings: Settings,
+    ) -> None:
+        for request, answer in zip(requests, answers, strict=True):
+            if isinstance(answer, Prediction):
+                median = answer.quantiles[:, settings.quantiles.index(0.5)]
+                summand = Summand.of(common, series, request.stamps, answer.paths, median)
+                if len(summand.stamps):
+                    self.answers[settings.model, request.origin] = _Answer(request, summand, answer.data_end)
+
+    def __add__(self, other: "Shares") -> "Shares":
+        """Of the origins that both have."""
+        return Shares(
+            {key: one + other.answers[key] for key, one in self.answers.items() if key in other.answers}
+        )
+
+    def requests(self, model: str) -> list[Request]:
+        own = (one for key, one in sorted(self.answers.items()) if key[0] == model)
+        return [replace(one.request, stamps=one.summand.stamps) for one in own]
+
+    def predict(self, requests: Sequence[Request], settings: Settings) -> list[Prediction | Refusal]:
+        answers = (self.answers.get((settings.model, request.origin)) for request in requests)
+        lacking = Refusal("one of its children has no forecast")
+        return [lacking if one is None else _prediction(one, settings.quantiles) for one in answers]
+
+
+def _prediction(answer: _Answer, levels: Sequence[float]) -> Prediction:
+    paths = answer.summand.paths.astype(float)
+    quantiles = np.quantile(paths, levels, axis=0)
+    shift = answer.summand.median - quantiles[list(levels).index(0.5)]
+    return Prediction((quantiles + shift).T, paths + shift, answer.data_end, (_SUMMED,))

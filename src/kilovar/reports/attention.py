@@ -1,0 +1,61 @@
+"""The table of the series that need attention, with which a fleet's report opens."""
+
+import pandas as pd
+
+from kilovar.reports import wording
+from kilovar.reports.page import Block, Table
+
+#: Of each concern, so that one does not crowd out the others.
+_MOST_LISTED = 25
+_CONCERNS = ("overload", "bad data", "poor accuracy", "failed")
+
+
+def attention_facts(overview: pd.DataFrame) -> list[str]:
+    counts = {name: int(overview["attention"].str.contains(name).sum()) for name in _CONCERNS}
+    if len(overview) < 2 or not any(counts.values()):
+        return []
+    needy = int((overview["attention"] != "").sum())
+    kinds = ", ".join(
+        f"{count:,} {'for ' * (name != 'failed')}{name}" for name, count in counts.items() if count
+    )
+    return [
+        f"{needy:,} of {len(overview):,} series need{'s' * (needy == 1)} attention: {kinds}. See series.csv."
+    ]
+
+
+def attention_block(overview: pd.DataFrame, bad_data: str, error: str = "") -> Block | None:
+    """`bad_data` and `error` head their columns, and say what each is of."""
+    if len(overview) < 2:
+        return None
+    needy = overview[overview["attention"] != ""]
+    title = "What needs attention"
+    if needy.empty:
+        return Block(
+            title,
+            "No series failed, is likely to pass a rating, has much bad data or stands out as inaccurate.",
+        )
+    shown = needy.groupby(needy["attention"].str.split(",").str[0], sort=False).head(_MOST_LISTED)
+    columns = {"Series": shown["series"], "Parent": shown["parent"], "Why": shown["attention"]}
+    if not overview["parent"].str.len().any():
+        del columns["Parent"]
+    labels = len(columns)
+    if overview["p_over_rating"].count():
+        columns["Over rating"] = shown["p_over_rating"].map(wording.chance)
+        columns["From"] = shown["over_from"]
+    columns[bad_data] = (100 * shown["bad_data"]).map(wording.percent)
+    if error and overview["error"].count():
+        columns[error] = shown["error"].map(wording.percent)
+    rows = list(zip(*columns.values(), strict=True))
+    flagged = frozenset(
+        row for row, why in enumerate(shown["attention"]) if why.startswith(("failed", "overload"))
+    )
+    text = f"Here are the first {len(shown):,} of {len(needy):,}; series.csv has them all." * (
+        len(shown) < len(needy)
+    )
+    return Block(title, text, table=Table(list(columns), rows, labels, flagged, sortable=True))
+
+
+def pressing_first(overview: pd.DataFrame, names: list[str]) -> list[str]:
+    """These names, with those that need attention ahead of the rest."""
+    needy = overview.loc[(overview["attention"] != "") & (overview["failure"] == ""), "series"]
+    return list(dict.fromkeys([*needy, *names]))

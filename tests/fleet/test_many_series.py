@@ -1,0 +1,112 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import kilovar as kv
+from kilovar.fleet.attention import overview
+from kilovar.fleet.results import Vitals
+from kilovar.forecasting import engine
+from kilovar.io.csv_text import csv_by_series, csv_chunks
+from kilovar.planning import plan
+from kilovar.reports.page import failure_warnings, merged_notes
+from kilovar.shelf import Shelf
+
+
+@pytest.fixture(scope="module")
+def seven(feeder_frame):
+    return pd.concat(feeder_frame(days=21, size=size).assign(series=f"F{size}") for size in range(1, 8))
+
+
+def test_a_shelf_gives_back_what_it_was_given():
+    values = {name: np.arange(len(name)) for name in ["zz", "a", "ccc", "b", "eeeee", "dddd", "f"]}
+    shelf = Shelf(values.items(), held=2)
+    for copy in (shelf, pickle.loads(pickle.dumps(shelf))):
+        assert {name: one.tolist() for name, one in copy.items()} == {
+            name: one.tolist() for name, one in values.items()
+        }
+    assert list(shelf.in_order()) == sorted(values)
+    assert shelf.get("missing") is None
+
+
+def test_a_table_by_series_is_written_as_the_whole_would_be(seven):
+    result = kv.inspect(seven.replace({"series": {"F7": "Süd"}}).iloc[5:])
+    assert b"".join(csv_by_series(result.rows)) == b"".join(csv_chunks(result.table))
+
+
+@pytest.mark.parametrize("function", [kv.inspect, kv.forecast])
+def test_two_cores_give_the_numbers_of_one(seven, function):
+    counts = []
+    one, two = function(seven, jobs=1), function(seven, jobs=2, progress=lambda *done: counts.append(done))
+    pd.testing.assert_frame_equal(one.table, two.table)
+    assert counts[-8:] == [(done, 7) for done in range(8)]
+
+
+def test_a_fault_of_our_own_costs_only_its_series(seven, monkeypatch, run_kilovar, tmp_path):
+    predict = engine.predict
+
+    def faulty(audit, *rest):
+        return predict(audit, *rest) if audit.series.name != "F3" else 1 / 0
+
+    monkeypatch.setattr(engine, "predict", faulty)
+    seven.to_csv(tmp_path / "all.csv", index=False)
+    assert run_kilovar("forecast", "all.csv", "--jobs", 1, "--no-report").status == 3
+    listed = pd.read_csv(tmp_path / "kilovar-forecast" / "series.csv").iloc[0]
+    assert (listed["series"], listed["attention"]) == ("F3", "failed")
+    assert "ZeroDivisionError" in listed["failure"]
+    assert pd.read_csv(tmp_path / "kilovar-forecast" / "forecast.csv")["series"].nunique() == 6
+    with pytest.raises(ZeroDivisionError):
+        kv.forecast(seven.query("series == 'F3'"))
+
+
+def test_attention_goes_to_overload_then_bad_data_then_accuracy(seven):
+    frame, random = seven.reset_index(drop=True), np.random.default_rng(0)
+    frame.loc[(frame["series"] == "F2") & frame["timestamp"].between("2024-02-26", "2024-02-28"), "load"] = (
+        np.nan
+    )
+    frame.loc[frame["series"] == "F4", "load"] *= random.uniform(0.5, 1.1, len(frame) // 7)
+    ranked = kv.forecast(frame, rating=8.8, jobs=1).overview.query("attention != ''")
+    assert ranked[["series", "attention"]].to_numpy().tolist() == [
+        ["F7", "overload"],
+        ["F2", "bad data"],
+        ["F4", "poor accuracy"],
+    ]
+    assert ranked["bad_data"].iloc[1] == pytest.approx(49 / 168)
+
+
+def test_the_sooner_overload_comes_first():
+    vitals = {
+        "late": Vitals(0.9, "2031"),
+        "soon": Vitals(0.2, "2028"),
+        "safe": Vitals(0.05),
+        "sooner": Vitals(0.6, "2028"),
+    }
+    assert overview(vitals, {"lost": "No."}, {})["series"].tolist() == [
+        "lost",
+        "sooner",
+        "soon",
+        "late",
+        "safe",
+    ]
+
+
+def test_thousands_of_notes_stay_a_few_lines():
+    notes = {
+        f"F{n}": [f"Repaired before fitting: {n} spikes.", *["No weather."] * (n % 2)] for n in range(5000)
+    }
+    lines = merged_notes(["Shared."], notes) + failure_warnings(
+        {f"F{n}": f"Only {n % 50} days of it." for n in range(500)}
+    )
+    assert len("".join(lines)) < 1000
+    assert "F1, F3, F5, F7, F9, F11 and 2494 more: No weather." in lines
+
+
+def test_a_vast_plan_writes_its_intervals_only_when_asked(town, monkeypatch):
+    monkeypatch.setattr(plan, "_MOST_ROWS_UNASKED", 100)
+    data = kv.read_load(town(400, step="6h"))
+    left_out, asked = kv.plan(data, horizon="2mo"), kv.plan(data, horizon="2mo", quantiles=[0.9])
+    assert left_out.table.empty
+    assert "plan.csv is left empty" in left_out.summary()
+    assert list(asked.table) == ["series", "origin", "timestamp", "q90"]
+    pd.testing.assert_frame_equal(left_out.months, asked.months)
