@@ -17,8 +17,8 @@ from uuid import uuid4
 from kilovar.errors import InputError, KilovarError
 from kilovar.processes import POLL_SECONDS, Ending, Process, Reply
 
-#: Seconds to wait for the scheduler, and then for a first worker.
-_AT_FIRST = 5.0
+#: Seconds to wait at the start of a run.
+_FOR_THE_SCHEDULER, _FOR_A_FIRST_WORKER = 5.0, 5.0
 #: Seconds to wait in the middle of a run, when there is work to lose.
 _MIDWAY = 60.0
 _INSTALL = 'Run pip install ".[cluster]" there, from the same clone.'
@@ -37,7 +37,7 @@ class Cluster:
         self._size, self._counted = 0, float("-inf")
         with ExitStack() as closing:
             self._client = _connect(address, closing)
-            self._count_threads(_AT_FIRST, InputError)
+            self._count_threads(_FOR_A_FIRST_WORKER, InputError)
             self._check_versions()
             self._closing = closing.pop_all()
 
@@ -131,7 +131,7 @@ def _connect(address: str, closing: ExitStack) -> Any:
         each.setLevel(logging.CRITICAL + 1)
     closing.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}))
     try:
-        client = Client(address, timeout=_AT_FIRST, set_as_default=False, name="kilovar")
+        client = Client(address, timeout=_FOR_THE_SCHEDULER, set_as_default=False, name="kilovar")
     except OSError as error:
         raise InputError(
             f"No Dask scheduler answers at {address}. Check that it runs, and the address that it printed."
