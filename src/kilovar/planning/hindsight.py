@@ -35,9 +35,7 @@ def months_checked(history_months: int, horizon_years: float) -> int:
 def past_years(series: LoadSeries, futures: Futures, periods: Periods) -> pd.DataFrame:
     """Each whole year as it was, and as it would have been in the median weather. Both on today's network."""
     fit, past = futures.fit, futures.fit.past
-    months = np.array_split(np.arange(past.today, past.today + round(YEAR)), 12)
-    parts = np.array([[one.mean(axis=(1, 2)), one.max(axis=(1, 2))] for one in map(futures.usual, months)])
-    mean, peak = np.median(parts[:, 0].mean(axis=0)), np.median(parts[:, 1].max(axis=0))
+    mean, peak = futures.usual_year
 
     evidence, times = fit.energy.evidence, past.times(past.days)
     grown = fit.energy.history.level(times)

@@ -66,7 +66,7 @@ class _Job:
         fit = fit_past(past, choices.rule_of(series.name), choices.model, choices.seed)
         futures = Futures(
             fit,
-            max(past.cells(stamps[-1:])[0][-1] + 1, past.today + round(YEAR)),
+            past.cells(stamps[-1:])[0][-1] + 1,
             choices.seed,
             actual_weather=actual_weather,
             additions=[addition for addition, _ in new_loads],
@@ -101,7 +101,7 @@ class _Job:
                 *notes,
             ),
         )
-        usual = Futures(fit, past.today + round(YEAR), choices.seed) if actual_weather else futures
+        usual = Futures(fit, past.today, choices.seed) if actual_weather else futures
         tables = {"history": past_years(series, usual, choices.periods), "audit": audit}
         # Readings that stop short of the origin are missing too.
         lacking = max((origin - series.end).days, 0)

@@ -106,7 +106,7 @@ def _effect(found: Tuning, trials: pd.DataFrame, name: str) -> Figure:
         axis = {
             "type": "log",
             "minorloglabels": "complete",
-            "exponentformat": "e",
+            "tickformat": ",~g",
             "title": {"text": name + f" (none is drawn at {scope.low:g})" * bool(scope.zero_up_to)},
         }
     is_best = (tried["optimizer"] == found.best.optimizer) & (tried["trial"] == found.best.number)

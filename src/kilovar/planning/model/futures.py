@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from kilovar.planning.model.replay import Archive, even_normals
 _MONTHS_TO_DAYS, _WITHOUT_WEATHER = 0.75, 0.35
 #: The most that an error adds beyond a record, in median errors: three standard deviations.
 _BEYOND_RECORD = 4.5
+_YEAR_DAYS = 365
+#: A mean needs fewer scenarios than a peak. This prime steps through nearly any count of years.
+_MEAN_OF_EVERY = 11
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class Addition:
 
 
 class Futures:
-    """From today up to the day `end`. They are made a few weeks at a time, as they are asked for."""
+    """From today up to the day `end`, or for a year. They are made a few weeks at a time."""
 
     def __init__(
         self,
@@ -42,7 +46,7 @@ class Futures:
     ) -> None:
         """With `own_seed`, half of the doubt about growth is the series' own, and half is shared."""
         self.fit, self._additions, past = fit, additions, fit.past
-        days = np.arange(past.today, end)
+        days = np.arange(past.today, max(end, past.today + _YEAR_DAYS))
         self._off = past.kinds(days).off[:, 0].astype(int)
         self._errors = error_layer(fit, days, seed, actual_weather=actual_weather)
         self._weather = weather_layer(fit, days, seed) if past.weather and not actual_weather else None
@@ -58,17 +62,40 @@ class Futures:
         self._months = np.floor(12 * times).astype(int)
         middles = (np.arange(self._months[-1] + 1) + 0.5) / 12
         # Months stray in ways that a few years of errors miss. Without weather, their strays are weather.
-        self._growth = [
-            (
-                one.ahead(times),
-                one.doubts(middles, [seed, number], anomalies=past.weather is not None, own_seed=own_seed),
-            )
-            for number, one in enumerate((fit.energy, fit.peakiness))
+        self._doubts = [
+            fit.energy.doubts(middles, [seed, 0], anomalies=past.weather is not None, own_seed=own_seed),
+            fit.peakiness.doubts(middles, [seed, 1], anomalies=False, own_seed=own_seed),
         ]
+        self._growth = [fit.energy.ahead(times), fit.peakiness.ahead(times)]
+        if not actual_weather:
+            self._growth[1] -= self._rise_from_doubt()
 
-    def usual(self, days: Integers) -> Floats:
-        """Scenarios by days by slots: load of today's size, whatever today's weather."""
-        return self.fit.scale.undo(self._scaled(days - self.fit.past.today, from_today=False))
+    @cached_property
+    def _usual_days(self) -> tuple[Floats, Floats]:
+        """Scenarios by the days of a year, at today's size: the mean load, and the scaled peak."""
+        means, peaks = [], []
+        for ahead in np.array_split(np.arange(_YEAR_DAYS), 12):
+            scaled = self._scaled(ahead, from_today=False)
+            means.append(self.fit.scale.undo(scaled[::_MEAN_OF_EVERY]).mean(axis=2))
+            peaks.append(scaled.max(axis=2))
+        return np.hstack(means), np.hstack(peaks)
+
+    @property
+    def usual_year(self) -> tuple[float, float]:
+        """The mean and the peak of a year of today's size, in the median weather."""
+        means, peaks = self._usual_days
+        return float(np.median(means.mean(axis=1))), float(np.median(self.fit.scale.undo(peaks.max(axis=1))))
+
+    def _rise_from_doubt(self) -> float:
+        """The highest of many uncertain months lies above the highest of the same months when certain.
+
+        The past was as uncertain, so doubt should widen the range of a year's peak and not raise it.
+        """
+        fit, months = self.fit, self._months[:_YEAR_DAYS]
+        peaks = fit.scale.undo(self._usual_days[1] + self._unseen[:, :_YEAR_DAYS])
+        gain, shift = fit.size.stretch(*(doubts[:, months] for doubts in self._doubts))
+        rise = np.median((gain * peaks + shift).max(axis=1)) - self.usual_year[1]
+        return float(np.log1p(max(rise, 0) / (self.usual_year[1] - fit.size.mean + fit.size.magnitude)))
 
     def table(self, days: Integers) -> Floats:
         """Scenarios by days by slots, in the load's unit."""
@@ -77,7 +104,10 @@ class Futures:
         scaled += self._unseen[:, ahead, None]
         load = fit.scale.undo(scaled)
         gain, shift = fit.size.stretch(
-            *(centre[ahead] + doubts[:, self._months[ahead]] for centre, doubts in self._growth)
+            *(
+                centre[ahead] + doubts[:, self._months[ahead]]
+                for centre, doubts in zip(self._growth, self._doubts, strict=True)
+            )
         )
         for one in self._additions:
             size = one.at_peak * (days >= one.day)

@@ -12,7 +12,9 @@ from kilovar.planning.periods import month_name
 
 #: Of energy, and of how far peaks outgrow it.
 ENERGY = Prior(slope=0.01, slope_spread=0.015, slope_drift=0.004, level_drift=0.012, anomaly=0.02)
-PEAKINESS = Prior(slope=0.0, slope_spread=0.007, slope_drift=0.001, level_drift=0.003, anomaly=0.025)
+PEAKINESS = Prior(
+    slope=0.0, slope_spread=0.007, slope_drift=0.001, level_drift=0.003, anomaly=0.025, shares_doubt=True
+)
 
 #: Booms and slumps end. The part of an estimated rate beyond this halves in so many years.
 LASTING_RATE, BOOM_HALF_LIFE = 0.05, 7

@@ -151,7 +151,7 @@ def _check_length(read: Integers, slots: int, origin: pd.Timestamp) -> None:
     span, count = (np.ptp(read) + 1) // slots if len(read) else 0, len(read) // slots
     if span < _LEAST_SPAN_DAYS or count < _LEAST_DAYS_READ:
         raise InputError(
-            f"A plan needs a year of history, to see each season, and there are only {counted(count, 'day')} "
+            f"A plan needs a year of history, to see each season, and has only {counted(count, 'day')} "
             f"of sound readings before {time_text(origin)}. For the next two weeks, use kilovar forecast."
         )
 

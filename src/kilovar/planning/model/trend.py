@@ -33,6 +33,8 @@ class Prior:
     slope_drift: float
     level_drift: float
     anomaly: float
+    #: Whether all months share one doubt about their pattern. Where some tell little, theirs would be vast.
+    shares_doubt: bool = False
 
 
 @dataclass(frozen=True)
@@ -149,11 +151,16 @@ class Trend:
             ahead[:2] = np.array(self._lasting(today, today))[:2]
             across[:2] = np.array(self._lasting(today, past))[:2]
         variances = self._sizes**2
-        crosses = np.tensordot(variances[:, :3], across, 1) + _seasons(times, past)
+        pattern, own_pattern = _seasons(times, past), _seasons(times, times)
+        if self._prior.shares_doubt:
+            shares = self._evidence.noise**-2 / np.sum(self._evidence.noise**-2)
+            pattern = shares @ _seasons(past, past)
+            own_pattern = np.full_like(own_pattern, pattern @ shares)
+        crosses = np.tensordot(variances[:, :3], across, 1) + pattern
         crosses += self._driven(driver, self._driver)
         means = np.einsum("mtp,mp->mt", crosses, self._pulls)
         means -= self._weights @ means
-        covariance = np.tensordot(self._weights @ variances[:, :3], ahead, 1) + _seasons(times, times)
+        covariance = np.tensordot(self._weights @ variances[:, :3], ahead, 1) + own_pattern
         covariance += (self._weights[:, None] * means).T @ means + self._driven(driver, driver)
         covariance -= np.tensordot(self._weights, crosses @ self._inverses @ crosses.mT, 1)
         if anomalies:
