@@ -15,7 +15,7 @@ from kilovar.io.files import named_paths
 from kilovar.io.tables import Source
 from kilovar.load.bills import read_bills
 from kilovar.load.options import ReadOptions
-from kilovar.load.read import read_load_data, read_named_tables
+from kilovar.load.read import can_be_held, read_load_data, read_named_tables
 from kilovar.load.series import LoadData
 from kilovar.parallel import Progress
 from kilovar.planning.billing import run_billing_plan
@@ -115,13 +115,14 @@ def plan(source: Source | LoadData, *, progress: Progress | None = None, **optio
 def _read_and_plan(
     source: Source, reading: ReadOptions, options: PlanOptions, progress: Progress | None
 ) -> Plan:
-    notes: list[str] = []
-    tables = read_named_tables(source, reading, notes, beside=named_paths(options.driver))
+    drivers = named_paths(options.driver)
     try:
-        data = read_load_data(tables, replace(reading, rename=None, sheet=None), _WEATHER_YEARS)
+        data = read_load_data(source, reading, _WEATHER_YEARS, beside=drivers)
     except InputError:
-        if (bills := read_bills(tables, reading, notes)) is None:
+        if not can_be_held(source, reading, drivers):
+            raise
+        notes: list[str] = []
+        if (bills := read_bills(read_named_tables(source, reading, notes, drivers), reading, notes)) is None:
             raise
         return run_billing_plan(bills, options, notes, progress=progress)
-    del tables
-    return run_plan(replace(data, notes=(*notes, *data.notes)), options, progress=progress)
+    return run_plan(data, options, progress=progress)

@@ -20,7 +20,7 @@ _PADDING = ' \t"\0\xa0\ufeff\x1a'
 _SAMPLE_BYTES = 1 << 18
 
 
-def read_delimited(name: str, content: bytes) -> Cells:
+def read_delimited(name: str, content: bytes, first_row: int = 1) -> Cells:
     text = decode(name, content).encode()
     lines = _sample_lines(text)
     if not lines:
@@ -38,9 +38,11 @@ def read_delimited(name: str, content: bytes) -> Cells:
         raise InputError(
             f"{name} is not a table of text. Look for a quotation mark that is not closed."
         ) from error
-    odd_fields = {row: len(fields) for row, fields in odd_rows.items()}
-    is_cut = odd_fields.get(len(frame), width) < width and not text.endswith((b"\n", b"\r"))
-    cells = Cells(name, frame, None, separator, width, odd_fields, len(frame) if is_cut else None)
+    frame = frame.set_axis(frame.index + (first_row - 1))
+    odd_fields = {row + first_row - 1: len(fields) for row, fields in odd_rows.items()}
+    last = first_row + len(frame) - 1
+    is_cut = odd_fields.get(last, width) < width and not text.endswith((b"\n", b"\r"))
+    cells = Cells(name, frame, None, separator, width, odd_fields, last if is_cut else None)
     if b'"' in text:
         _check_quotes(cells)
     return cells

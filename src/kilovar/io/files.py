@@ -6,17 +6,17 @@ import json
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 
-from charset_normalizer import from_bytes
+from charset_normalizer import CharsetMatch, from_bytes
 
 from kilovar.errors import InputError
 from kilovar.io import limits
 from kilovar.io.output import MANIFEST
 
-_GZIP_MARK = b"\x1f\x8b"
+GZIP_MARK = b"\x1f\x8b"
 _ZIP_MARK = b"PK\x03\x04"
 _WORKBOOK_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "mimetype"}
 _CHUNK = 1 << 22
@@ -60,21 +60,35 @@ def read_bytes(path: Path, count: int = -1) -> bytes:
 
 
 def decode(name: str, content: bytes) -> str:
+    return str(_best_match(name, content))
+
+
+def text_encoding(name: str, content: bytes) -> str:
+    return _best_match(name, content).encoding
+
+
+def _best_match(name: str, content: bytes) -> CharsetMatch:
     match = from_bytes(content).best()
     if match is None:
         raise InputError(f"{name} is not a text file, a workbook or Parquet. Save it as CSV.")
-    return str(match)
+    return match
 
 
 def unpack(name: str, content: bytes) -> Iterator[tuple[str, bytes]]:
     """The name and bytes of each file in a gzip or zip archive. Anything else is passed on as it is."""
-    try:
-        if content.startswith(_GZIP_MARK):
+    with archive_errors(name):
+        if content.startswith(GZIP_MARK):
             yield name, _gunzip(name, content)
         elif content.startswith(_ZIP_MARK):
             yield from _unzip(name, content)
         else:
             yield name, content
+
+
+@contextmanager
+def archive_errors(name: str) -> Iterator[None]:
+    try:
+        yield
     except (OSError, EOFError, RuntimeError, zlib.error, zipfile.BadZipFile) as error:
         raise InputError(f"{name} is damaged, cut short or locked by a password. Export it again.") from error
 

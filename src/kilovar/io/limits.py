@@ -3,14 +3,14 @@
 from kilovar.errors import InputError
 
 GIGABYTE = 10**9
-#: Of one text file, once unpacked.
-MOST_TEXT_BYTES = 4 * GIGABYTE
+#: Of one text file, once unpacked: if it is held whole, and if it is read in chunks.
+MOST_TEXT_BYTES, MOST_STREAMED_BYTES = 4 * GIGABYTE, 500 * GIGABYTE
 #: Of one workbook, once unpacked.
 MOST_WORKBOOK_BYTES = 2 * GIGABYTE
 #: Of the rectangle that a sheet's values span, all of which is held in memory.
 MOST_SHEET_CELLS = 100_000_000
-MOST_PARQUET_ROWS = 2_000_000_000
-MOST_PARQUET_CELLS = 10_000_000_000
+MOST_PARQUET_ROWS = 10_000_000_000
+MOST_PARQUET_CELLS = 100_000_000_000
 MOST_COLUMNS = 100_000
 #: Real exports shrink 3 to 50 times. Beyond the first 100 MB, a file that swells more is no export.
 MOST_SWELLING = 200

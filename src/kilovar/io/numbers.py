@@ -37,10 +37,26 @@ def numbers(table: Table, column: str, notes: list[str]) -> Floats:
     if (marked := is_gap & cells.notna().to_numpy()).any():
         first, count = int(marked.argmax()), int(marked.sum())
         notes.append(
-            f"Taken as gaps: {count:,} cell{'s' * (count > 1)} of {column!r} without a number, "
+            f"{_gaps(count)} of {column!r} without a number, "
             f"such as {str(cells.iloc[first])[:40]!r} in row {cells.index[first]} of {table.name}."
         )
     return np.where(is_gap, np.nan, values)
+
+
+def _gaps(count: int) -> str:
+    return f"Taken as gaps: {count:,} cell{'s' * (count > 1)}"
+
+
+def with_gaps_added_up(notes: list[str]) -> list[str]:
+    """The notes on the chunks of one table, with one on each column's gaps."""
+    others, gaps = [], dict[str, tuple[int, str]]()
+    for note in notes:
+        if found := re.fullmatch(r"Taken as gaps: ([\d,]+) cells?( of .*? without a number, )(.*)", note):
+            count, example = gaps.get(found[2], (0, found[3]))
+            gaps[found[2]] = count + int(found[1].replace(",", "")), example
+        else:
+            others.append(note)
+    return [*others, *(f"{_gaps(count)}{column}{example}" for column, (count, example) in gaps.items())]
 
 
 def _parse(table: Table, column: str, cells: pd.Series, notes: list[str]) -> Floats:

@@ -14,34 +14,41 @@ from kilovar.io.table import Table
 _STAMP = pa.timestamp("us")
 
 
-def read_plain(text: bytes, head: Table) -> pd.DataFrame | None:
-    """All rows, given the table of the first ones. None unless every row is as plain as those."""
-    types = {name: _type(head, name) for name in head.columns}
-    # A total or a remark is no ISO 8601 stamp, so with such a column none can slip through.
-    # Nor can it where the first columns, in which it would be named, are all numbers.
-    leading = [] if _STAMP in types.values() else head.columns[:4]
-    is_numeric = len(leading) == 4 and max(head.kinds.values()) == NUMBER == min(
-        map(head.kinds.__getitem__, leading)
-    )
-    if not (_STAMP in types.values() or is_numeric) or b'"' in text:
-        return None
-    first = int(head.frame.index[0])
-    try:
-        table = arrow_csv.read_csv(
-            pa.BufferReader(text),
-            arrow_csv.ReadOptions(column_names=head.columns, skip_rows=first - 1),
-            arrow_csv.ParseOptions(delimiter=head.separator, quote_char=False, ignore_empty_lines=False),
-            arrow_csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True),
+class PlainReader:
+    """For a file whose first rows are the table `head`."""
+
+    def __init__(self, head: Table) -> None:
+        self._head, self._types = head, {name: _type(head, name) for name in head.columns}
+
+    def read(self, text: bytes) -> pd.DataFrame | None:
+        """All rows. None unless every row is as plain as the first ones."""
+        head, types = self._head, self._types
+        # A total or a remark is no ISO 8601 stamp, so with such a column none can slip through.
+        # Nor can it where the first columns, in which it would be named, are all numbers.
+        leading = [] if _STAMP in types.values() else head.columns[:4]
+        is_numeric = len(leading) == 4 and max(head.kinds.values()) == NUMBER == min(
+            map(head.kinds.__getitem__, leading)
         )
-        if any(table[name].cast(pa.float64()).null_count for name in leading):
+        if not (_STAMP in types.values() or is_numeric) or b'"' in text:
             return None
-    except pa.ArrowInvalid:
-        return None
-    if any(table[name].null_count for name in types if types[name] == _STAMP):
-        return None
-    frame = table.to_pandas(split_blocks=True, use_threads=False)
-    frame = frame.assign(**{name: trimmed(table[name]) for name in types if types[name] == pa.large_string()})
-    return frame.set_axis(pd.RangeIndex(first, first + len(frame)))
+        first = int(head.frame.index[0])
+        try:
+            table = arrow_csv.read_csv(
+                pa.BufferReader(text),
+                arrow_csv.ReadOptions(column_names=head.columns, skip_rows=first - 1),
+                arrow_csv.ParseOptions(delimiter=head.separator, quote_char=False, ignore_empty_lines=False),
+                arrow_csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True),
+            )
+            if any(table[name].cast(pa.float64()).null_count for name in leading):
+                return None
+        except pa.ArrowInvalid:
+            return None
+        if not len(table) or any(table[name].null_count for name in types if types[name] == _STAMP):
+            return None
+        frame = table.to_pandas(split_blocks=True, use_threads=False)
+        texts = {name: trimmed(table[name]) for name in types if types[name] == pa.large_string()}
+        frame = frame.assign(**texts)
+        return frame.set_axis(pd.RangeIndex(first, first + len(frame)))
 
 
 def _type(head: Table, column: str) -> pa.DataType:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -40,6 +40,17 @@ class Table:
 
     def error_at(self, position: int | np.integer, message: str) -> InputError:
         return self.error(message, self.frame.index[int(position)])
+
+    def with_only_row_numbers(self, rows: Integers) -> "Table":
+        """Enough to point to a row in a message."""
+        return replace(self, frame=pd.DataFrame(index=pd.Index(rows, copy=False)))
+
+    def with_columns_of(self, first: "Table") -> "Table":
+        """A later chunk of the table that starts with `first`, its columns taken for the same kinds."""
+        frame = self.frame if self.columns == first.columns else self.frame.reindex(columns=first.columns)
+        table = replace(self, frame=frame)
+        vars(table)["kinds"] = first.kinds
+        return table
 
     @cached_property
     def columns(self) -> list[str]:

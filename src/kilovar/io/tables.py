@@ -2,10 +2,12 @@
 
 import io
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +21,7 @@ from kilovar.io.cells import NUMBER, Cells
 from kilovar.io.delimited import read_delimited
 from kilovar.io.files import files_in, read_bytes, unpack
 from kilovar.io.headers import Header, is_unnamed, read_header
-from kilovar.io.plain import read_plain
+from kilovar.io.plain import PlainReader
 from kilovar.io.table import Table, listed, plain_name
 from kilovar.io.workbooks import WORKBOOK_MARKS, read_workbook
 
@@ -29,8 +31,8 @@ _OneSource = str | PathLike[str] | pd.DataFrame | pd.Series | Table
 #: A file, a folder or a frame, or several of them.
 Source = _OneSource | Sequence[_OneSource]
 
-_PARQUET_MARK = b"PAR1"
-_LARGE_BYTES, _HEAD_BYTES = 1 << 20, 1 << 12
+PARQUET_MARK = b"PAR1"
+_LARGE_BYTES, _HEAD_BYTES, _HEAD_LINES = 1 << 17, 1 << 12, 20
 #: In a folder, a file with one of these names is meant as data, so it may not be passed over.
 DATA_SUFFIXES = (
     ".csv",
@@ -67,19 +69,27 @@ def read_tables(
         if isinstance(one, pd.Series):
             one = one.to_frame("load" if one.name is None else one.name)
         if isinstance(one, pd.DataFrame):
-            found = [_frame_table("the frame" if len(sources) == 1 else f"frame {origin + 1}", one)]
+            found = [frame_table(frame_name(origin, len(sources)), one)]
         elif not isinstance(one, str | PathLike):
             raise InputError(f"Cannot read a {type(one).__name__}. Give a file's path or a pandas frame.")
         elif (path := Path(one).expanduser()).is_dir():
             found = list(_folder_tables(path, sheet, skip, notes))
         else:
-            found = _file_tables(path, sheet, notes)
+            found = file_tables(path, sheet, notes)
         if not found:
             raise InputError(f"{one} holds no table of data. Name a CSV file, a workbook or a Parquet file.")
         tables += [replace(table, origin=origin, decimal=decimal) for table in found]
+    check_has_sheets(tables, sheet)
+    return tables
+
+
+def frame_name(position: int, count: int) -> str:
+    return "the frame" if count == 1 else f"frame {position + 1}"
+
+
+def check_has_sheets(tables: Sequence[Table], sheet: str | None) -> None:
     if sheet is not None and all(table.sheet is None for table in tables):
         raise tables[0].error("it is not a workbook. Leave out --sheet.")
-    return tables
 
 
 def read_cells(path: Path, notes: list[str]) -> list[Cells]:
@@ -99,20 +109,24 @@ def _folder_tables(
     passed_over = []
     for path in files_in(folder, skip):
         if path.suffix.lower() in DATA_SUFFIXES:
-            yield from _file_tables(path, sheet, notes)
+            yield from file_tables(path, sheet, notes)
             continue
         try:
-            yield from [replace(table, is_incidental=True) for table in _file_tables(path, sheet, [])]
+            yield from [replace(table, is_incidental=True) for table in file_tables(path, sheet, [])]
         except InputError:
             passed_over.append(path.name)
-    passed_over += [f"{path.name}/" for path in sorted(folder.glob("[!.]*")) if path.is_dir()]
+    note_not_read(folder, passed_over, notes)
+
+
+def note_not_read(folder: Path, files: list[str], notes: list[str]) -> None:
+    passed_over = [*files, *(f"{path.name}/" for path in sorted(folder.glob("[!.]*")) if path.is_dir())]
     if passed_over:
         notes.append(f"Not read, in {folder.name or folder}: {listed(passed_over)}.")
 
 
-def _file_tables(path: Path, sheet: str | None, notes: list[str]) -> list[Table]:
+def file_tables(path: Path, sheet: str | None, notes: list[str]) -> list[Table]:
     parts = list(_parts(path, sheet, notes))
-    tables = [part if isinstance(part, Table) else _cells_table(part, notes) for part in parts]
+    tables = [part if isinstance(part, Table) else cells_table(part, notes) for part in parts]
     filled = [replace(table, is_incidental=len(parts) > 1) for table in tables if table]
     if not filled:
         raise InputError(f"{path.name} has no rows of data.")
@@ -121,32 +135,36 @@ def _file_tables(path: Path, sheet: str | None, notes: list[str]) -> list[Table]
 
 def _parts(path: Path, sheet: str | None, notes: list[str]) -> Iterator[Table | Cells]:
     # A pipe can be read only once.
-    if path.is_file() and read_bytes(path, len(_PARQUET_MARK)) == _PARQUET_MARK:
+    if path.is_file() and read_bytes(path, len(PARQUET_MARK)) == PARQUET_MARK:
         yield _parquet_table(path.name, path)
         return
     for name, content in unpack(path.name, read_bytes(path)):
-        if content.startswith(_PARQUET_MARK):
+        if content.startswith(PARQUET_MARK):
             yield _parquet_table(name, pa.BufferReader(content))
         elif content.startswith(WORKBOOK_MARKS):
             yield from read_workbook(name, content, _sheet_chooser(name, sheet, notes))
         elif is_arff(content):
-            yield _frame_table(name, read_arff(name, content))
+            yield frame_table(name, read_arff(name, content))
         else:
             yield _plain_table(name, content) or read_delimited(name, content)
 
 
 def _plain_table(name: str, text: bytes) -> Table | None:
-    if len(text) < _LARGE_BYTES:
-        return None
-    remarks: list[str] = []
+    head = head_table(name, text) if len(text) >= _LARGE_BYTES else None
+    frame = PlainReader(head).read(text) if head else None
+    return None if head is None or frame is None else replace(head, frame=frame)
+
+
+def head_table(name: str, text: bytes) -> Table | None:
+    """The first rows of a large text, unless there is something odd among them."""
+    lines, remarks = io.BytesIO(text), list[str]()
+    top = lines.readlines(_HEAD_BYTES)
+    top += [lines.readline() for _ in range(len(top), _HEAD_LINES)]
     try:
-        head = _cells_table(read_delimited(name, b"".join(io.BytesIO(text).readlines(_HEAD_BYTES))), remarks)
+        head = cells_table(read_delimited(name, b"".join(top)), remarks)
     except InputError:
         return None
-    if head is None or remarks or len(head.frame) < 10:
-        return None
-    frame = read_plain(text, head)
-    return None if frame is None else replace(head, frame=frame)
+    return None if head is None or remarks or len(head.frame) < 10 else head
 
 
 def _sheet_chooser(name: str, wanted: str | None, notes: list[str]) -> Callable[[dict[str, bool]], list[str]]:
@@ -166,6 +184,14 @@ def _sheet_chooser(name: str, wanted: str | None, notes: list[str]) -> Callable[
 
 
 def _parquet_table(name: str, source: Path | pa.BufferReader) -> Table:
+    with open_parquet(name, source) as file:
+        frame = file.read().to_pandas(split_blocks=True, self_destruct=True)
+    pa.default_memory_pool().release_unused()
+    return frame_table(name, frame)
+
+
+@contextmanager
+def open_parquet(name: str, source: Path | pa.BufferReader, **settings: Any) -> Iterator[Any]:
     from pyarrow import parquet
 
     try:
@@ -174,15 +200,13 @@ def _parquet_table(name: str, source: Path | pa.BufferReader) -> Table:
         limits.check_count(name, about.num_rows * about.num_columns, limits.MOST_PARQUET_CELLS, "cells")
         # As categories, a fleet's names take a few bytes a row.
         texts = [one.name for one in about.schema.to_arrow_schema() if "string" in str(one.type)]
-        with parquet.ParquetFile(source, read_dictionary=texts) as file:
-            frame = file.read().to_pandas(split_blocks=True, self_destruct=True)
-        pa.default_memory_pool().release_unused()
+        with parquet.ParquetFile(source, metadata=about, read_dictionary=texts, **settings) as file:
+            yield file
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{name} is a damaged Parquet file. Export it again.") from error
-    return _frame_table(name, frame)
 
 
-def _frame_table(name: str, frame: pd.DataFrame) -> Table:
+def frame_table(name: str, frame: pd.DataFrame, first_row: int = 1) -> Table:
     if any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index):
         levels = [level or "index" for level in frame.index.names]
         if frame.index.names == [None] and isinstance(frame.index, pd.DatetimeIndex):
@@ -192,7 +216,7 @@ def _frame_table(name: str, frame: pd.DataFrame) -> Table:
     names = pd.Index([str(column).strip() for column in frame.columns])
     if names.has_duplicates:
         raise InputError(f"{name}: two columns are named {names[names.duplicated()][0]!r}. Rename one.")
-    frame = _without_blank_rows(frame.set_axis(names, axis=1).set_axis(pd.RangeIndex(1, len(frame) + 1)))
+    frame = _without_blank_rows(frame.set_axis(names, axis=1).set_axis(pd.RangeIndex(len(frame)) + first_row))
     if frame.empty:
         raise InputError(f"{name} has no rows of data.")
     return Table(name, frame)
@@ -207,18 +231,29 @@ def _without_blank_rows(frame: pd.DataFrame) -> pd.DataFrame:
     return frame[~blank]
 
 
-def _cells_table(cells: Cells, notes: list[str]) -> Table | None:
+def note_left_out(name: str, rows: list[int], notes: list[str]) -> None:
+    if rows:
+        notes.append(f"Left out as totals, headers or remarks: rows {listed(rows, 5)} of {name}.")
+
+
+def cells_table(
+    cells: Cells, notes: list[str], first_row: int | None = None, left_out: list[int] | None = None
+) -> Table | None:
+    """A chunk of a file gives the row where its data starts, and gathers the rows that are `left_out`."""
     frame = _without_blank_rows(cells.frame)
     if frame.empty:
         return None
     shape = Shape.of(frame)
-    first = first_data_row(frame, shape)
+    first = first_data_row(frame, shape) if first_row is None else int(frame.index.searchsorted(first_row))
     header, body = read_header(frame.iloc[:first], shape), frame.iloc[first:]
     if body.empty:
         return None
     others = other_rows(cells, body, shape, header.rows)
+    if left_out is None:
+        note_left_out(cells.name, [*others], notes)
+    else:
+        left_out += [*others]
     if len(others):
-        notes.append(f"Left out as totals, headers or remarks: rows {listed([*others], 5)} of {cells.name}.")
         body = body.drop(others)
     if cells.cut_row in body.index[-1:]:
         notes.append(f"The last row of {cells.name} is cut short, and was left out.")

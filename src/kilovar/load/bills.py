@@ -21,7 +21,7 @@ from kilovar.load.units import Unit, parse_unit
 from kilovar.load.weather.names import weather_kind
 
 _MOST_ROWS = 5_000_000
-_NO_BEARING = ("weather", "location", "known", "exclude", "holidays")
+_NO_BEARING = ("weather", "location", "known", "exclude", "holidays", "fleet")
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from kilovar.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,8 +36,18 @@ class ReadOptions:
     fleet: "str | PathLike[str] | pd.DataFrame | None" = None
 
 
+def refuse_fleet(options: ReadOptions) -> None:
+    if options.fleet is not None:
+        raise InputError("--fleet is for inspect, forecast, backtest and plan. Leave it out.")
+
+
+def each_of(option: object) -> list[Any]:
+    """The values of an option that may be given once, several times or not at all."""
+    return [] if option is None else list(option) if isinstance(option, list | tuple) else [option]
+
+
 def names_in(option: str | Sequence[str] | None, whole: Sequence[str] = ()) -> list[str]:
     """The names in a list, or in text with commas. Those in `whole` have a comma of their own."""
-    items = [] if option is None else option if isinstance(option, list | tuple) else [option]
+    items = each_of(option)
     parts = (part for item in map(str, items) for part in ([item] if item in whole else item.split(",")))
     return list(dict.fromkeys(part.strip() for part in parts if part.strip()))

@@ -1,87 +1,91 @@
 """Reads exports into load series."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
 from datetime import tzinfo
-from os import PathLike
 from pathlib import Path
-from typing import TypeVar
 
 from kilovar.errors import InputError
+from kilovar.io.array_file import ArrayFile
+from kilovar.io.chunks import Part, is_large, parts_of
 from kilovar.io.dates import DateOrder
 from kilovar.io.files import named_paths
-from kilovar.io.tables import Source, Table, listed, read_tables
+from kilovar.io.tables import Source, Table, read_tables
 from kilovar.io.zones import named_zone
 from kilovar.load.calendar import make_calendar
-from kilovar.load.options import ReadOptions
-from kilovar.load.reading.building import build_series
-from kilovar.load.reading.clocks import load_zone, written_zone
+from kilovar.load.fleet_table.columns import read_fleet_table
+from kilovar.load.fleet_table.rows import Sites, read_fleet
+from kilovar.load.options import ReadOptions, each_of
+from kilovar.load.reading.assembling import condensed, each_series
+from kilovar.load.reading.clocks import load_zone, table_zone
 from kilovar.load.reading.columns import Wanted, choose_columns
-from kilovar.load.reading.exclusions import sort_exclusions, with_exclusions
+from kilovar.load.reading.exclusions import Exclusions, excluded_periods
+from kilovar.load.reading.periods import Period
 from kilovar.load.reading.pieces import Cut, TableValues, group_cuts
-from kilovar.load.reading.renames import renamed
-from kilovar.load.reading.timed import TimedTable, TimeOptions, read_times
-from kilovar.load.series import LoadData, LoadSeries
+from kilovar.load.reading.renames import renamed, with_file_column
+from kilovar.load.reading.streaming import FEWEST_OWN_FILES, Stream
+from kilovar.load.reading.timed import TimeOptions, note_history, read_times
+from kilovar.load.series import Fleet, LoadData
 from kilovar.load.units import parse_unit
-from kilovar.load.weather import attach_weather
-from kilovar.load.wording import counted, duration_text
-
-_Value = TypeVar("_Value", bound=str | PathLike[str])
+from kilovar.load.weather import Attacher
 
 _DECIMAL_MARKS = {"point": ".", "comma": ","}
-_MOST_NOTES_ALIKE = 5
-#: What the summary says of each kind of finding. The audit lists them one by one.
-_FOUND = {
-    "duplicate": "Some times appear twice",
-    "overlap": "The files overlap",
-    "off_grid": "Some stamps are off the step",
-    "unit": "The stated unit changes",
-    "register": "The readings are a meter's running total",
-    "step_change": "The step changes",
-}
+#: Of a large fleet, so many series stay in memory.
+_HELD = 4
 
 
-def read_load_data(source: Source, options: ReadOptions, weather_years: int = 0) -> LoadData:
-    """Load, weather and calendar from files, folders or frames."""
-    return read_load_cuts(source, options, weather_years)[0]
+def read_load_data(
+    source: Source, options: ReadOptions, weather_years: int = 0, beside: Sequence[Path] = ()
+) -> LoadData:
+    """Load, weather and calendar from files, folders or frames. Files `beside` them hold no load."""
+    parts = _parts(source, options, beside)
+    if is_large(parts):
+        return _Reader(options, weather_years).streamed(parts)
+    try:
+        return _Reader(options, weather_years).held(source, beside)[0]
+    except UnreadableTables:
+        # A file at a time, one that cannot be read need not stop the others.
+        if len(parts) > FEWEST_OWN_FILES:
+            with suppress(UnreadableTables):
+                return _Reader(options, weather_years).streamed(parts)
+        raise
 
 
-def read_load_cuts(
-    source: Source, options: ReadOptions, weather_years: int = 0
-) -> tuple[LoadData, dict[str, list[Cut]]]:
-    """The same, and the rows of the tables that each series came from."""
-    _check_choice("--stamps", options.stamps, ("start", "end"))
+def read_load_cuts(source: Source, options: ReadOptions) -> tuple[LoadData, dict[str, list[Cut]]]:
+    """The same, all in memory, and the rows of the tables that each series came from."""
+    return _Reader(options, 0).held(source, ())
+
+
+def can_be_held(source: Source, options: ReadOptions, beside: Sequence[Path] = ()) -> bool:
+    """Whether it is small enough for `read_named_tables`."""
+    return not is_large(_parts(source, options, beside))
+
+
+def read_named_tables(
+    source: Source, options: ReadOptions, notes: list[str], beside: Sequence[Path] = ()
+) -> list[Table]:
+    """The tables as `--sheet`, `--decimal` and `--rename` have them. Files `beside` them hold no load."""
+    skip, decimal = _other_files(options, beside), _decimal_mark(options)
+    tables = read_tables(source, notes, sheet=options.sheet, skip=skip, decimal=decimal)
+    return [with_file_column(table, options.series) for table in renamed(tables, options.rename, notes)]
+
+
+def _parts(source: Source, options: ReadOptions, beside: Sequence[Path]) -> list[Part]:
+    skip = _other_files(options, beside)
+    return parts_of(source, sheet=options.sheet, skip=skip, decimal=_decimal_mark(options))
+
+
+def _other_files(options: ReadOptions, beside: Sequence[Path]) -> list[Path]:
+    values = (options.weather, options.holidays, options.exclude, options.fleet)
+    return [*(path for value in values for path in named_paths(value)), *beside]
+
+
+def _decimal_mark(options: ReadOptions) -> str | None:
     _check_choice("--date-order", options.date_order, ("dmy", "mdy"))
-    calendar = make_calendar(options.country, options.subdivision, options.holidays, options.date_order)
-    zone = named_zone(options.timezone, "--timezone") if options.timezone else None
-    notes: list[str] = []
-    tables = _timed_tables(source, options, zone, notes)
-    flags, periods = sort_exclusions(
-        _each(options.exclude), [one.table for one in tables], options.date_order
-    )
-    wanted = Wanted(_names(options.load), options.series, _names(options.known), flags)
-    columns = choose_columns(tables, wanted, notes)
-    written, zone = _zones(tables, options, zone, calendar.country, notes)
-    sources = [TableValues(*each, notes) for each in zip(tables, columns, written, strict=True)]
-
-    unit = parse_unit(options.unit) if options.unit else None
-    series, failures = {}, {}
-    by_series = group_cuts(sources, bool(wanted.load), notes)
-    for name, cuts in sorted(by_series.items()):
-        try:
-            series[name] = build_series(name, cuts, unit, zone, notes)
-        except InputError as error:
-            failures[name] = str(error)
-    if not series:
-        raise InputError(next(iter(failures.values())))
-    if options.exclude:
-        series = with_exclusions(series, periods, (name for one in columns for name in one.series), notes)
-    notes += [*_describe(list(series.values())), *(one.marking.describe() for one in tables)]
-    notes = _condensed(notes)
-    series = attach_weather(series, options, notes, weather_years)
-    return LoadData(
-        series, calendar, tuple(dict.fromkeys([*notes, calendar.describe()])), failures
-    ), by_series
+    _check_choice("--decimal", options.decimal, tuple(_DECIMAL_MARKS))
+    return _DECIMAL_MARKS.get(options.decimal or "")
 
 
 def _check_choice(option: str, value: str | None, choices: tuple[str, ...]) -> None:
@@ -89,82 +93,102 @@ def _check_choice(option: str, value: str | None, choices: tuple[str, ...]) -> N
         raise InputError(f"{option} must be {' or '.join(choices)}, not {value!r}.")
 
 
-def _each(option: _Value | Sequence[_Value] | None) -> list[_Value]:
-    return [] if option is None else list(option) if isinstance(option, list | tuple) else [option]  # type: ignore[list-item]
+class UnreadableTables(InputError):
+    """Reading failed before any series was built."""
 
 
-def _names(option: str | Sequence[str] | None) -> list[str]:
-    return list(dict.fromkeys(str(name) for name in _each(option)))
+class _Reader:
+    """Two ways to the tables' numbers, and one from there to the series."""
 
-
-def read_named_tables(
-    source: Source, options: ReadOptions, notes: list[str], beside: Sequence[Path] = ()
-) -> list[Table]:
-    """The tables as `--sheet`, `--decimal` and `--rename` have them. Files `beside` them hold no load."""
-    _check_choice("--date-order", options.date_order, ("dmy", "mdy"))
-    _check_choice("--decimal", options.decimal, tuple(_DECIMAL_MARKS))
-    named = [
-        path for value in (options.weather, options.holidays, options.exclude) for path in named_paths(value)
-    ]
-    decimal = _DECIMAL_MARKS.get(options.decimal or "")
-    tables = read_tables(source, notes, sheet=options.sheet, skip=[*named, *beside], decimal=decimal)
-    return renamed(tables, options.rename, notes)
-
-
-def _timed_tables(
-    source: Source, options: ReadOptions, zone: tzinfo | None, notes: list[str]
-) -> list[TimedTable]:
-    tables = read_named_tables(source, options, notes)
-    time_options = TimeOptions(
-        order=DateOrder(options.date_order),
-        zone=zone,
-        value_name="load",
-        time=_names(options.time),
-        stamps=options.stamps,
-        wanted=_names(options.load),
-    )
-    timed = read_times(tables, time_options, notes)
-    if len(timed) > 1:
-        names = listed([repr(one.table.name) for one in timed], 3)
-        notes.append(
-            f"One history is made of {len(timed):,} tables: {names}. Where they overlap, the one named later "
-            "wins; in a folder or workbook, the one that ends later."
+    def __init__(self, options: ReadOptions, weather_years: int) -> None:
+        _check_choice("--stamps", options.stamps, ("start", "end"))
+        decimal = _decimal_mark(options)
+        self._options, self._weather_years, self._notes = options, weather_years, list[str]()
+        self._fetches_each = isinstance(options.location, str) and options.location.strip().lower() == "fleet"
+        if self._fetches_each and options.fleet is None:
+            raise InputError("--location fleet needs a table of the series' places. Give it with --fleet.")
+        self._fleet = None if options.fleet is None else read_fleet_table(options.fleet, decimal)
+        self._calendar = make_calendar(
+            options.country, options.subdivision, options.holidays, options.date_order
         )
-    return timed
+        load, known, time = (
+            list(dict.fromkeys(map(str, each_of(one)))) for one in (options.load, options.known, options.time)
+        )
+        flags = [one for one in each_of(options.exclude) if isinstance(one, str)]
+        self._wanted = Wanted(load, options.series, known, flags)
+        self._time = TimeOptions(
+            order=DateOrder(options.date_order),
+            zone=named_zone(options.timezone, "--timezone") if options.timezone else None,
+            value_name="load",
+            time=time,
+            stamps=options.stamps,
+            wanted=load,
+        )
 
-
-def _zones(
-    tables: list[TimedTable], options: ReadOptions, zone: tzinfo | None, country: str | None, notes: list[str]
-) -> tuple[list[tzinfo | None], tzinfo | None]:
-    """The zone in which each table is written, and the load's."""
-    option = "--file-timezone"
-    file_zone = named_zone(options.file_timezone, option) if options.file_timezone else None
-    if file_zone and any(one.stamps.offsets is not None for one in tables):
-        notes.append(f"{option} was not used for stamps that have UTC offsets.")
-    written = [written_zone(one, zone, file_zone, option, notes) for one in tables]
-    zone = load_zone(tables, written, zone, country, notes)
-    return [own or zone for own in written], zone
-
-
-def _describe(series: list[LoadSeries]) -> Iterator[str]:
-    found = Counter((finding.kind, finding.action) for one in series for finding in one.findings)
-    for (kind, action), count in found.items():
-        yield f"{_FOUND[kind]}: {action}, in {counted(count, 'period')}."
-    steps = " or ".join(duration_text(step) for step in sorted({one.step for one in series}))
-    missing = sum(len(one.load) - int(one.load.count()) for one in series)
-    yield f"Readings are {steps} apart" + (
-        f", with {counted(missing, 'reading')} missing." if missing else "."
-    )
-
-
-def _condensed(notes: list[str]) -> list[str]:
-    """Hundreds of files or columns would each add a note of the same kind, which its first words tell."""
-    kinds: dict[str, list[str]] = {}
-    for note in dict.fromkeys(notes):
-        kinds.setdefault(" ".join(note.split()[:3]), []).append(note)
-    for alike in kinds.values():
-        if len(alike) > _MOST_NOTES_ALIKE:
-            alike[_MOST_NOTES_ALIKE - 1 :] = [
-                f"{len(alike) - _MOST_NOTES_ALIKE + 1:,} more notes are like that."
+    def held(self, source: Source, beside: Sequence[Path]) -> tuple[LoadData, dict[str, list[Cut]]]:
+        options, notes = self._options, self._notes
+        try:
+            tables = read_times(read_named_tables(source, options, notes, beside), self._time, notes)
+            note_history(tables, notes)
+            periods = self._periods([one.table for one in tables])
+            columns = choose_columns(tables, self._wanted, notes)
+            written = [table_zone(one, options, self._time.zone, notes) for one in tables]
+            zone = load_zone(tables, written, self._time.zone, self._calendar.country, notes)
+            sources = [
+                TableValues(timed, own, own_zone or zone, notes)
+                for timed, own, own_zone in zip(tables, columns, written, strict=True)
             ]
-    return [note for alike in kinds.values() for note in alike]
+            by_series = group_cuts(sources, bool(self._wanted.load), notes)
+        except InputError as error:
+            raise UnreadableTables(str(error)) from error
+        data = self._build(sources, by_series, zone, periods, {}, sys.maxsize)
+        return replace(data, series=dict(data.series)), by_series
+
+    def streamed(self, parts: Sequence[Part]) -> LoadData:
+        with closing(ArrayFile()) as file:
+            stream = Stream(self._options, self._time, self._wanted, file)
+            try:
+                stream.read(parts)
+                periods = self._periods([one.table for one in stream.samples.values()])
+                sources, written = stream.tables, [one.zone for one in stream.tables]
+                tables, country = [one.timed for one in sources], self._calendar.country
+                zone = load_zone(tables, written, self._time.zone, country, stream.notes["zones"])
+                by_series = group_cuts(sources, bool(self._wanted.load), [])
+            except InputError as error:
+                raise UnreadableTables(str(error)) from error
+            for one in sources:
+                one.zone = one.zone or zone
+            self._notes += [note for notes in stream.notes.values() for note in notes]
+            return self._build(sources, by_series, zone, periods, stream.failures, _HELD)
+
+    def _periods(self, tables: Sequence[Table]) -> list[Period]:
+        return excluded_periods(each_of(self._options.exclude), tables, self._options.date_order)
+
+    def _build(
+        self,
+        sources: Sequence[TableValues],
+        by_series: dict[str, list[Cut]],
+        zone: tzinfo | None,
+        periods: list[Period],
+        failures: dict[str, str],
+        held: int,
+    ) -> LoadData:
+        options, notes, names = self._options, self._notes, sorted(by_series)
+        fleet, sites, fleet_notes = Fleet(), Sites({}, {}), list[str]()
+        if self._fleet:
+            fleet, sites = read_fleet(self._fleet, names, self._fetches_each, fleet_notes)
+        headers = (name for one in sources for name in one.columns.series)
+        exclusions = Exclusions(names, periods, headers, notes) if options.exclude else None
+        unit = parse_unit(options.unit) if options.unit else None
+        attacher = Attacher(held)
+        for one in each_series(by_series, unit, zone, exclusions, notes, failures):
+            attacher.add(one)
+        notes += [one.timed.marking.describe() for one in sources]
+        location = tuple(options.location) if isinstance(options.location, list) else options.location
+        places = sites.places if self._fetches_each else dict.fromkeys(names, location)
+        weather_notes: list[str] = []
+        series = attacher.attach(options, weather_notes, self._weather_years, places, sites.stations)
+        # Each of a fleet's places and series may add its own.
+        weather_notes = condensed(weather_notes) if len(names) > 1 else weather_notes
+        notes = [*condensed(notes), *weather_notes, *fleet_notes, self._calendar.describe()]
+        return LoadData(series, self._calendar, tuple(dict.fromkeys(notes)), failures, fleet)

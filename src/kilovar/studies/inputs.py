@@ -6,7 +6,7 @@ from kilovar.errors import InputError
 from kilovar.io.table import Table, listed
 from kilovar.io.tables import Source
 from kilovar.load.calendar import make_calendar
-from kilovar.load.options import ReadOptions, names_in
+from kilovar.load.options import ReadOptions, names_in, refuse_fleet
 from kilovar.load.read import read_named_tables
 from kilovar.load.reading.layouts import one_reading_a_row
 from kilovar.load.reading.row_times import categories, read_time
@@ -28,6 +28,7 @@ def read_rows(
     notes: list[str],
     failures: dict[str, str],
 ) -> Rows:
+    refuse_fleet(reading)
     if isinstance(source, LoadData):
         if given := [name for name, value in vars(reading).items() if value is not None]:
             raise InputError(f"This data is already read. Give {', '.join(given)} to read_load() instead.")

@@ -9,7 +9,7 @@ from kilovar.arrays import Flags, Floats
 from kilovar.errors import InputError
 from kilovar.io.table import listed
 from kilovar.io.tables import Source
-from kilovar.load.options import ReadOptions
+from kilovar.load.options import ReadOptions, refuse_fleet
 from kilovar.load.wording import counted
 from kilovar.studies.new_rows import NewRows, read_new_rows
 from kilovar.studies.normals import usual_weather
@@ -43,6 +43,7 @@ class Prediction:
 def run_prediction(
     model: SavedModel, source: Source, reading: ReadOptions, options: PredictOptions
 ) -> Prediction:
+    refuse_fleet(reading)
     notes: list[str] = []
     if options.normal_weather and model.normals is None:
         raise InputError(

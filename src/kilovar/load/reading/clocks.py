@@ -7,15 +7,29 @@ from datetime import UTC, timedelta, timezone, tzinfo
 import numpy as np
 import pandas as pd
 
+from kilovar.arrays import Integers
 from kilovar.errors import InputError
 from kilovar.io.cells import sample_rows
 from kilovar.io.durations import HOUR
-from kilovar.io.zones import ALL_YEAR_NAMES, offset_text, seasons_of, written_offset
+from kilovar.io.zones import ALL_YEAR_NAMES, named_zone, offset_text, seasons_of, written_offset
 from kilovar.load.grid import from_micros, in_zone, wall_clock
+from kilovar.load.options import ReadOptions
+from kilovar.load.reading.stamps import Stamps
 from kilovar.load.reading.timed import TimedTable
 from kilovar.load.zones import offsets_of, zone_with_offsets
 
 _TITLE_ZONE = r"(?i:time ?zone|times? (?:are |is )?in)\W+((?:UTC|GMT)(?: ?[-+][\d:]+)?|[A-Z]{3,4})\b(?!/)"
+
+
+def table_zone(
+    timed: TimedTable, options: ReadOptions, zone: tzinfo | None, notes: list[str]
+) -> tzinfo | None:
+    """The zone in which a table of load is written, if it or the user says."""
+    option = "--file-timezone"
+    file_zone = named_zone(options.file_timezone, option) if options.file_timezone else None
+    if file_zone and timed.stamps.offsets is not None:
+        notes.append(f"{option} was not used for stamps that have UTC offsets.")
+    return written_zone(timed, zone, file_zone, option, notes)
 
 
 def written_zone(
@@ -99,13 +113,19 @@ def load_zone(
     return written[0]
 
 
+def telling_rows(stamps: Stamps, spread: int) -> Integers:
+    """The rows on each side of a change of offset, and some from all over, tell the zone as well as all."""
+    if stamps.offsets is None:
+        return np.empty(0, dtype=np.int64)
+    changes = np.flatnonzero(stamps.offsets[1:] != stamps.offsets[:-1])[:5000]
+    return np.concatenate([changes, changes + 1, sample_rows(len(stamps.wall), spread)])
+
+
 def fitting_zone(tables: Sequence[TimedTable], country: str | None) -> tzinfo:
     probes = []
     for stamps in (one.stamps for one in tables):
         if stamps.offsets is not None:
-            # The rows on each side of a change, and some from all over, say as much as all.
-            changes = np.flatnonzero(stamps.offsets[1:] != stamps.offsets[:-1])[:5000]
-            rows = np.concatenate([changes, changes + 1, sample_rows(len(stamps.wall), 2000)])
+            rows = telling_rows(stamps, 2000)
             probes.append([stamps.wall[rows] - stamps.offsets[rows], stamps.offsets[rows]])
     instants, offsets = np.concatenate(probes, axis=1)
     zone = zone_with_offsets(

@@ -11,7 +11,7 @@ from kilovar.io.cells import BLANK, NUMBER, TEXT
 from kilovar.io.headers import is_unnamed
 from kilovar.io.table import Table, listed, plain_name, words
 from kilovar.load.reading.names import is_identifier, says, stem
-from kilovar.load.reading.series_columns import find_series_columns
+from kilovar.load.reading.series_columns import SeriesColumns
 from kilovar.load.reading.timed import TimedTable
 from kilovar.load.units import Unit, known_unit, split_unit
 from kilovar.load.weather import weather_kind
@@ -31,6 +31,10 @@ class Wanted:
     known: Sequence[str]
     exclude: Sequence[str]
 
+    @property
+    def taken(self) -> set[str]:
+        return {plain_name(name) for name in (*self.load, *self.known, *self.exclude)}
+
 
 @dataclass(frozen=True)
 class Columns:
@@ -45,16 +49,23 @@ class Columns:
 
 
 def choose_columns(tables: Sequence[TimedTable], wanted: Wanted, notes: list[str]) -> list[Columns]:
+    check_wanted(tables, wanted)
+    finder = SeriesColumns(wanted.series, wanted.taken)
+    series = [finder.learn(timed) for timed in tables]
+    return [
+        choose(timed, finder.with_shared(timed, own), wanted, notes)
+        for timed, own in zip(tables, series, strict=True)
+    ]
+
+
+def check_wanted(tables: Sequence[TimedTable], wanted: Wanted) -> None:
     for option, names in (("--load", wanted.load), ("--known", wanted.known)):
         for name in names:
             if not any(_load_columns(timed, name) for timed in tables):
                 tables[0].table.column(name, option)
-    taken = {plain_name(name) for name in (*wanted.load, *wanted.known, *wanted.exclude)}
-    series = find_series_columns(tables, wanted.series, taken)
-    return [_choose(timed, own, wanted, notes) for timed, own in zip(tables, series, strict=True)]
 
 
-def _choose(timed: TimedTable, series: list[str], wanted: Wanted, notes: list[str]) -> Columns:
+def choose(timed: TimedTable, series: list[str], wanted: Wanted, notes: list[str]) -> Columns:
     table, time = timed.table, timed.time
     known = {name: table.column(name, "--known") for name in wanted.known if table.find(name)}
     exclude = [table.column(name, "--exclude") for name in wanted.exclude if table.find(name)]

@@ -18,44 +18,48 @@ from kilovar.load.wording import counted
 _Span = tuple[pd.Timestamp, pd.Timestamp]
 
 
-def sort_exclusions(
+def excluded_periods(
     given: Sequence[str | PathLike[str]], tables: Sequence[Table], date_order: str | None
-) -> tuple[list[str], list[Period]]:
-    """The columns of flags, and the periods listed in files. A column wins over a file of its name."""
-    columns, periods = [], []
+) -> list[Period]:
+    """Those listed in files. A column of flags wins over a file of its name."""
+    periods = []
     for one in given:
         if isinstance(one, str) and any(table.find(one) for table in tables):
-            columns.append(one)
-        elif (path := Path(one).expanduser()).exists():
+            continue
+        if (path := Path(one).expanduser()).exists():
             periods += read_periods(path, "--exclude", date_order)
         else:
             raise InputError(
                 f"--exclude {str(one)!r} is neither a file nor a column. "
                 f"The columns are: {listed(tables[0].columns)}."
             )
-    return columns, periods
+    return periods
 
 
-def with_exclusions(
-    series: dict[str, LoadSeries], periods: Sequence[Period], series_columns: Iterable[str], notes: list[str]
-) -> dict[str, LoadSeries]:
-    """Adds the listed periods to the flagged ones."""
-    names: dict[str, list[str]] = {}
-    for name in series:
-        # `North` also stands for `North/import` and `North/export`.
-        for key in {plain_name(name), plain_name(name.partition("/")[0])}:
-            names.setdefault(key, []).append(name)
-    headers = set(map(plain_name, series_columns))
-    spans = {name: list(one.excluded) for name, one in series.items()}
-    for period in periods:
-        for name in _series_meant(period, names, headers, list(series), notes):
-            spans[name].append(_in_zone_of(series[name], period))
-    result = {name: replace(one, excluded=_joined(spans[name])) for name, one in series.items()}
-    count = sum(
-        start < one.end and end > one.load.index[0] for one in result.values() for start, end in one.excluded
-    )
-    notes.append(f"--exclude marks {counted(count, 'period')} among the readings, not to be learned from.")
-    return result
+class Exclusions:
+    """Adds the listed periods to the flagged ones, a series at a time."""
+
+    def __init__(
+        self, every: list[str], periods: Sequence[Period], series_columns: Iterable[str], notes: list[str]
+    ) -> None:
+        names: dict[str, list[str]] = {}
+        for name in every:
+            # `North` also stands for `North/import` and `North/export`.
+            for key in {plain_name(name), plain_name(name.partition("/")[0])}:
+                names.setdefault(key, []).append(name)
+        headers = set(map(plain_name, series_columns))
+        self._count, self._periods = 0, {name: list[Period]() for name in every}
+        for period in periods:
+            for name in _series_meant(period, names, headers, every, notes):
+                self._periods[name].append(period)
+
+    def added_to(self, series: LoadSeries) -> LoadSeries:
+        spans = _joined([*series.excluded, *(_in_zone_of(series, one) for one in self._periods[series.name])])
+        self._count += sum(start < series.end and end > series.load.index[0] for start, end in spans)
+        return replace(series, excluded=spans)
+
+    def describe(self) -> str:
+        return f"--exclude marks {counted(self._count, 'period')} among the readings, not to be learned from."
 
 
 def _series_meant(

@@ -161,7 +161,8 @@ def _give_way(
         )
         raise InputError(
             f"{piece.table.name} and {later_piece.table.name} have different readings for the same times, "
-            f"so they may be two series. {fix}, or give each a column that names its series."
+            f"so they may be two series. {fix}, or give each a column that names its series. "
+            "If each file is a series, give --series file."
         )
     counts = f"{differing.sum():,} of {len(old):,} readings differ"
     detail = f"{later_piece.table.name} over {piece.table.name}: {counts}"

@@ -1,8 +1,9 @@
 """Cuts each table into the pieces that it holds of each series."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -35,7 +36,7 @@ class Piece:
     excluded: Flags | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Cut:
     """One series' share of one table. Cutting it out waits until that series is built, to spare memory."""
 
@@ -88,23 +89,31 @@ class TableValues:
         distinct = list(dict.fromkeys([*units, None]))
         return np.array([distinct.index(unit) for unit in (*units, None)])[codes], distinct
 
+    def shares(self, notes: list[str]) -> Iterable[tuple[str, Positions]]:
+        """Each name in the table's series columns, with its rows."""
+        table = self.timed.table
+        if not self.columns.series:
+            return [("", range(len(table.frame)))]
+        codes, names = series_names(table, self.columns.series, ~np.isnan(self.any_load), notes)
+        return zip(names, split_rows(codes), strict=True)
+
     def cuts(self, by_column: bool, notes: list[str]) -> Iterator[Cut]:
         """`by_column` puts the load column's name in the names of a long table's series."""
-        table, columns = self.timed.table, self.columns
-        shares: dict[str, Positions] = {"": range(len(table.frame))}
-        if columns.series:
-            codes, names = series_names(table, columns.series, ~np.isnan(self.any_load), notes)
-            shares = dict(zip(names, split_rows(codes), strict=True))
-        stems = [stem(column) for column in columns.load]
-        keys = stems if len(set(stems)) == len(stems) else columns.load
-        for name, positions in shares.items():
-            for key, column in zip(keys, columns.load, strict=True):
+        load = self.columns.load
+        stems = [stem(column) for column in load]
+        keys = stems if len(set(stems)) == len(stems) else load
+        for name, positions in self.shares(notes):
+            for key, column in zip(keys, load, strict=True):
                 if by_column or not name:
                     yield Cut(
-                        (plain_name(name), key), f"{name}/{column}".removeprefix("/"), column, self, positions
+                        _key(name, key), f"{name}/{column}" if name else column, column, self, positions
                     )
                 else:
-                    yield Cut((plain_name(name), ""), name, column, self, positions)
+                    yield Cut(_key(name, ""), name, column, self, positions)
+
+    def read_back(self, cut: Cut) -> Cut:
+        """One of its cuts, ready to be cut out. A table on disk has to fetch the rows."""
+        return cut
 
     def place(self, positions: Positions, notes: list[str]) -> tuple[Positions, Integers]:
         """The rows that have a time, oldest first, and their starts. A wide table's series share them."""
@@ -124,7 +133,12 @@ class TableValues:
         return self._last_placed[1]
 
 
-def group_cuts(sources: list[TableValues], are_named: bool, notes: list[str]) -> dict[str, list[Cut]]:
+@lru_cache(maxsize=1 << 15)  # each of a folder's daily files has the same thousands of names
+def _key(name: str, column: str) -> tuple[str, str]:
+    return plain_name(name), column
+
+
+def group_cuts(sources: Sequence[TableValues], are_named: bool, notes: list[str]) -> dict[str, list[Cut]]:
     """Each series' cuts, under the name that it has in its latest table. `are_named`: by `--load`."""
     by_column = any(len(source.columns.load) > 1 for source in sources)
     groups: dict[tuple[str, str], list[Cut]] = {}

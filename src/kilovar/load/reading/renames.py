@@ -1,7 +1,11 @@
-"""`--rename`: joins a column that changed its name."""
+"""`--rename`: joins a column that changed its name. `--series file`: makes a column of a file's name."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+
+import numpy as np
+import pandas as pd
 
 from kilovar.errors import InputError
 from kilovar.io.table import Table, listed
@@ -9,10 +13,14 @@ from kilovar.load.units import split_unit
 
 
 def renamed(
-    tables: list[Table], option: str | Sequence[str] | Mapping[str, str] | None, notes: list[str]
+    tables: list[Table],
+    option: str | Sequence[str] | Mapping[str, str] | None,
+    notes: list[str],
+    *,
+    where_found: bool = False,
 ) -> list[Table]:
     for old, new in _pairs(option):
-        if not any(table.find(old) for table in tables):
+        if not where_found and not any(table.find(old) for table in tables):
             names = list(dict.fromkeys(name for table in tables for name in table.columns))
             raise InputError(f"--rename {old}={new}: no column is named {old!r}. There are: {listed(names)}.")
         tables = [
@@ -21,6 +29,15 @@ def renamed(
         ]
         notes.append(f"The column {old!r} is read as {new!r}.")
     return tables
+
+
+def with_file_column(table: Table, series: str | None) -> Table:
+    if series != "file" or table.find(series):
+        return table
+    file = table.name.removesuffix(f", sheet {table.sheet}").rpartition("/")[2]
+    name = re.sub(r"(?i)\.[a-z]\w*(\.gz)?$", "", file)
+    cells = pd.Categorical.from_codes(np.zeros(len(table.frame), dtype=np.int8), pd.Index([name]))
+    return replace(table, frame=table.frame.assign(file=cells))
 
 
 def _pairs(option: str | Sequence[str] | Mapping[str, str] | None) -> list[tuple[str, str]]:

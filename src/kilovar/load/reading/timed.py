@@ -48,35 +48,58 @@ class TimeOptions:
 
 
 def read_times(tables: Sequence[Table], options: TimeOptions, notes: list[str]) -> list[TimedTable]:
-    found = _tables_with_time(tables, options, notes)
+    found, passed_over = tables_with_time(tables, options, notes)
+    if not found:
+        raise next(iter(passed_over.values()))
+    note_passed_over(list(passed_over), notes)
     timed: dict[int, TimedTable] = {}
     # A file that covers only the first days of a month learns the order of its dates from the others.
     for is_last_try in (False, True):
         for position, (table, columns) in enumerate(found):
             try:
                 if position not in timed:
-                    timed[position] = _read(table, columns, options, notes)
+                    timed[position] = with_stamps(
+                        with_every_row_timed(table, columns, notes), columns, options, notes
+                    )
             except UnclearDateOrder:
                 if is_last_try:
                     raise
-    # Likewise, a file that stops at noon does not show that its days run to 24:00.
-    ends = {tuple(one.time.used): one.marking for one in timed.values() if one.marking.is_end}
+    return marked_alike([one for _, one in sorted(timed.items())])
+
+
+def marked_alike(tables: Sequence[TimedTable]) -> list[TimedTable]:
+    """A file that stops at noon does not show that its days run to 24:00, but the others do."""
+    ends = {tuple(one.time.used): one.marking for one in tables if one.marking.is_end}
     return [
         one if one.marking.evidence else replace(one, marking=ends.get(tuple(one.time.used), one.marking))
-        for _, one in sorted(timed.items())
+        for one in tables
     ]
 
 
-def _read(table: Table, columns: TimeColumns, options: TimeOptions, notes: list[str]) -> TimedTable:
-    table = _with_every_row_timed(table, columns, notes)
+def note_history(tables: Sequence[TimedTable], notes: list[str]) -> None:
+    if len(tables) > 1:
+        names = listed([repr(one.table.name) for one in tables], 3)
+        notes.append(
+            f"One history is made of {len(tables):,} tables: {names}. Where they overlap, the one named "
+            "later wins; in a folder or workbook, the one that ends later."
+        )
+
+
+def note_passed_over(names: list[str], notes: list[str]) -> None:
+    if names:
+        notes.append(f"Left out, as holding something else: {'; '.join(names)}.")
+
+
+def with_stamps(table: Table, columns: TimeColumns, options: TimeOptions, notes: list[str]) -> TimedTable:
     stamps = StampReader(table, options.order, options.zone, notes).read(columns)
     return TimedTable(table, columns, *settle_marking(table, columns, stamps, options.stamps))
 
 
-def _tables_with_time(
+def tables_with_time(
     tables: Sequence[Table], options: TimeOptions, notes: list[str]
-) -> list[tuple[Table, TimeColumns]]:
-    found, errors, passed_over = [], [], []
+) -> tuple[list[tuple[Table, TimeColumns]], dict[str, InputError]]:
+    """Also, for each table that is passed over, what to say if there is no other."""
+    found, passed_over = [], {}
     for table in tables:
         own_notes: list[str] = []
         table = one_reading_a_row(table, options.value_name, own_notes)
@@ -89,15 +112,12 @@ def _tables_with_time(
             found.append((table, columns))
             notes += own_notes
         else:
-            errors.append(_no_time(table))
-            passed_over.append(table.name)
-    if not found:
-        raise errors[0]
+            passed_over[table.name] = _no_time(table)
     meant = _sheets_meant([table for table, _ in found], [*options.wanted, *options.time])
-    passed_over += [table.name for (table, _), is_meant in zip(found, meant, strict=True) if not is_meant]
-    if passed_over:
-        notes.append(f"Left out, as holding something else: {'; '.join(passed_over)}.")
-    return [one for one, is_meant in zip(found, meant, strict=True) if is_meant]
+    for (table, _), is_meant in zip(found, meant, strict=True):
+        if not is_meant:
+            passed_over[table.name] = _no_time(table)
+    return [one for one, is_meant in zip(found, meant, strict=True) if is_meant], passed_over
 
 
 def _no_time(table: Table) -> InputError:
@@ -142,7 +162,7 @@ def _other_sheets(book: str, sheets: list[Table], wanted: list[str]) -> list[Tab
     return [table for table in sheets if table.sheet not in kept]
 
 
-def _with_every_row_timed(table: Table, columns: TimeColumns, notes: list[str]) -> Table:
+def with_every_row_timed(table: Table, columns: TimeColumns, notes: list[str]) -> Table:
     frame = table.frame
     if not any(frame[name].hasnans for name in columns.used):
         return table

@@ -1,17 +1,21 @@
 """Gives each series its weather. Series that share a grid and their weather share the work and the result."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from kilovar.load.findings import Finding
 from kilovar.load.grid import HOUR, Grid, in_micros, micros
 from kilovar.load.options import ReadOptions
 from kilovar.load.series import LoadSeries
 from kilovar.load.weather.daily import spread_daily
 from kilovar.load.weather.describing import describe_bias, describe_precedence, describe_source
+from kilovar.load.weather.forecasts import WeatherForecasts
 from kilovar.load.weather.merging import (
+    Merged,
     forecast_layer,
     gather_forecasts,
     merge,
@@ -21,85 +25,164 @@ from kilovar.load.weather.merging import (
 )
 from kilovar.load.weather.runs import Intervals, end_of
 from kilovar.load.weather.samples import DAY, Column, as_stamps
-from kilovar.load.weather.sources import Source, Sources, gather_sources
+from kilovar.load.weather.sources import Location, OwnWeather, Source, Sources
+from kilovar.load.weather.stations import station_named, with_stations
+from kilovar.shelf import Shelf
 
 #: Weather further than this from the load has a mistyped year, and would make a grid that fills the memory.
 _EARLIEST, _LATEST = 100 * 366 * DAY, 25 * 366 * DAY
 
 
-def attach_weather(
-    series: dict[str, LoadSeries], options: ReadOptions, notes: list[str], weather_years: int = 0
-) -> dict[str, LoadSeries]:
-    """The series with their raw weather columns in Kilovar's names and units, merged with any other weather.
+@dataclass(frozen=True)
+class _Shared:
+    """The weather of all series with the same grid, the same place and the same weather in their rows."""
 
-    Weather files win over the load file's columns, and a location's weather fills what is left. It is
-    fetched for the load's whole history, and for at least `weather_years`.
-    """
-    if not series:
-        return series
-    found: list[str] = []
-    sources = gather_sources(series, options, found, weather_years)
-    groups: dict[Grid, dict[str, LoadSeries]] = {}
-    for name, one in series.items():
+    merged: Merged
+    findings: tuple[Finding, ...]
+
+
+class Attacher:
+    """Takes the series one by one, so that none has to stay in memory while the rest are read."""
+
+    def __init__(self, held: int) -> None:
+        """So many series, and so many series' weather, stay in memory. The rest go to disk."""
+        self._series: Shelf[LoadSeries] = Shelf(held=held)
+        self._shared: Shelf[_Shared] = Shelf(held=held)
+        self._own = OwnWeather(held)
+        #: For each series, its grid and the key of its own weather; and by that key, the ends of its index.
+        self._members: dict[str, tuple[Grid, str]] = {}
+        self._ends: dict[str, pd.Index] = {}
+        self._spans: list[tuple[pd.Timestamp, pd.Timestamp]] = []
+
+    def add(self, one: LoadSeries) -> None:
         # Up to an hour, one stamp settles the grid, which spares a pass over every series.
         grid = one.grid if one.step > HOUR else Grid.through(pd.DatetimeIndex(one.load.index[:1]), one.step)
-        groups.setdefault(grid, {})[name] = one
-    attached: dict[str, LoadSeries] = {}
-    for grid, members in groups.items():
-        attached |= _attach_on_grid(grid, members, sources, found)
-    notes += dict.fromkeys(found)
-    return {name: attached[name] for name in series}
+        key = self._own.add(one.weather)
+        self._members[one.name], self._ends[key] = (grid, key), one.weather.index[[0, -1]]
+        self._spans.append((one.load.index[0], one.load.index[-1] + one.step))
+        nothing = pd.DataFrame()
+        self._series.add(
+            one.name, replace(one, weather=nothing, known=nothing if one.known.empty else one.known)
+        )
+
+    def attach(
+        self,
+        options: ReadOptions,
+        notes: list[str],
+        years: int,
+        places: Mapping[str, Location | None],
+        stations: Mapping[str, str],
+    ) -> Mapping[str, LoadSeries]:
+        """The series with their raw weather in Kilovar's names and units, merged with any other weather.
+
+        Weather files win over the load file's columns, and a place's weather fills what is left. It is
+        fetched for the load's whole history, and for at least `years`.
+        """
+        found: list[str] = []
+        starts, ends = zip(*self._spans, strict=True)
+        sources = Sources(self._own, min(starts), max(ends), options, found)
+        groups: dict[Location | None, dict[Grid, dict[str, list[str]]]] = {}
+        for name, (grid, key) in self._members.items():
+            groups.setdefault(places.get(name), {}).setdefault(grid, {}).setdefault(key, []).append(name)
+        links: dict[str, _Link] = {}
+        issued: dict[Grid, WeatherForecasts | None] = {}
+        for place, grids in groups.items():
+            fetched = None if place is None else sources.fetch(place, years)
+            for grid, sharing in grids.items():
+                for key, shared, forecasts in self._on_grid(grid, list(sharing), sources, fetched, found):
+                    number, forecasts = str(len(self._shared)), issued.setdefault(grid, forecasts)
+                    self._shared.add(number, shared)
+                    for name in sharing[key]:
+                        station = station_named(name, stations.get(name), shared.merged.stations, found)
+                        links[name] = _Link(number, forecasts, station)
+        notes += dict.fromkeys(found)
+        return _Attached(self._series, self._shared, links)
+
+    def _on_grid(
+        self, grid: Grid, keys: list[str], sources: Sources, fetched: Source | None, notes: list[str]
+    ) -> Iterator[tuple[str, _Shared, WeatherForecasts | None]]:
+        outside = [*sources.files, *filter(None, [fetched])]
+        sample = [sources.sample[key] for key in keys if key in sources.sample] or [sources.own(keys[0])]
+        spread = {source: _spread(grid, source, notes) for source in (*sample, *outside)}
+        named = named_stations(list(spread.values()))
+        columns = {source: with_lone_columns_unnamed(one, named) for source, one in spread.items()}
+        filed = [column for source in sources.files for column in columns[source]]
+        forecasts = gather_forecasts(filed, grid)
+        findings = tuple(finding for source in outside for finding in source.findings)
+
+        common, from_files, from_forecasts, from_place = None, {}, {}, {}
+        if outside:
+            every_column = [column for group in columns.values() for column in group]
+            common = _covering(grid, [self._ends[key] for key in keys], every_column, notes)
+            from_files = observed_layer(filed, common, forecasts)
+            from_forecasts = forecast_layer(forecasts, common)
+            from_place = observed_layer(columns[fetched], common, None) if fetched else {}
+
+        bare = None
+        for key in keys:
+            own = sources.own(key)
+            if bare and own.is_empty:
+                yield key, bare, forecasts
+                continue
+            rows = columns.get(own) or with_lone_columns_unnamed(_spread(grid, own, notes), named)
+            intervals = common or _covering(grid, [self._ends[key]], rows, notes)
+            from_rows = observed_layer(rows, intervals, forecasts)
+            merged = merge([from_files, from_rows], from_forecasts, from_place, intervals)
+            notes += describe_bias(from_rows | from_files, from_place)
+            notes += describe_precedence(_rivals([*sources.files, own, *filter(None, [fetched])]))
+            shared = _Shared(merged, (*own.findings, *findings))
+            bare = shared if outside and own.is_empty else bare
+            yield key, shared, forecasts
 
 
-def _attach_on_grid(
-    grid: Grid, series: dict[str, LoadSeries], sources: Sources, notes: list[str]
-) -> dict[str, LoadSeries]:
-    sharing: dict[Source, list[str]] = {}
-    outside = [*sources.files, *filter(None, [sources.fetched])]
-    bare = next((own for own in sources.own.values() if own.is_empty), None) if outside else None
-    for name in series:
-        own = sources.own[name]
-        sharing.setdefault(bare if bare and own.is_empty else own, []).append(name)
-    columns = _columns(grid, [*sharing, *outside], notes)
-    filed = [column for source in sources.files for column in columns[source]]
-    forecasts = gather_forecasts(filed, grid)
-    findings = tuple(finding for source in outside for finding in source.findings)
-
-    common, from_files, from_forecasts, fetched = None, {}, {}, {}
-    if outside:
-        every_column = [column for group in columns.values() for column in group]
-        common = _covering(grid, [one.weather.index for one in series.values()], every_column, notes)
-        from_files = observed_layer(filed, common, forecasts)
-        from_forecasts = forecast_layer(forecasts, common)
-        fetched = observed_layer(columns[sources.fetched], common, None) if sources.fetched else {}
-
-    attached = {}
-    for own, names in sharing.items():
-        intervals = common or _covering(grid, [series[names[0]].weather.index], columns[own], notes)
-        from_rows = observed_layer(columns[own], intervals, forecasts)
-        merged = merge([from_files, from_rows], from_forecasts, fetched, intervals)
-        notes += describe_bias(from_rows | from_files, fetched)
-        notes += describe_precedence(_rivals([*sources.files, own, *filter(None, [sources.fetched])]))
-        known = _on_index([series[name].known for name in names], intervals.stamps)
-        for name, known_ahead in zip(names, known, strict=True):
-            attached[name] = replace(
-                series[name],
-                weather=merged.weather,
-                stations=merged.stations,
-                known=known_ahead,
-                forecasts=forecasts,
-                findings=(*series[name].findings, *own.findings, *findings),
-            )
-    return attached
+class _Link(NamedTuple):
+    shared: str
+    forecasts: WeatherForecasts | None
+    station: str | None
 
 
-def _columns(grid: Grid, sources: Sequence[Source], notes: list[str]) -> dict[Source, list[Column]]:
-    spread = {}
-    for source in sources:
-        spread[source] = [one.centred(grid.step) for one in spread_daily(source.table, grid, notes)]
-        notes += describe_source(source.table.title, spread[source], grid.step)
-    named = named_stations(list(spread.values()))
-    return {source: with_lone_columns_unnamed(columns, named) for source, columns in spread.items()}
+@dataclass(frozen=True, eq=False)
+class _Attached(Mapping[str, LoadSeries]):
+    """Each series is joined to its weather when it is asked for."""
+
+    _series: Shelf[LoadSeries]
+    _shared: Shelf[_Shared]
+    _links: dict[str, _Link]
+
+    def __getitem__(self, name: str) -> LoadSeries:
+        one, link = self._series[name], self._links[name]
+        shared = self._shared[link.shared]
+        stamps = shared.merged.weather.index
+        one = replace(
+            one,
+            weather=shared.merged.weather,
+            stations=shared.merged.stations,
+            known=pd.DataFrame(index=stamps) if one.known.empty else one.known.reindex(stamps),
+            forecasts=link.forecasts,
+            findings=(*one.findings, *shared.findings),
+        )
+        if link.station is None:
+            return one
+        # Without other stations, nothing later chooses among them.
+        return replace(with_stations(one, [link.station]), stations=pd.DataFrame(index=stamps))
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._links
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._series)
+
+    def __len__(self) -> int:
+        return len(self._series)
+
+    def __repr__(self) -> str:
+        return repr(self._series)
+
+
+def _spread(grid: Grid, source: Source, notes: list[str]) -> list[Column]:
+    columns = [one.centred(grid.step) for one in spread_daily(source.table, grid, notes)]
+    notes += describe_source(source.table.title, columns, grid.step)
+    return columns
 
 
 def _covering(
@@ -117,17 +200,9 @@ def _covering(
         if len(samples):
             start, end = min(start, int(samples.times.min())), max(end, end_of(samples))
     if len(indexes) == 1 and start == first and end <= last + min(in_micros(grid.step), 23 * in_micros(HOUR)):
-        return Intervals(pd.DatetimeIndex(indexes[0]), grid)
+        end = last + 1
     edges = as_stamps(np.array([start, end]), grid.zone)
     return Intervals(grid.between(edges[0], edges[1]), grid)
-
-
-def _on_index(frames: Sequence[pd.DataFrame], stamps: pd.DatetimeIndex) -> list[pd.DataFrame]:
-    nothing, moved = pd.DataFrame(index=stamps), dict[int, pd.DataFrame]()
-    for frame in frames:
-        if id(frame) not in moved:
-            moved[id(frame)] = nothing if frame.columns.empty else frame.reindex(stamps)
-    return [moved[id(frame)] for frame in frames]
 
 
 def _rivals(sources: Sequence[Source]) -> list[str]:

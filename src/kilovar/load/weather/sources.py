@@ -1,9 +1,9 @@
 """Gathers the weather of the load file, of weather files and of a location, in Kilovar's units."""
 
-from collections.abc import Sequence
+import hashlib
 from dataclasses import dataclass
-from datetime import tzinfo
 
+import numpy as np
 import pandas as pd
 
 from kilovar.errors import InputError
@@ -11,17 +11,20 @@ from kilovar.io.tables import listed
 from kilovar.load.findings import Finding
 from kilovar.load.grid import DAY
 from kilovar.load.options import ReadOptions
-from kilovar.load.series import LoadSeries
 from kilovar.load.weather.cleaning import clean_table
 from kilovar.load.weather.layouts import columns_on_rows
-from kilovar.load.weather.names import CELSIUS
+from kilovar.load.weather.names import CELSIUS, Conversion
 from kilovar.load.weather.samples import WeatherTable, as_stamps
 from kilovar.load.weather.temperature_units import parse_temperature_unit, unstated_units
+from kilovar.shelf import Shelf
+
+Location = str | tuple[float, float]
 
 #: Weather is fetched for this long before the first reading, and after the last: as far as forecasts reach.
 _FETCHED_BEFORE, _FETCHED_AFTER = 7 * DAY, 80 * DAY
 #: A weather file that only adds to other weather may lie this far outside the load, as tomorrow's does.
 _ADJOINING = 16 * DAY
+_SAMPLE = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,57 +37,66 @@ class Source:
         return not self.table.columns and not self.findings
 
 
-@dataclass(frozen=True)
+class OwnWeather:
+    """The weather in the load file's rows. What several series have alike is kept once."""
+
+    def __init__(self, held: int) -> None:
+        self._frames: Shelf[pd.DataFrame] = Shelf(held=held)
+        self._by_columns: dict[tuple[str, ...], list[str]] = {}
+
+    def add(self, frame: pd.DataFrame) -> str:
+        """Its key."""
+        columns = tuple(name for name, values in frame.items() if values.count())
+        digest = hashlib.sha256(repr((columns, len(frame), frame.index[0], frame.index[-1])).encode())
+        for name in columns:
+            digest.update(np.ascontiguousarray(frame[name].to_numpy()).data)
+        if (key := digest.hexdigest()) not in self._frames:
+            self._frames.add(key, frame)
+            self._by_columns.setdefault(tuple(map(str, columns)), []).append(key)
+        return key
+
+    def table(self, key: str) -> WeatherTable:
+        frame = self._frames[key]
+        return WeatherTable("the load file", tuple(columns_on_rows(frame)), pd.DatetimeIndex(frame.index).tz)
+
+    @property
+    def sample(self) -> list[str]:
+        """The keys of enough frames to judge the whole file by."""
+        return [key for keys in self._by_columns.values() for key in keys[:: len(keys) // _SAMPLE + 1]]
+
+
 class Sources:
-    #: The load file's weather, for each series. Series with the same weather share one object.
-    own: dict[str, Source]
-    #: The last given comes first, since it wins.
-    files: list[Source]
-    fetched: Source | None
+    """Weather files are read once, and a temperature's unit is decided once, for all series."""
 
+    def __init__(
+        self, own: OwnWeather, start: pd.Timestamp, end: pd.Timestamp, options: ReadOptions, notes: list[str]
+    ) -> None:
+        named_unit = parse_temperature_unit(options.temperature_unit)
+        self._own, self._start, self._end, self._notes = own, start, end, notes
+        tables = {key: own.table(key) for key in own.sample}
+        files = []
+        if options.weather is not None:
+            # Imported here because the reader, which it uses, needs this package to tell weather from load.
+            from kilovar.load.weather.files import read_weather_files
 
-def gather_sources(
-    series: dict[str, LoadSeries], options: ReadOptions, notes: list[str], weather_years: int
-) -> Sources:
-    named_unit = parse_temperature_unit(options.temperature_unit)
-    start = min(one.load.index[0] for one in series.values())
-    end = max(one.load.index[-1] + one.step for one in series.values())
-    zone: tzinfo | None = start.tz
-    frames, numbers = _distinct([one.weather for one in series.values()])
-    own = [WeatherTable("the load file", tuple(columns_on_rows(frame)), zone) for frame in frames]
-    files = []
-    if options.weather is not None:
-        # Imported here because the reader, which it uses, needs this package to tell weather from load.
-        from kilovar.load.weather.files import read_weather_files
+            files = read_weather_files(options, start.tz, notes)
+            has_history = options.location is not None or any(table.columns for table in tables.values())
+            _check_overlap(files, start, end, has_history)
+        groups = [list(tables.values()), *([table] for table in files)]
+        self._unit, *file_units = unstated_units(groups, named_unit, notes)
+        self.sample = {key: self._cleaned(table, self._unit) for key, table in tables.items()}
+        #: The last given comes first, since it wins.
+        self.files = [self._cleaned(*pair) for pair in zip(files, file_units, strict=True)][::-1]
 
-        files = read_weather_files(options, zone, notes)
-        has_history = options.location is not None or any(table.columns for table in own)
-        _check_overlap(files, start, end, has_history)
-    own_unit, *file_units = unstated_units([own, *([table] for table in files)], named_unit, notes)
-    cleaned = [Source(*clean_table(table, own_unit, zone, notes)) for table in own]
-    earliest = min(start, end - weather_years * 365.25 * DAY)
-    return Sources(
-        {name: cleaned[number] for name, number in zip(series, numbers, strict=True)},
-        [Source(*clean_table(*pair, zone, notes)) for pair in zip(files, file_units, strict=True)][::-1],
-        None if options.location is None else _fetch(options.location, earliest, end, notes),
-    )
+    def _cleaned(self, table: WeatherTable, unit: Conversion) -> Source:
+        return Source(*clean_table(table, unit, self._start.tz, self._notes))
 
+    def own(self, key: str) -> Source:
+        return self.sample.get(key) or self._cleaned(self._own.table(key), self._unit)
 
-def _distinct(frames: Sequence[pd.DataFrame]) -> tuple[list[pd.DataFrame], list[int]]:
-    """The different frames, and which of them each frame is."""
-    distinct: list[pd.DataFrame] = []
-    by_identity: dict[int, int] = {}
-    by_sample: dict[object, list[int]] = {}
-    for frame in frames:
-        if id(frame) not in by_identity:
-            sample = frame.to_numpy(float)[:: len(frame) // 64 + 1].tobytes()
-            alike = by_sample.setdefault((len(frame), frame.index[0], sample), [])
-            number = next((number for number in alike if distinct[number].equals(frame)), len(distinct))
-            if number == len(distinct):
-                alike.append(number)
-                distinct.append(frame)
-            by_identity[id(frame)] = number
-    return distinct, [by_identity[id(frame)] for frame in frames]
+    def fetch(self, place: Location, years: int) -> Source:
+        """For the load's whole history, and for at least so many years."""
+        return _fetch(place, min(self._start, self._end - years * 365.25 * DAY), self._end, self._notes)
 
 
 def _check_overlap(
@@ -101,9 +113,7 @@ def _check_overlap(
         )
 
 
-def _fetch(
-    location: str | tuple[float, float], start: pd.Timestamp, end: pd.Timestamp, notes: list[str]
-) -> Source:
+def _fetch(location: Location, start: pd.Timestamp, end: pd.Timestamp, notes: list[str]) -> Source:
     from kilovar.load.weather.open_meteo import fetch_weather, parse_location  # httpx is slow to import
 
     place = parse_location(location)

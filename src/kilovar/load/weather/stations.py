@@ -12,7 +12,7 @@ import pandas as pd
 
 from kilovar.arrays import Floats, Integers
 from kilovar.errors import InputError
-from kilovar.io.tables import listed
+from kilovar.io.table import listed, words
 from kilovar.load.grid import micros, wall_clock
 from kilovar.load.series import LoadSeries
 from kilovar.load.weather.averaging import filled_from, station_mean
@@ -67,6 +67,24 @@ def with_stations(series: LoadSeries, names: Sequence[str]) -> LoadSeries:
     temperature = filled_from(mean, series.weather["temperature"].to_numpy(), series.step)
     forecasts = series.forecasts and series.forecasts.of_stations(names)
     return replace(series, weather=series.weather.assign(temperature=temperature), forecasts=forecasts)
+
+
+def station_named(series: str, wanted: str | None, stations: pd.DataFrame, notes: list[str]) -> str | None:
+    """The station that a fleet table means, by its whole name or by the end of it: `2` for `temp_2`."""
+    if wanted is None:
+        return None
+    names, said = [str(name) for name in stations.columns], words(wanted)
+    if not names:
+        notes.append("The weather stations of --fleet were not used, as the weather is not by station.")
+        return None
+    found = [name for name in names if words(name) == said]
+    found = found or [n for n in names if words(n).endswith(f" {said}") or said.endswith(f" {words(n)}")]
+    if len(found) != 1:
+        raise InputError(
+            f"--fleet gives {series!r} the weather station {wanted!r}. Name one of: {listed(found or names)}."
+        )
+    notes.append("Series take their temperature from the weather station that --fleet gives them.")
+    return found[0]
 
 
 def _block_means(stamps: pd.DatetimeIndex, rows: list[Floats]) -> tuple[Integers, Floats]:
