@@ -95,6 +95,17 @@ def test_tcp_is_put_back_in_order(tmp_path, seed):
     assert not recording.faults
 
 
+@pytest.mark.parametrize("writer", [dpkt.pcap.Writer, dpkt.pcapng.Writer])
+def test_joined_datagrams_do_not_overtake_a_configuration_that_comes_by_tcp(tmp_path, writer):
+    other, first = Device((15,) * 3), DEVICE.configuration()
+    packets = [tcp_packet(0, first), *(udp_packets(DEVICE.data(number))[0] for number in range(3))]
+    packets += [tcp_packet(len(first), other.configuration())]
+    packets += [udp_packets(other.data(number))[0] for number in range(3, 6)]
+    (recording,) = read_c37118(write_capture(tmp_path / "capture", packets, writer))
+    assert numbers_of(recording.blocks) == list(range(6))
+    assert recording.faults == {"changes of configuration": 1}
+
+
 def test_a_lost_segment_and_a_new_connection_leave_one_stream_in_order(tmp_path):
     configuration, size = DEVICE.configuration(), len(DEVICE.data(0))
     sent = [(0, configuration), *segments(DEVICE.run(range(10)), size, len(configuration))]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from kilovar.errors import InputError
 from kilovar.io.files import read_bytes
+from kilovar.pmu.c37118 import captures
 from kilovar.pmu.c37118.framing import Splitter
 from kilovar.pmu.c37118.sorting import sort_capture, sort_raw
 from kilovar.pmu.c37118.stream import Stream
@@ -15,13 +16,11 @@ from kilovar.pmu.frames import Frames, Recording
 
 #: Enough to hold a whole frame of any size, after the tail of another.
 HEAD_BYTES = 1 << 17
-_PCAP_MARKS = (b"\xa1\xb2\xc3\xd4", b"\xa1\xb2\x3c\x4d", b"\xa1\xb2\xcd\x34")
-_CAPTURE_MARKS = (*_PCAP_MARKS, *(mark[::-1] for mark in _PCAP_MARKS), b"\n\r\r\n")
 
 
 def looks_like_c37118(head: bytes) -> bool:
     """Whether a file's first `HEAD_BYTES` are a capture's, or are mostly sound frames."""
-    if head.startswith(_CAPTURE_MARKS):
+    if head.startswith(captures.MARKS):
         return True
     sizes = [len(run.content) for run in Splitter(Counter()).feed(head, is_last=True)]
     # A checksum holds by chance once in 65,536 tries, so one frame counts only at the very start.
@@ -31,7 +30,7 @@ def looks_like_c37118(head: bytes) -> bool:
 def read_c37118(path: Path, channel_map: ChannelMap | None = None) -> list[Recording]:
     """The frames are decoded as their blocks are asked for, so memory does not grow with the file."""
     faults: Counter[str] = Counter()
-    is_capture = read_bytes(path, 4) in _CAPTURE_MARKS
+    is_capture = read_bytes(path, 4) in captures.MARKS
     try:
         found = sort_capture(path, faults) if is_capture else sort_raw(path, faults)
     except OSError as error:

@@ -138,7 +138,8 @@ class _Flow:
 
 
 def sort_capture(path: Path, faults: Counter[str]) -> list[Found]:
-    from kilovar.pmu.c37118.packets import Flow, payloads
+    from kilovar.pmu.c37118.packets import payloads
+    from kilovar.pmu.c37118.segments import Flow
 
     senders = _Senders(path)
     known: dict[Flow, _Flow] = {}
