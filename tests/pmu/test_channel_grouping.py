@@ -135,3 +135,19 @@ def test_a_map_regroups_scales_and_names_lines(mapped):
 def test_a_wrong_map_is_explained(mapped, text, message):
     with pytest.raises(InputError, match=message):
         grouped(["VA"], mapped(text))
+
+
+def test_a_stated_zero_sequence_overrules_a_letter_in_the_name():
+    names = {"Bay y": "0", "VA": "A", "VB": "B", "VC": "C"}
+    channels = [Channel(name, quantity="voltage", phase=phase) for name, phase in names.items()]
+    grouping = group_channels(channels, ["PMU"])
+    assert (grouping.positions[0].tolist(), grouping.notes) == ([[1, 2, 3]], [])
+
+
+@pytest.mark.parametrize(("names", "circuit"), [("x,y,z", "PMU"), ("Mill red,Mill white,Mill blue", "Mill")])
+def test_stated_phases_make_a_circuit_whatever_their_names(names, circuit):
+    pairs = zip(names.split(","), "ABC", strict=True)
+    grouping = group_channels(
+        [Channel(name, quantity="voltage", phase=phase) for name, phase in pairs], ["PMU"]
+    )
+    assert (grouping.positions[0].tolist(), grouping.circuits[0].name) == ([[0, 1, 2]], circuit)

@@ -78,6 +78,8 @@ class Name:
     place: str = ""
     part: Part | None = None
     unit: str = ""
+    #: A stream's configuration gives the phase, so the name may call it anything.
+    is_stated: bool = False
 
 
 def read_name(name: str, unit: str = "", quantity: Quantity | None = None) -> Name:

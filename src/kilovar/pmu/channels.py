@@ -136,11 +136,14 @@ def is_ignored(name: str, channel_map: ChannelMap) -> bool:
 def _name(channel: Channel) -> Name:
     name = read_name(channel.spelling or channel.name, channel.unit, channel.quantity)
     hint = channel.phase.strip().upper()
-    if hint in ("N", "G", "0") and name.phase in ("", "1", "2", "3"):
-        return replace(name, phase="0")
     # In a relay record a name such as Ia knows best, since the field for the phase may hold anything.
-    if hint in _PHASE_HINTS and (name.phase in ("", "1", "2", "3") or hint in "+-" or channel.quantity):
-        return replace(name, phase=hint, place=name.place or channel.component)
+    is_trusted = name.phase in ("", "1", "2", "3") or channel.quantity
+    if hint in ("N", "G", "0") and is_trusted:
+        return replace(name, phase="0")
+    if hint in _PHASE_HINTS and (is_trusted or hint in "+-"):
+        return replace(
+            name, phase=hint, place=name.place or channel.component, is_stated=bool(channel.quantity)
+        )
     return replace(name, place=name.place or channel.component)
 
 

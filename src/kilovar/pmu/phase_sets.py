@@ -44,7 +44,8 @@ def phase_sets(names: Mapping[int, tuple[int, Name]]) -> list[PhaseSet]:
     by_device: dict[tuple[int, Quantity], list[PhaseSet]] = {}
     for (device, quantity, _), family in families.items():
         by_device.setdefault((device, quantity), []).extend(_family_sets(device, quantity, family))
-    kept = [one for sets in by_device.values() for one in _telling(_joined(sets))]
+    stated = {position for position, (_, name) in names.items() if name.is_stated}
+    kept = [one for sets in by_device.values() for one in _telling(_joined(sets, stated))]
     return sorted(kept, key=lambda one: one.start)
 
 
@@ -79,13 +80,18 @@ def _slot(phase: str, others: set[str]) -> _Slot | None:
     return None
 
 
-def _joined(sets: list[PhaseSet]) -> list[PhaseSet]:
-    """Some relays number the terminals too: F1-IA, F2-IB and F3-IC are one set."""
+def _joined(sets: list[PhaseSet], stated: set[int]) -> list[PhaseSet]:
+    """Some relays number the terminals too: F1-IA, F2-IB and F3-IC are one set. So are stated phases."""
     joined: list[PhaseSet] = []
     for one in sorted(sets, key=lambda one: one.start):
         joined.append(one)
         three = joined[-3:]
         stems = {(tidy(re.sub(r"\d+", "", each.place)), each.wiring) for each in three}
+        if all(each.start in stated for each in three):
+            shared = [
+                word for word in three[0].place.split() if all(word in each.place.split() for each in three)
+            ]
+            stems = stems if len(stems) == 1 else {(" ".join(shared), each.wiring) for each in three}
         if [[*each.members] for each in three] == [[0], [1], [2]] and len(stems) == 1:
             members = {index: each.members[index] for index, each in enumerate(three)}
             joined[-3:] = [PhaseSet(one.device, one.quantity, stems.pop()[0], one.wiring, members)]
