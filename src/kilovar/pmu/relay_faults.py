@@ -7,7 +7,7 @@ import numpy as np
 
 from kilovar.arrays import Flags, Floats, Integers
 from kilovar.pmu.comtrade.estimation import FRAMES_A_CYCLE
-from kilovar.pmu.fault_phases import faulted_phases
+from kilovar.pmu.faults import faulted_phases, is_fault
 from kilovar.pmu.frames import Frames, Phasors, Waveforms
 
 #: The frames that a step of current takes to pass through the filter, and one more.
@@ -99,19 +99,20 @@ class _Circuit:
             return True
         volts = np.abs(frames.voltage[[before, peak]])
         is_live = volts[0] > 0.02 * np.nan_to_num(volts[0]).max()
-        left = volts[1][is_live] / volts[0][is_live]
-        added = self._sizes[peak] - self._sizes[before]
-        is_uneven = np.fmin.reduce(added) < 0.5 * np.fmax.reduce(added)
-        if len(left):
-            return bool((left < (0.9 if is_uneven else 0.8)).any()) or (
-                is_uneven and self._rise(before, peak) >= 5
+        level = np.fmax.reduce(volts[0][is_live], initial=np.nan)
+        # Instrument transformers stand for a high voltage, whatever their ratio.
+        is_high = is_live.any() and not frames.layout.circuits[self._place].is_primary
+        return bool(
+            is_fault(
+                before=self._sizes[before],
+                amperes=self._sizes[peak],
+                rise=self._top[peak] / max(self._top[before], 1e-9),
+                volts=np.asarray(np.inf if is_high else level),
+                drop=np.fmax.reduce(1 - volts[1][is_live] / volts[0][is_live], initial=np.nan),
+                is_loaded=self._top[before] > 0.005 * self._top[peak],
+                # A load's answer to a sag does not double its current at once.
+                is_ahead=np.asarray(True),
             )
-        return self._rise(before, peak) >= (3 if is_uneven else 8)
-
-    def _rise(self, before: int, peak: int) -> float:
-        """0 for a circuit that carried no load."""
-        return (
-            float(self._top[peak] / self._top[before]) if self._top[before] > 0.005 * self._top[peak] else 0
         )
 
     def under_way(self) -> list[Fault]:

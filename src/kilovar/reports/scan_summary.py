@@ -19,7 +19,7 @@ _MOST_RELAY_RECORDS, _MOST_NOTES = 3, 12
 def summarise(found: Scan, zone: tzinfo | None) -> Summary:
     recordings, is_one = found.recordings, len(found.recordings) == 1
     events = [event for one in recordings for event in one.events]
-    facts = [f"In all: {tally(events)}."] if len(events) > 1 else []
+    facts = [f"Events, counted at each place that saw them: {tally(events)}."] if len(events) > 1 else []
     relays = [(one.source, one.relay) for one in recordings if one.relay and (is_one or one.relay.faults)]
     for source, relay in relays[:_MOST_RELAY_RECORDS]:
         said = relay_sentences(relay)

@@ -66,6 +66,8 @@ def phrase(event: Event) -> str:
     """Such as `fault AG of 2,650 A at R1`."""
     if event.unit == "probability":
         return f"{noun(event.kind)} by the model (probability {size(event)})"
+    if (event.kind, event.unit) == ("fault", "pu"):
+        return f"ground fault {event.phases} at {event.place}"
     link = {"sag": " to ", "swell": " to ", "fault": " of ", "frequency": " of "}.get(event.kind)
     phases = f" {event.phases}" if event.kind == "fault" and event.phases else ""
     is_pair = event.kind == "inconsistent" and " to " in event.place

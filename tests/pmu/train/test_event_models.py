@@ -11,7 +11,7 @@ from labelled_runs import line_run, plain_rows
 import kilovar as kv
 from kilovar.io.tables import read_tables
 from kilovar.pmu.frames import Quality
-from kilovar.pmu.learning.detecting import model_finder_maker
+from kilovar.pmu.learning.detecting import as_event_model, model_finder_maker
 from kilovar.pmu.learning.features import PHYSICAL, FeatureMaker
 from kilovar.pmu.learning.inputs import restarts
 from kilovar.pmu.learning.merging import QUIET, row_stretches
@@ -149,6 +149,13 @@ def test_a_saved_model_of_a_plain_table_scans_one_with_its_columns_in_any_order(
         kv.events.scan(rows.drop(columns="oil"), model=result)
     with pytest.raises(kv.InputError, match="not from phasors"):
         model_finder_maker(result)
+
+
+def test_a_model_with_a_feature_of_another_release_says_so():
+    model = as_event_model(DEFAULT_1)
+    inputs = replace(model.inputs, features=["North bygone", *model.inputs.features[1:]])
+    with pytest.raises(kv.InputError, match=r"'North bygone', which this release .* Train it again"):
+        kv.events.scan(line_run(9), model=replace(model, inputs=inputs))
 
 
 def test_each_command_names_the_right_one_for_the_other_kind_of_model():

@@ -11,7 +11,7 @@ from scipy.ndimage import maximum_filter1d
 
 from kilovar.arrays import Flags, Floats, Integers
 from kilovar.pmu.frames import Frames, Layout, Phasors, Quality
-from kilovar.pmu.rules.measures import TURN, sequence
+from kilovar.pmu.sequences import sequences
 
 PHYSICAL, RAW = "physical", "raw"
 #: How the features end that are NaN only where a measurement is missing.
@@ -91,8 +91,8 @@ class FeatureMaker:
         yield from _overall(between)
 
     def _sequences(self, phases: Phasors) -> Phasors:
-        a, b, c = by_phase = np.moveaxis(phases, 2, 0)
-        parts = np.stack([sequence(by_phase, turn) for turn in (TURN, np.conj(TURN), 1)], axis=2)
+        a, b, c = np.moveaxis(phases, 2, 0)
+        parts = sequences(phases)
         # Of a circuit with phase A alone, that is the best guess at the positive sequence.
         stands_in = self._is_positive | (np.isnan(b) & np.isnan(c))
         parts[..., 0] = np.where(stands_in, a, parts[..., 0])
@@ -130,15 +130,15 @@ def _named(names: Sequence[str], quantities: _Quantities) -> Iterator[tuple[str,
             yield f"{name} {quantity}", column
 
 
-def _raw(phases: Sequence[Phasors], sequences: Sequence[Phasors]) -> _Quantities:
+def _raw(phases: Sequence[Phasors], reported: Sequence[Phasors]) -> _Quantities:
     """The paper's columns."""
     found: _Quantities = {}
-    for parts, both in (("ABC", phases), (_SEQUENCES, sequences)):
+    for parts, both in (("ABC", phases), (_SEQUENCES, reported)):
         for quantity, phasors in zip(("voltage", "current"), both, strict=True):
             for place, part in enumerate(parts):
                 found[f"{part} {quantity} angle"] = np.angle(phasors[..., place], deg=True)
                 found[f"{part} {quantity}"] = np.abs(phasors[..., place])
-    impedance = sequences[0][..., 0] / sequences[1][..., 0]
+    impedance = reported[0][..., 0] / reported[1][..., 0]
     return found | {"impedance": np.abs(impedance), "impedance angle": np.angle(impedance, deg=True)}
 
 

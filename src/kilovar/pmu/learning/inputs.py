@@ -33,7 +33,8 @@ class Inputs:
     def matrix(self, columns: Mapping[str, Floats]) -> Floats:
         if unknown := [name for name in self.features if name not in columns]:
             raise InputError(
-                f"The model needs {unknown[0]!r}, which this Kilovar cannot make. Update Kilovar."
+                f"The model needs the feature {unknown[0]!r}, which this release of Kilovar does not make. "
+                "Train it again, or use the release that saved it."
             )
         with np.errstate(over="ignore"):
             matrix = np.array([columns[name] for name in self.features], dtype=np.float32).T

@@ -42,6 +42,7 @@ def labelled_tables(tables: Sequence[Table], named: str | None, notes: list[str]
     """Each table once, with its column of labels."""
     found: list[tuple[Table, str]] = []
     unlabelled: dict[str, InputError] = {}
+    by_first_row: dict[str, list[Table]] = {}
     for table in tables:
         try:
             column = label_column(table, named)
@@ -51,22 +52,17 @@ def labelled_tables(tables: Sequence[Table], named: str | None, notes: list[str]
             unlabelled[table.name] = error
             continue
         # A copy would be tested on what the model had learned.
-        if same := next((one for one, _ in found if _is_copy(one, table)), None):
+        alike = by_first_row.setdefault(str(table.frame.iloc[0].tolist()), [])
+        if same := next((one for one in alike if one.frame.equals(table.frame)), None):
             notes.append(f"{table.name} repeats {same.name}, and was left out.")
         else:
+            alike.append(table)
             found.append((table, column))
     if not found:
         raise next(iter(unlabelled.values()))
     if unlabelled:
         notes.append(f"Not read, for lack of labels: {listed([*unlabelled])}.")
     return found
-
-
-def _is_copy(one: Table, other: Table) -> bool:
-    first, second = one.frame, other.frame
-    if first.shape != second.shape or not first.iloc[:1].equals(second.iloc[:1]):
-        return False
-    return first.equals(second)
 
 
 def read_source(

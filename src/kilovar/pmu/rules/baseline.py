@@ -5,9 +5,11 @@ from functools import cached_property
 import numpy as np
 
 from kilovar.arrays import Flags, Floats
+from kilovar.pmu.faults import HIGH_VOLTS
 from kilovar.pmu.frames import Phasors
 from kilovar.pmu.rules.levels import SAG, SWELL, Levels
-from kilovar.pmu.rules.measures import TURN, Measures, Setting, highest, lowest, middle, over_frames, sequence
+from kilovar.pmu.rules.measures import Measures, Setting, highest, lowest, middle, over_frames
+from kilovar.pmu.sequences import TURN, sequence
 
 #: Below this share of its load, a current has stopped.
 STOPPED = 0.05
@@ -87,7 +89,9 @@ class Baseline:
 
         is_steady = highest(middle(abs(amperes - level))) < 0.1 * load
         self._most = np.where(circuits & is_steady, np.fmax(self._most, load), self._most)
-        floor = np.fmax(STOPPED * self._most, np.where(highest(self.volts)[self.witness] > 1000, 2, 0.05))
+        floor = np.fmax(
+            STOPPED * self._most, np.where(highest(self.volts)[self.witness] > HIGH_VOLTS, 2, 0.05)
+        )
         np.copyto(self.is_loaded, is_steady & (load > floor), where=circuits)
         np.copyto(self.base, np.maximum(np.where(is_steady, load, top), floor), where=circuits)
 

@@ -1,89 +1,150 @@
-"""Faults with their phases, and breaker openings."""
+"""Faults, with their phases."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from kilovar.arrays import Flags
-from kilovar.pmu.fault_phases import faulted_phases
-from kilovar.pmu.rules.baseline import STOPPED, Changes
-from kilovar.pmu.rules.episodes import DOUBTED, Decided, Episode, Episodes, Finding, Signs
-from kilovar.pmu.rules.levels import INTERRUPTION
-from kilovar.pmu.rules.measures import Setting, highest, lowest, quantity, sequence
+from kilovar.pmu.faults import HIGH_VOLTS, faulted_phases, is_fault, is_uneven
+from kilovar.pmu.rules.baseline import Changes
+from kilovar.pmu.rules.episodes import Decided, Episode, Episodes, Finding, Signs
+from kilovar.pmu.rules.levels import SAG, SWELL
+from kilovar.pmu.rules.lines import Verdict
+from kilovar.pmu.rules.measures import FramesSince, Setting, highest, lowest, quantity
+from kilovar.pmu.sequences import sequence
 
 #: A typical angle of the impedance behind a measuring point.
 _SOURCE_ANGLE = np.exp(1j * np.radians(70))
-#: No load draws this much on only one or two phases.
-_NO_LOAD_AMPERES = 2000
+#: A motor that is large enough to dip a high voltage takes longer than this to start.
+_SURGE_SECONDS = 1
+#: A breaker ends a current within so long, as a phasor shows it. Inrush fades more slowly.
+_ENDING_SECONDS = 0.05
+_NEVER = 2**40
 
 
 class FaultRule:
+    """Overcurrents; milder surges that are cut off; and ground faults that draw next to no current."""
+
     def __init__(self, setting: Setting) -> None:
         self._setting = setting
+        circuits, period = setting.circuits, setting.period
         # For its first cycle, a balanced step looks unbalanced.
-        self._faults = Episodes(
-            setting.circuits,
-            setting.period,
-            confirm=setting.frames_in(0.025),
-            release=setting.frames_in(0.05, 2),
+        self._least = setting.frames_in(0.025)
+        self._overcurrents = Episodes(
+            circuits, period, confirm=self._least, release=setting.frames_in(0.05, 2)
         )
-        self.episodes = [self._faults]
+        self._surges = Episodes(
+            circuits, period, confirm=_NEVER, release=1, keeps_brief=True, conclude=self._if_cut_off
+        )
+        self._displacements = Episodes(
+            circuits, period, confirm=setting.frames_in(0.08, 2), release=setting.frames_in(0.25, 2)
+        )
+        self.episodes = [self._overcurrents, self._surges, self._displacements]
+        self._since_fault = FramesSince(len(circuits))
+        self._is_to_ground = np.array([each.wiring == "phase-to-ground" for each in setting.layout.circuits])
 
     def overcurrent(self, changes: Changes) -> Flags:
-        """Where a circuit's own measurements show a fault, and not a step of load or a motor's start."""
-        rise, measures, baseline = changes.rise, changes.measures, changes.baseline
-        if not (raised := rise >= 1.5).any():
+        """Where a circuit's own measurements show a fault."""
+        measures, baseline = changes.measures, changes.baseline
+        if not (raised := changes.rise >= 1.5).any():
             return raised
-        drop, added = changes.drop, measures.amperes - baseline.amperes[:, None]
-        is_uneven = lowest(added) < 0.5 * highest(added)
         # Loads draw more in a sag too, so a small rise must also flow towards the fault.
         negative = baseline.turn.conj()
         power = (
             sequence(measures.voltage, negative)
             * (sequence(measures.current, negative) * _SOURCE_ANGLE).conj()
         )
-        is_ahead = (power.real < -0.5 * abs(power)) & self._setting.has_angles
         lag = -np.angle(measures.current[0] * measures.voltage[0].conj(), deg=True)
-        is_even_and_ahead = (drop - lowest(changes.drops) < 0.1) & (lag > 35) & (lag < 100)
-
-        # Above low voltage, no load on one or two phases is five times that of all three.
-        is_beyond_load = baseline.is_balanced & (highest(baseline.volts) > 1000)
-        uneven = (drop >= 0.1) & ((rise >= 3) | is_ahead)
-        uneven |= (rise >= 5) & baseline.is_loaded & ((drop >= 0.03) | is_beyond_load)
-        # A motor's start seldom takes more than a fifth of the voltage.
-        even = (drop > 0.2) & ((rise >= 3) | is_even_and_ahead)
-        has_no_voltage = np.isnan(highest(baseline.levels.nominal))[baseline.witness]
-        by_current_alone = has_no_voltage & baseline.is_loaded & (rise >= np.where(is_uneven, 3, 8))
-        by_current_alone |= (
-            has_no_voltage & is_uneven & (rise >= 3) & (measures.top_amperes > _NO_LOAD_AMPERES)
+        is_ahead = np.where(
+            is_uneven(measures.amperes - baseline.amperes[:, None]),
+            (power.real < -0.5 * abs(power)) & self._setting.has_angles,
+            (changes.drop - lowest(changes.drops) < 0.1) & (lag > 35) & (lag < 100),
         )
-        return raised & (np.where(is_uneven, uneven, even) | by_current_alone)
+        return raised & is_fault(
+            before=baseline.amperes[:, None],
+            amperes=measures.amperes,
+            rise=changes.rise,
+            volts=highest(baseline.levels.nominal)[baseline.witness],
+            drop=changes.drop,
+            is_loaded=baseline.is_loaded,
+            is_ahead=is_ahead,
+        )
 
-    def judge(self, changes: Changes, faulted: Flags, on_line: Flags, doubted: Flags) -> list[Decided]:
-        """`on_line` is where the two ends of a line place the fault between them."""
-        if not (self._faults.open or faulted.any()):
+    def judge(self, changes: Changes, overcurrent: Flags, line: Verdict, doubted: Flags) -> list[Decided]:
+        faulted = (overcurrent & ~line.refuted) | line.faulted
+        is_stirred = faulted | (changes.rise >= 3) | (changes.high > SWELL)
+        if not (is_stirred.any() or any(each.open for each in self.episodes)):
             return []
-        measures, setting = changes.measures, self._setting
+        measures, baseline = changes.measures, changes.baseline
 
         def describe(frame: int, circuit: int) -> Finding:
             amperes = float(measures.top_amperes[frame, circuit])
-            before = float(highest(changes.baseline.amperes[:, circuit]))
-            evidence = f"The current went from {quantity(before, 'A')} to {setting.amperes(amperes, circuit)}"
-            low = changes.low[frame, changes.baseline.witness[circuit]]
+            before = quantity(float(highest(baseline.amperes[:, circuit])), "A")
+            evidence = f"The current went from {before} to {self._setting.amperes(amperes, circuit)}"
+            low = changes.low[frame, baseline.witness[circuit]]
             evidence += (
                 "; no voltage is measured."
                 if np.isnan(low)
                 else f", with the voltage at {low:.0%} of nominal."
             )
-            if on_line[frame, circuit]:
+            if line.faulted[frame, circuit]:
                 evidence += " Current is lost between the line's two ends, so the fault is on it."
-            if doubted[frame, circuit]:
-                evidence += DOUBTED
             return Finding("fault", evidence, amperes, "A", self._phases(changes, frame, circuit))
 
-        holds = ~(changes.rise < 2) & ~(changes.drop < 0.1)
-        signs = Signs(begins=faulted, holds=holds, severity=measures.top_amperes, describe=describe)
-        return self._faults.follow(measures, signs)
+        overcurrents = Signs(
+            begins=faulted,
+            holds=~(changes.rise < 2) & ~(changes.drop < 0.1),
+            severity=measures.top_amperes,
+            describe=describe,
+            doubted=doubted,
+        )
+        # The other two signs count only where no overcurrent tells of the same fault.
+        is_apart = (self._since_fault(faulted, measures) >= self._setting.frames_in(0.1, 2)) & ~line.refuted
+        is_high = highest(baseline.volts)[baseline.witness] > HIGH_VOLTS
+        surges = Signs(
+            begins=is_apart & is_high & baseline.is_loaded & (changes.rise >= 3) & (changes.drop >= 0.05),
+            holds=is_apart & (changes.rise >= 1.5),
+            cancels=~is_apart | np.isnan(changes.rise),
+            severity=measures.top_amperes,
+            describe=describe,
+            doubted=doubted,
+        )
+        signs = (overcurrents, surges, self._displaced(changes, is_apart & ~doubted))
+        pairs = zip(self.episodes, signs, strict=True)
+        return [each for episodes, own in pairs for each in episodes.follow(measures, own)]
+
+    def _if_cut_off(self, surge: Episode) -> Finding | None:
+        """The positive sequence shows a fault on one phase only as such a surge."""
+        setting, seconds = self._setting, (surge.end - surge.start) / 1e9
+        fading = round(seconds * setting.rate) - surge.flagged
+        is_cut_off = fading <= setting.frames_in(_ENDING_SECONDS) and not surge.is_cut_short
+        is_brief = setting.has_time and surge.flagged >= self._least and seconds <= _SURGE_SECONDS
+        if not (is_cut_off and is_brief):
+            return None
+        return replace(
+            surge.finding, evidence=surge.finding.evidence + " It ended too soon for a motor's start."
+        )
+
+    def _displaced(self, changes: Changes, usable: Flags) -> Signs:
+        """Where the neutral is not solidly earthed, a ground fault moves it, and spares the load."""
+        voltage, baseline = changes.measures.voltage, changes.baseline
+        positive, negative, zero = (
+            abs(sequence(voltage, turn)) / highest(baseline.levels.nominal)
+            for turn in (baseline.turn, baseline.turn.conj(), 1)
+        )
+        usable = usable & self._is_to_ground & self._setting.has_angles & (changes.high > SWELL)
+
+        def describe(frame: int, circuit: int) -> Finding:
+            share = float(zero[frame, circuit])
+            evidence = (
+                f"The neutral moved by {share:.0%} of the phase voltage while the voltages between phases "
+                "held, as in a ground fault on a system that is not solidly earthed."
+            )
+            phase = "ABC"[changes.per_unit[:, frame, circuit].argmin()]
+            return Finding("fault", evidence, round(share, 4), "pu", phase + "G")
+
+        begins = usable & (zero > 0.3) & (changes.low < 0.8) & (positive > SAG) & (negative < 0.1)
+        return Signs(begins=begins, holds=usable & (zero > 0.2), severity=zero, describe=describe)
 
     def _phases(self, changes: Changes, frame: int, circuit: int) -> str:
         measures, baseline = changes.measures, changes.baseline
@@ -100,52 +161,3 @@ class FaultRule:
             is_grounded = len(phases) == 1 or (has_angles and abs(current.sum()) > 0.2 * grown.max())
             return {"AC": "CA"}.get(phases, phases) + "G" * bool(is_grounded and len(phases) < 3)
         return faulted_phases(added)
-
-
-class BreakerRule:
-    """A load current that stops at once. The event lasts until current flows again."""
-
-    def __init__(self, setting: Setting) -> None:
-        self._setting = setting
-        frames = setting.frames_in(0.03, 2)
-        self._openings = Episodes(
-            setting.circuits, setting.period, confirm=frames, release=frames, conclude=self._conclude
-        )
-        self.episodes = [self._openings]
-
-    def judge(self, changes: Changes, doubted: Flags) -> list[Decided]:
-        measures, baseline = changes.measures, changes.baseline
-        # One pole can be told only where all three carried a like load.
-        left = np.where(baseline.is_balanced, lowest(measures.amperes), measures.top_amperes) / baseline.base
-        # A fault elsewhere can starve one phase, or all three.
-        is_starved = (changes.low < 0.8) & (changes.rise > 1.5)
-        begins = (left < STOPPED) & baseline.is_loaded & ~doubted & ~is_starved
-        if not (self._openings.open or begins.any()):
-            return []
-        stopped = begins & (measures.amperes < STOPPED * baseline.base)
-
-        def describe(frame: int, circuit: int) -> Finding:
-            before = float(baseline.base[circuit])
-            evidence = f"A current of {self._setting.amperes(before, circuit)} stopped"
-            high = changes.high[frame, baseline.witness[circuit]]
-            if high < INTERRUPTION:
-                evidence += " and the voltage went too, so the open breaker may be further up"
-            elif high > 0.8:
-                evidence += " while the voltage stayed"
-            return Finding("breaker", evidence + ".", before, "A")
-
-        has_phases = np.isfinite(baseline.amperes[1])
-        # The first frame with the most poles open is described.
-        signs = Signs(
-            begins=begins,
-            holds=~(left >= 2 * STOPPED),
-            severity=stopped.sum(axis=0),
-            describe=describe,
-            phases=stopped & has_phases,
-        )
-        return self._openings.follow(measures, signs)
-
-    @staticmethod
-    def _conclude(episode: Episode) -> Finding:
-        ending = "" if episode.is_cut_short else " It flowed again at the end."
-        return replace(episode.finding, evidence=episode.finding.evidence + ending)

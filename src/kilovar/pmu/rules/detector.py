@@ -11,9 +11,11 @@ from kilovar.io.table import listed
 from kilovar.pmu.event import Event, EventFinder
 from kilovar.pmu.frames import Frames, Quality
 from kilovar.pmu.rules.baseline import Baseline, Changes
+from kilovar.pmu.rules.breakers import BreakerRule
 from kilovar.pmu.rules.buses import BusRule
 from kilovar.pmu.rules.clock import ClockRule
-from kilovar.pmu.rules.currents import BreakerRule, FaultRule
+from kilovar.pmu.rules.currents import FaultRule
+from kilovar.pmu.rules.devices import LostVoltageRule, SequenceRule
 from kilovar.pmu.rules.frequency import FrequencyRule
 from kilovar.pmu.rules.integrity import BadDataRule, FrozenRule, flagged_devices
 from kilovar.pmu.rules.levels import Levels
@@ -21,7 +23,6 @@ from kilovar.pmu.rules.lines import LineRule
 from kilovar.pmu.rules.measures import Measures, Setting
 from kilovar.pmu.rules.nominal import Nominals
 from kilovar.pmu.rules.pairing import Lines
-from kilovar.pmu.rules.sequences import SequenceRule
 from kilovar.pmu.rules.voltage import VoltageRule
 
 #: Spans last a second at first, and longer once the first guesses have been checked.
@@ -118,7 +119,7 @@ class _Monitor:
         self._bad_data.learn(measures)
         self._frozen, self._sequence = FrozenRule(setting), SequenceRule(setting)
         self._line_ends, self._buses = LineRule(setting, self._lines), BusRule(setting)
-        self._voltage = VoltageRule(setting)
+        self._lost_voltage, self._voltage = LostVoltageRule(setting), VoltageRule(setting)
         self._faults, self._breakers = FaultRule(setting), BreakerRule(setting)
         self._frequency = FrequencyRule(setting, nominals.hertz, measures)
 
@@ -150,7 +151,14 @@ class _Monitor:
         return self._levels.notes() + self._frequency.notes() + self._lines.notes()
 
     def _end_episodes(self) -> list[Event]:
-        of_data = (self._bad_data, self._frozen, self._sequence, self._line_ends, self._buses)
+        of_data = (
+            self._bad_data,
+            self._frozen,
+            self._sequence,
+            self._lost_voltage,
+            self._line_ends,
+            self._buses,
+        )
         of_grid = (self._faults, self._voltage, self._breakers, self._frequency)
         return [event for rule in (*of_data, *of_grid) for each in rule.episodes for event in each.finish()]
 
@@ -172,11 +180,10 @@ class _Monitor:
             *bad,
             *frozen,
             *sequences,
+            *self._lost_voltage.judge(changes),
             *lines,
             *buses,
-            *self._faults.judge(
-                changes, (overcurrent & ~verdict.refuted) | verdict.faulted, verdict.faulted, doubted
-            ),
+            *self._faults.judge(changes, overcurrent, verdict, doubted),
             *self._voltage.judge(changes, doubted),
             *self._breakers.judge(changes, verdict.refuted),
             *self._frequency.judge(changes, untrusted),

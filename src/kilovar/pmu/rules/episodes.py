@@ -41,6 +41,8 @@ class Signs:
     describe: Callable[[int, int], Finding]
     #: By phase, frame and place. An episode gets those that were flagged for more than a moment.
     phases: Flags | None = None
+    #: Contradicted by other measurements. At any step they are for a frame or two, so most frames must be.
+    doubted: Flags | None = None
 
 
 @dataclass
@@ -54,6 +56,8 @@ class Episode:
     #: Frames that could have begun it, and frames since it last held.
     flagged: int = 0
     clear: int = 0
+    #: Flagged frames that are doubted, less those that are not.
+    doubt: int = 0
     is_cut_short: bool = False
 
 
@@ -61,7 +65,7 @@ class Episodes:
     """Follows one rule at many places.
 
     An episode is certain after `confirm` flagged frames, and over after `release` clear ones. One that ends
-    before it is certain is dropped, unless `keeps_brief`. `conclude` words it once it is over.
+    before it is certain is dropped, unless `keeps_brief`. `conclude` words it once it is over, or drops it.
     """
 
     def __init__(
@@ -72,7 +76,7 @@ class Episodes:
         confirm: int,
         release: int,
         keeps_brief: bool = False,
-        conclude: Callable[[Episode], Finding] = lambda episode: episode.finding,
+        conclude: Callable[[Episode], Finding | None] = lambda episode: episode.finding,
     ) -> None:
         self._places, self._period, self._conclude = places, period, conclude
         self._confirm, self._release, self._keeps_brief = confirm, release, keeps_brief
@@ -130,7 +134,8 @@ class Episodes:
         is_certain = episode.flagged >= self._confirm
         if not is_certain and not self._keeps_brief:
             return []
-        finding = self._conclude(episode)
+        if (finding := self._conclude(episode)) is None:
+            return []
         edges = FROM_THE_START * episode.is_from_first_frame + TO_THE_END * episode.is_cut_short
         event = self._event(place, episode, replace(finding, evidence=finding.evidence + edges), episode.end)
         return [event] if is_certain else [replace(event, end=None), event]
@@ -141,6 +146,8 @@ class Episodes:
         worst = int(severity.argmax())
         if severity[worst] > episode.worst:
             episode.worst, episode.finding = float(severity[worst]), signs.describe(rows.start + worst, place)
+        if signs.doubted is not None:
+            episode.doubt += int(np.where(signs.doubted[rows, place], 1, -1)[signs.begins[rows, place]].sum())
         if signs.phases is not None:
             episode.frames_by_phase += signs.phases[:, rows, place].sum(axis=1)
 
@@ -156,7 +163,7 @@ class Episodes:
             or "".join(name for name, count in zip("ABC", counts, strict=True) if count >= least),
             magnitude=None if finding.magnitude is None else float(f"{finding.magnitude:.5g}"),
             unit=finding.unit,
-            evidence=finding.evidence,
+            evidence=finding.evidence + DOUBTED * (episode.doubt > 0),
         )
 
 

@@ -12,8 +12,6 @@ from kilovar.arrays import Flags, Floats, Integers
 from kilovar.pmu.frames import Frames, Layout, Phasors
 
 Array = TypeVar("Array", bound=NDArray[Any])
-#: A third of a turn: the operator `a` of symmetrical components.
-TURN = np.exp(2j * np.pi / 3)
 
 
 @dataclass(frozen=True)
@@ -69,7 +67,11 @@ class Setting:
         return found
 
     def amperes(self, value: float, circuit: int) -> str:
-        return quantity(value, "A") + " (secondary)" * (not self.layout.circuits[circuit].is_primary)
+        wired = self.layout.circuits[circuit]
+        remarks = ["secondary"] * (not wired.is_primary) + ["positive sequence"] * (
+            wired.wiring == "positive"
+        )
+        return quantity(value, "A") + f" ({', '.join(remarks)})" * bool(remarks)
 
 
 class Measures:
@@ -133,11 +135,6 @@ def middle(values: Array) -> Array:
 def over_frames(values: Array) -> Array:
     """Puts the frames first, for `middle`, `highest` and `lowest`."""
     return values.swapaxes(0, 1)
-
-
-def sequence(phases: Phasors, turn: complex | Phasors) -> Phasors:
-    """The positive sequence for `TURN`, the negative for its conjugate, and the zero sequence for 1."""
-    return (phases[0] + turn * phases[1] + turn * turn * phases[2]) / 3
 
 
 def quantity(value: float, unit: str) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 
 from kilovar.arrays import Flags
 from kilovar.pmu.rules.baseline import Changes
-from kilovar.pmu.rules.episodes import DOUBTED, Decided, Episode, Episodes, Finding, Signs
+from kilovar.pmu.rules.episodes import Decided, Episode, Episodes, Finding, Signs
 from kilovar.pmu.rules.levels import INTERRUPTION, LONGEST_SECONDS, SAG, SWELL
 from kilovar.pmu.rules.measures import FramesSince, Setting, quantity
 
@@ -54,8 +54,6 @@ class VoltageRule:
                 f"{name} {'rose' if kind == 'swell' else 'fell'} to {size:.1%} of nominal "
                 f"({quantity(size * nominal, 'V')} of {quantity(nominal, 'V')})."
             )
-            if doubted[frame, circuit]:
-                evidence += DOUBTED
             return Finding(kind, evidence, round(size, 4), "pu")
 
         sags = Signs(
@@ -65,6 +63,7 @@ class VoltageRule:
             severity=-low,
             describe=partial(describe, "sag"),
             phases=self._phases(per_unit < SAG),
+            doubted=doubted,
         )
         swells = Signs(
             begins=swelling,
@@ -72,6 +71,7 @@ class VoltageRule:
             severity=high,
             describe=partial(describe, "swell"),
             phases=self._phases(per_unit > SWELL),
+            doubted=doubted,
         )
         interruptions = Signs(
             begins=dead,
@@ -79,6 +79,7 @@ class VoltageRule:
             severity=-high,
             describe=partial(describe, "interruption"),
             phases=self._phases(per_unit < INTERRUPTION),
+            doubted=doubted,
         )
         pairs = zip(self.episodes, (sags, swells, interruptions), strict=True)
         return [each for episodes, signs in pairs for each in episodes.follow(changes.measures, signs)]

@@ -4,6 +4,7 @@ import numpy as np
 
 from kilovar.arrays import Floats
 from kilovar.pmu.frames import Phasors
+from kilovar.pmu.sequences import sequences
 from kilovar.pmu.simulation.network import HERTZ, LINE_VOLTS, Solution
 
 #: The set gives impedance on the secondary side of its instrument transformers, by about this ratio.
@@ -18,7 +19,6 @@ _LEAST_VOLTS, _LEAST_AMPERES = 500.0, 5.0
 _FREQUENCY_WINDOW = 0.1
 #: The angle of a voltage that has collapsed below this is not followed.
 _TRACKED_VOLTS = 0.7 * LINE_VOLTS / np.sqrt(3)
-_TO_SEQUENCES = np.exp(2j * np.pi / 3 * np.outer([0, 1, 2], [1, 2, 0])) / 3
 
 
 def measure(
@@ -32,13 +32,13 @@ def measure(
             return noise * np.add(random.normal(size=shape), 1j * random.normal(size=shape))
 
         phases = phasors * turn * (1 + _RATIO_ERROR * errors(4, 3) + scatter * errors(*phasors.shape))
-        sequences = phases @ _TO_SEQUENCES
-        return np.where(abs(phases) < least, 0, phases), np.where(abs(sequences) < least, 0, sequences)
+        parts = sequences(phases)
+        return np.where(abs(phases) < least, 0, phases), np.where(abs(parts) < least, 0, parts)
 
     volts, sequence_volts = reported(true.voltage, _VOLTAGE_SCATTER, _LEAST_VOLTS)
     amperes, sequence_amperes = reported(true.current, _CURRENT_SCATTER, _LEAST_AMPERES)
     scatter = noise * _HERTZ_SCATTER * random.normal(size=(len(drift), 4))
-    hertz, rocof = _frequency(true.voltage @ _TO_SEQUENCES[:, 0], drift[:, None] + scatter, rate)
+    hertz, rocof = _frequency(sequences(true.voltage)[..., 0], drift[:, None] + scatter, rate)
     flows = sequence_amperes[..., 0] != 0
     ohms = sequence_volts[..., 0] / np.where(flows, sequence_amperes[..., 0], 1) / PRIMARY_OHMS_PER_SECONDARY
 

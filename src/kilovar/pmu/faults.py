@@ -1,0 +1,58 @@
+"""Whether a rise of current is a fault, and on which phases. For streams and relay records alike."""
+
+import numpy as np
+
+from kilovar.arrays import Flags, Floats
+from kilovar.pmu.frames import Phasors
+
+#: Above this, a circuit is no low-voltage one.
+HIGH_VOLTS = 1000
+#: From this up to that, it is mains. Below, it is a voltage transformer's secondary.
+_MAINS_VOLTS = 100
+#: No load draws this much on only one or two phases.
+_NO_LOAD_AMPERES = 2000
+
+
+def is_uneven(added: Floats) -> Flags:
+    """Whether the current rose on only one or two phases, which are the first axis."""
+    return np.fmin.reduce(added) < 0.5 * np.fmax.reduce(added)
+
+
+def is_fault(
+    *,
+    before: Floats,
+    amperes: Floats,
+    rise: Floats,
+    volts: Floats,
+    drop: Floats,
+    is_loaded: Flags,
+    is_ahead: Flags,
+) -> Flags:
+    """Tells a fault from a step of load, a motor's start, and the load's answer to a sag.
+
+    `before` and `amperes` are by phase, on the first axis, and `rise` is the multiple of the load. `volts`
+    is the voltage before, or NaN if none is measured, and `drop` the largest share that a phase has lost.
+    `is_ahead` is where the current flows towards a fault.
+    """
+    is_clear = (rise >= 3) | is_ahead
+    is_balanced = np.fmin.reduce(before) > 0.7 * np.fmax.reduce(before)
+    # On the mains, one appliance may draw five times as much as all the rest. Above them, none does.
+    is_felt = drop >= 0.03
+    is_beyond_load = np.where(volts > HIGH_VOLTS, is_balanced | is_felt, (volts < _MAINS_VOLTS) & is_felt)
+    uneven = ((drop >= 0.1) & is_clear) | ((rise >= 5) & is_loaded & is_beyond_load)
+    uneven |= np.isnan(volts) & (rise >= 3) & (is_loaded | (np.fmax.reduce(amperes) > _NO_LOAD_AMPERES))
+    # A motor's start seldom takes more than a fifth of the voltage.
+    even = ((drop > 0.2) & is_clear) | (np.isnan(volts) & is_loaded & (rise >= 8))
+    return np.where(is_uneven(amperes - before), uneven, even)
+
+
+def faulted_phases(added: Phasors) -> str:
+    """Such as `AG` or `BC`, from the three currents that the fault adds to the load."""
+    # Differences between phases hold no zero sequence, which also flows in the healthy ones.
+    between = abs(added - np.roll(added, -1))
+    is_grounded = abs(added.sum()) > 0.15 * abs(added).max()
+    if between.min() < 0.3 * between.max():
+        return "CAB"[between.argmin()] + "G"
+    if between.min() > 0.8 * between.max() and not is_grounded:
+        return "ABC"
+    return ("AB", "BC", "CA")[between.argmax()] + "G" * bool(is_grounded)

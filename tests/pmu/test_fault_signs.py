@@ -1,0 +1,91 @@
+"""Faults that an overcurrent rule misses, and what only looks like one."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from made_up_grid import BALANCED, VOLTS, A, B, Grid, all_events, events_in, kinds, spans, turn
+
+from kilovar.pmu.frames import Circuit
+from kilovar.pmu.sequences import sequences
+
+
+def positive_only(grid):
+    frames = grid.frames()
+    layout = replace(frames.layout, circuits=(Circuit(name="P0", device=0, wiring="positive"),))
+    voltage, current = (sequences(each) * [1, np.nan, np.nan] for each in (frames.voltage, frames.current))
+    return replace(frames, layout=layout, voltage=voltage, current=current)
+
+
+def with_ground_fault(rate=50):
+    grid = Grid(rate=rate)
+    grid.fault(grid.during(2, 2.3), "BG", amperes=5000, dip=0.4)
+    return grid
+
+
+def with_moved_neutral():
+    grid = Grid()
+    grid.voltage[grid.during(2, 4)] -= 0.9 * VOLTS * BALANCED[B]
+    return grid
+
+
+def with_blown_fuse():
+    grid = Grid()
+    grid.voltage[grid.during(2), :, B] *= 0.02
+    return grid
+
+
+def test_the_sequences_of_a_balanced_set():
+    np.testing.assert_allclose(sequences(BALANCED + 2 * BALANCED.conj() + 3), [1, 2, 3], atol=1e-12)
+
+
+@pytest.mark.parametrize("rate", [10, 50, 120])
+def test_a_ground_fault_is_found_from_the_positive_sequence_alone(rate):
+    frames = positive_only(with_ground_fault(rate))
+    assert spans(frames) == [("fault", "", 2, 2.3), ("sag", "", 2, 2.3)]
+    assert "(positive sequence)" in next(each for each in events_in(frames) if each.kind == "fault").evidence
+
+
+def test_with_three_phases_that_fault_is_given_once():
+    assert spans(with_ground_fault()) == [("fault", "BG", 2, 2.3), ("sag", "B", 2, 2.3)]
+
+
+@pytest.mark.parametrize("fades", [False, True], ids=["motor", "inrush"])
+def test_a_surge_that_lasts_or_fades_is_no_fault(fades):
+    grid = Grid()
+    rows = grid.during(2, 4)
+    share = np.exp(-(grid.seconds[rows] - 2) / 0.15 * fades)[:, None, None]
+    grid.voltage[rows] *= 1 - 0.15 * share
+    grid.current[rows] += 2400 * turn(-75) * BALANCED * share
+    assert kinds(grid) == {"sag"}
+
+
+def test_a_ground_fault_on_an_unearthed_system_draws_no_current():
+    assert spans(with_moved_neutral()) == [("fault", "BG", 2, 4), ("sag", "B", 2, 4), ("swell", "AC", 2, 4)]
+
+
+def test_a_blown_fuse_is_a_contradiction():
+    assert spans(with_blown_fuse()) == [("inconsistent", "", 2, 6), ("sag", "B", 2, 6)]
+
+
+def test_one_appliance_on_the_mains_is_no_fault():
+    grid = Grid()
+    grid.voltage *= 230 / VOLTS
+    grid.current /= 50
+    grid.current[grid.during(2, 5), :, A] += 40
+    grid.voltage[grid.during(2, 5), :, A] *= 0.96
+    assert not kinds(grid)
+
+
+def test_a_frame_in_which_two_filters_disagree_casts_no_doubt_on_a_sag():
+    grid = Grid(circuits=2, buses=((0, 1),))
+    grid.voltage[grid.during(2, 2.5)] *= 0.7
+    grid.voltage[120, 0] *= 0.8
+    assert [(each.kind, "contradict" in each.evidence) for each in events_in(grid)] == [("sag", False)] * 2
+
+
+@pytest.mark.parametrize("make", [with_ground_fault, with_moved_neutral, with_blown_fuse])
+@pytest.mark.parametrize("view", [Grid.frames, positive_only])
+def test_frames_one_by_one_give_the_same_events(make, view):
+    frames = view(make())
+    assert all_events(frames, range(1, len(frames))) == all_events(frames)
