@@ -3,13 +3,19 @@ BIN := .venv/bin
 EXTRAS ?= dev
 INSTALLED := .venv/.installed-$(EXTRAS)
 
-.PHONY: demo test lint install
+.PHONY: demo test test-wheel test-git lint install
 
 demo: install
 	$(BIN)/kilovar demo
 
 test: install
 	$(BIN)/pytest --numprocesses auto --dist loadfile
+
+test-wheel:
+	bash .ci/test-install wheel
+
+test-git:
+	bash .ci/test-install git
 
 lint: install
 	$(BIN)/ruff check .
