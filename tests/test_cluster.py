@@ -1,5 +1,6 @@
 """A real Dask scheduler and its workers, each in a process of its own, on loopback alone."""
 
+import asyncio
 import os
 import socket
 import subprocess
@@ -171,6 +172,10 @@ def test_a_cluster_that_cannot_do_the_work_is_named(tmp_path, monkeypatch):
         assert "has no workers" in refusal()
         worker = nodes.start(PYTHONPATH=str(other.parent))
         assert f"{worker} has Kilovar 0.0.0, and this is {kv.__version__}" in refusal()
+        (other / "METADATA").write_text("Name: kilovar\n")
+        assert f"{worker} does not have Kilovar" in refusal()
+        with pytest.raises(kv.InputError, match="that is a worker"):
+            parallel_map(abs, [1], scheduler=worker)
         (other / "METADATA").write_text("Name: kilovar\nVersion: " + kv.__version__)
         results = stream_map(time.sleep, [0, 600], 2, jobs=1, scheduler=nodes.address)
         next(results)
@@ -180,10 +185,13 @@ def test_a_cluster_that_cannot_do_the_work_is_named(tmp_path, monkeypatch):
 
 
 @needs_dask
-def test_an_address_that_does_not_answer_gets_one_line(monkeypatch, run_kilovar, feeder_csv):
+@pytest.mark.parametrize("is_open", [False, True])
+def test_an_address_that_does_not_answer_gets_one_line(monkeypatch, run_kilovar, feeder_csv, is_open):
     monkeypatch.setattr(connecting, "_FOR_THE_SCHEDULER", 0.2)
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))
+        if is_open:
+            ours.listen()
         address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
         for given, message in ((address, "No Dask scheduler answers"), (f"{address}x", "Write it like")):
             outcome = run_kilovar("forecast", feeder_csv, "--scheduler", given)
@@ -198,3 +206,11 @@ def test_the_missing_extra_is_named(monkeypatch, run_kilovar, feeder_csv, comman
     outcome = run_kilovar(command, feeder_csv, *model, "--scheduler", "tcp://127.0.0.1:0")
     assert outcome.status == 2
     assert 'pip install ".[cluster]"' in outcome.err
+
+
+@needs_dask
+def test_it_works_inside_an_event_loop_as_in_a_notebook(cluster):
+    async def cell():
+        return parallel_map(lambda item: item * 2, [1, 2], scheduler=cluster.address)
+
+    assert asyncio.run(cell()) == [2, 4]

@@ -166,3 +166,15 @@ def test_ctrl_c_ends_a_command_and_its_workers_with_one_line(tmp_path):
         os.killpg(command.pid, signal.SIGINT)
         assert command.communicate(timeout=60)[1] == "Interrupted.\n"
     assert command.returncode == 130
+
+
+def test_arrays_come_back_whole_and_writable():
+    def work(rows):
+        table = np.arange(rows * 3.0).reshape(rows, 3)
+        return table, table.T, table[::2], table.astype("datetime64[s]")
+
+    sizes = [0, 1, 200_000]
+    for rows, arrays in zip(sizes, parallel_map(work, sizes, jobs=2), strict=True):
+        for array, expected in zip(arrays, work(rows), strict=True):
+            np.testing.assert_array_equal(array, expected, strict=True)
+            assert array.flags.writeable

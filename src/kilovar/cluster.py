@@ -4,8 +4,10 @@ A thread of that worker could not be stopped at a time limit, would share its li
 lock with the others, and would take their work with it in a crash.
 """
 
+import asyncio
 import logging
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -131,10 +133,12 @@ def _connect(address: str, closing: ExitStack) -> Any:
         each.setLevel(logging.CRITICAL + 1)
     closing.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}))
     try:
+        with ThreadPoolExecutor(1) as apart:  # a notebook's own thread has an event loop already
+            apart.submit(asyncio.run, _knock(address)).result()
         client = Client(address, timeout=_FOR_THE_SCHEDULER, set_as_default=False, name="kilovar")
     except OSError as error:
         raise InputError(
-            f"No Dask scheduler answers at {address}. Check that it runs, and the address that it printed."
+            f"No Dask scheduler answers at {address}. Check that it runs, and its port (not the dashboard's)."
         ) from error
     except Exception as error:
         raise InputError(
@@ -142,6 +146,16 @@ def _connect(address: str, closing: ExitStack) -> Any:
         ) from error
     closing.callback(client.close)
     return client
+
+
+async def _knock(address: str) -> None:
+    """Dask's client would wait for ever at a port that is open and silent, as a dashboard's is."""
+    from distributed import Security, rpc
+
+    async with rpc(address, connection_args=Security().get_connection_args("client")) as other:
+        identity = await asyncio.wait_for(other.identity(), _FOR_THE_SCHEDULER)
+    if identity["type"] == "Worker":
+        raise ValueError("that is a worker, not the scheduler")
 
 
 def _check_version(who: str, theirs: object, ours: str) -> None:

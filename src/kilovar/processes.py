@@ -11,10 +11,11 @@ import subprocess
 import sys
 import traceback
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
+from io import BufferedReader
 from queue import SimpleQueue
 from threading import Thread
 from time import monotonic
@@ -48,15 +49,18 @@ class Ending(Enum):
 @dataclass(frozen=True)
 class Reply:
     ending: Ending
-    #: The pickle of what was returned or raised.
-    content: bytes = b""
+    #: The pickle of what was returned or raised, and then its arrays, which are thus never copied.
+    content: Sequence[bytearray] = ()
     #: Of the call alone: no clock starts until the data is in, and the function has imported its libraries.
     seconds: float = 0.0
 
+    def unpack(self) -> Any:
+        return pickle.loads(self.content[0], buffers=self.content[1:]) if self.content else None
 
-def pack(value: object) -> bytes:
+
+def pack(value: object, arrays: Callable[[pickle.PickleBuffer], None] | None = None) -> bytes:
     """A pickle that also holds the functions of a script or a notebook."""
-    return cloudpickle.dumps(value)
+    return cloudpickle.dumps(value, buffer_callback=arrays)
 
 
 class Process:
@@ -112,12 +116,12 @@ class Process:
             _send(requests, request)
             _receive(replies)
             self._began = monotonic()
-            ending, seconds = Ending[_receive(replies).decode()], self._seconds()
-            self._reply = Reply(ending, _receive(replies), seconds)
+            (ending, parts), seconds = pickle.loads(_receive(replies)), self._seconds()
+            self._reply = Reply(ending, [_receive(replies) for _ in range(parts)], seconds)
 
 
 def _start() -> "subprocess.Popen[bytes]":
-    return subprocess.Popen(
+    child = subprocess.Popen(
         [sys.executable, "-P", "-c", _PROGRAM, json.dumps(list(map(str, sys.path)))],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
@@ -126,18 +130,23 @@ def _start() -> "subprocess.Popen[bytes]":
         start_new_session=True,
         creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
     )
+    if sys.platform == "linux":
+        import fcntl
+
+        with suppress(OSError):  # a user has only so many large pipes
+            fcntl.fcntl(cast(IO[bytes], child.stdout), fcntl.F_SETPIPE_SZ, 1 << 20)
+    return child
 
 
-def _send(pipe: IO[bytes], message: bytes = b"") -> None:
+def _send(pipe: IO[bytes], message: bytes | memoryview = b"") -> None:
     pipe.write(len(message).to_bytes(8))
     pipe.write(message)
     pipe.flush()
 
 
-def _receive(pipe: IO[bytes]) -> bytes:
-    size = int.from_bytes(header := pipe.read(8))
-    message = pipe.read(size)
-    if len(header) < 8 or len(message) < size:
+def _receive(pipe: IO[bytes]) -> bytearray:
+    message = bytearray(int.from_bytes(header := pipe.read(8)))
+    if len(header) < 8 or cast(BufferedReader, pipe).readinto(message) < len(message):
         raise EOFError
     return message
 
@@ -149,7 +158,7 @@ def serve() -> None:
     for standard in (0, 1):  # what a library prints must not get among the replies
         os.dup2(nothing, standard)
     warnings.simplefilter("ignore")  # they would break into the parent's display
-    inbox: SimpleQueue[bytes] = SimpleQueue()
+    inbox: SimpleQueue[bytearray] = SimpleQueue()
     Thread(target=_listen, args=(requests, inbox), daemon=True).start()
     try:
         replies.write(_GREETING)
@@ -170,7 +179,7 @@ def serve() -> None:
         os._exit(1)  # an orderly exit would wait for the listener's pipe
 
 
-def _listen(requests: IO[bytes], inbox: "SimpleQueue[bytes]") -> None:
+def _listen(requests: IO[bytes], inbox: "SimpleQueue[bytearray]") -> None:
     try:
         while True:
             inbox.put(_receive(requests))
@@ -178,7 +187,8 @@ def _listen(requests: IO[bytes], inbox: "SimpleQueue[bytes]") -> None:
         os._exit(1)
 
 
-def _answer(replies: IO[bytes], request: bytes, shared: Any, fault: Exception | None) -> None:
+def _answer(replies: IO[bytes], request: bytearray, shared: Any, fault: Exception | None) -> None:
+    arrays: list[pickle.PickleBuffer] = []
     try:
         try:
             function, arguments = pickle.loads(request)
@@ -186,11 +196,13 @@ def _answer(replies: IO[bytes], request: bytes, shared: Any, fault: Exception | 
             _send(replies)
         if fault is not None:
             raise fault
-        ending, content = Ending.RETURNED, pack(function(shared, *arguments))
+        ending, content = Ending.RETURNED, pack(function(shared, *arguments), arrays.append)
     except Exception as error:
-        ending, content = Ending.RAISED, _pack_error(error)
-    _send(replies, ending.name.encode())
+        ending, content, arrays = Ending.RAISED, _pack_error(error), []
+    _send(replies, pickle.dumps((ending, 1 + len(arrays))))
     _send(replies, content)
+    for array in arrays:
+        _send(replies, array.raw())
 
 
 def _pack_error(error: Exception) -> bytes:

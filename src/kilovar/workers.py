@@ -1,6 +1,5 @@
 """Hands tasks to worker processes, here or on a cluster, for work that may hang, crash or be interrupted."""
 
-import pickle
 import sys
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -55,7 +54,7 @@ class _Job:
         assert reply is not None
         if reply.ending is Ending.NEVER_STARTED:
             raise KilovarError("A worker process could not start. If memory is short, try --jobs 1.")
-        return reply.ending, pickle.loads(reply.content) if reply.content else None
+        return reply.ending, reply.unpack()
 
 
 class Workers:
