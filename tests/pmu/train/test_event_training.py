@@ -215,3 +215,9 @@ def test_bad_input_gets_a_message(spoil, options, said):
 def test_the_default_reaches_its_target_on_the_mississippi_state_extract(shared_data):
     result = kv.events.train(shared_data / "pmu" / "msu_extract.csv", group="block")
     assert held_out(result)["auc"] >= 0.975
+
+
+def test_exports_that_overlap_in_an_event_are_held_out_together():
+    runs = [line_run(seed) for seed in range(3)]
+    result = kv.events.train([*runs, runs[0].iloc[20:]], folds=2)
+    assert set(result.classes["recordings"]) == {3}

@@ -12,7 +12,7 @@ from kilovar.pmu.channel_map import read_channel_map
 from kilovar.pmu.learning.choices import DEFAULT, Choices
 from kilovar.pmu.learning.columns import matching
 from kilovar.pmu.learning.features import PHYSICAL, RAW
-from kilovar.pmu.learning.groups import Grouping, recordings, stretches
+from kilovar.pmu.learning.groups import Grouping, recordings, stretches, with_overlaps_joined
 from kilovar.pmu.learning.inputs import TABLE, Inputs
 from kilovar.pmu.learning.labels import check_classes, coded, normal_class
 from kilovar.pmu.learning.measurements import as_matrix, have_phasors, phasor_columns, plain_columns
@@ -61,6 +61,9 @@ def read_examples(
     check_classes(label, labels)
     normal = normal_class(label, labels, options.normal, notes)
     grouping = recordings(tables, codes, options.group, label)
+    blocks = [source.frames for source in sources if source.frames is not None]
+    if grouping and grouping.column is None and len(blocks) == len(sources):
+        grouping = with_overlaps_joined(grouping, blocks, (codes >= 0) & (codes != normal))
     starts = np.concatenate([source.starts for source in sources])
     if grouping:
         starts[1:] |= np.diff(grouping.groups) != 0

@@ -1,12 +1,16 @@
 """Which rows belong to one recording, and so are never split between training and test."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from kilovar.arrays import Flags, Integers
 from kilovar.io.table import Table
+from kilovar.pmu.frames import Frames
 from kilovar.pmu.learning.columns import recording_columns
 from kilovar.pmu.learning.labels import coded
 
@@ -48,6 +52,21 @@ def recordings(tables: Sequence[Table], codes: Integers, named: str | None, labe
         if grouping.groups.min() >= 0 and spread.sum() >= max(2, len(spread) / 2):
             return grouping
     return None
+
+
+def with_overlaps_joined(files: Grouping, blocks: Sequence[Frames], is_event: Flags) -> Grouping:
+    """Exports that overlap hold one event twice. Apart, it would be tested on what was learned from it."""
+    sizes = [np.nansum(abs(np.hstack([one.voltage, one.current])), axis=(1, 2)) for one in blocks]
+    times = np.concatenate([one.time for one in blocks])
+    frames = pd.DataFrame({"time": times, "size": np.concatenate(sizes), "file": files.groups})
+    frames = frames[is_event & (frames["size"] > 0)]
+    firsts = frames.groupby(["time", "size"], sort=False)["file"].transform("first")
+    links = coo_array((np.ones(len(frames)), (frames["file"], firsts)), shape=(len(blocks),) * 2)
+    count, joined = connected_components(links, directed=False)
+    if count in (1, len(blocks)):
+        return files
+    note = f"Files that share frames of an event are taken as one recording, which leaves {count} (--group)."
+    return replace(files, groups=joined[files.groups], note=note)
 
 
 def _by_column(tables: Sequence[Table], columns: Sequence[str], hint: str) -> Grouping:
