@@ -4,8 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from made_records import LOAD, SHIFTS, fault_waves, wave, write_record
 from made_up_grid import BALANCED, VOLTS, A, B, Grid, all_events, events_in, kinds, spans, turn
 
+import kilovar as kv
 from kilovar.pmu.frames import Circuit
 from kilovar.pmu.sequences import sequences
 
@@ -89,3 +91,29 @@ def test_a_frame_in_which_two_filters_disagree_casts_no_doubt_on_a_sag():
 def test_frames_one_by_one_give_the_same_events(make, view):
     frames = view(make())
     assert all_events(frames, range(1, len(frames))) == all_events(frames)
+
+
+SECONDS = np.arange(2400) / 2400
+
+
+def faults_in_record(folder, volts_left, current):
+    voltage = wave(63_500 * SHIFTS, SECONDS) * volts_left
+    path = write_record(folder / "record.cfg", np.hstack([voltage, current]), SECONDS, [(2400, 2400)])
+    return kv.events.scan(path).relay_records["record.cfg"].faults
+
+
+def test_a_distant_fault_that_a_breaker_clears_is_in_the_relay_digest(tmp_path):
+    waves, cleared, amperes = fault_waves(SECONDS, "ABC", 0.2, 0.3, amperes=1500)
+    volts_left = np.where((SECONDS > 0.2) & (cleared > SECONDS), 0.88, 1)[:, None]
+    (fault,) = faults_in_record(tmp_path, volts_left, waves[:, 3:])
+    assert (fault.phases, max(fault.amperes)) == ("ABC", pytest.approx(amperes.max(), rel=0.03))
+
+
+@pytest.mark.parametrize("is_inrush", [True, False])
+def test_inrush_is_told_from_a_fault_by_its_second_harmonic(tmp_path, is_inrush):
+    since = (SECONDS - 0.2).clip(0)[:, None]
+    swing = -np.cos(2 * np.pi * 50 * since)
+    added = (swing - 1 + np.exp(-since / 0.8)).clip(0) if is_inrush else swing + np.exp(-since / 0.05)
+    current = wave(LOAD, SECONDS) + added * [4000, 0, 0]
+    faults = faults_in_record(tmp_path, np.where(since > 0, [0.87, 1, 1], 1), current)
+    assert [fault.phases for fault in faults] == ([] if is_inrush else ["AG"])

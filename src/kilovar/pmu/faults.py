@@ -11,6 +11,8 @@ HIGH_VOLTS = 1000
 _MAINS_VOLTS = 100
 #: No load draws this much on only one or two phases.
 _NO_LOAD_AMPERES = 2000
+#: A motor that is large enough to dip a high voltage takes longer than this to start.
+SURGE_SECONDS = 1
 
 
 def is_uneven(added: Floats) -> Flags:
@@ -44,6 +46,11 @@ def is_fault(
     # A motor's start seldom takes more than a fifth of the voltage.
     even = ((drop > 0.2) & is_clear) | (np.isnan(volts) & is_loaded & (rise >= 8))
     return np.where(is_uneven(amperes - before), uneven, even)
+
+
+def is_surge(*, rise: Floats, volts: Floats, drop: Floats, is_loaded: Flags) -> Flags:
+    """A milder sign, which is a fault if it is cut off within `SURGE_SECONDS`."""
+    return (volts > HIGH_VOLTS) & is_loaded & (rise >= 3) & (drop >= 0.05)
 
 
 def faulted_phases(added: Phasors) -> str:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from kilovar.arrays import Flags, Floats, Integers
 from kilovar.pmu.comtrade.estimation import FRAMES_A_CYCLE
-from kilovar.pmu.faults import faulted_phases, is_fault
+from kilovar.pmu.faults import SURGE_SECONDS, faulted_phases, is_fault, is_surge
 from kilovar.pmu.frames import Frames, Phasors, Waveforms
 
 #: The frames that a step of current takes to pass through the filter, and one more.
@@ -102,18 +103,36 @@ class _Circuit:
         level = np.fmax.reduce(volts[0][is_live], initial=np.nan)
         # Instrument transformers stand for a high voltage, whatever their ratio.
         is_high = is_live.any() and not frames.layout.circuits[self._place].is_primary
+        drop = np.fmax.reduce(1 - volts[1][is_live] / volts[0][is_live], initial=np.nan)
+        if not drop > 0.2 and self._is_inrush(before, end):
+            return False
+        signs: dict[str, Any] = {
+            "rise": self._top[peak] / max(self._top[before], 1e-9),
+            "volts": np.inf if is_high else level,
+            "drop": drop,
+            "is_loaded": self._top[before] > 0.005 * self._top[peak],
+        }
+        # A load's answer to a sag does not double its current at once.
+        if is_fault(before=self._sizes[before], amperes=self._sizes[peak], is_ahead=np.array(True), **signs):
+            return True
+        is_brief = end < len(frames) and frames.time[end] - frames.time[before] <= SURGE_SECONDS * 1e9
         return bool(
-            is_fault(
-                before=self._sizes[before],
-                amperes=self._sizes[peak],
-                rise=self._top[peak] / max(self._top[before], 1e-9),
-                volts=np.asarray(np.inf if is_high else level),
-                drop=np.fmax.reduce(1 - volts[1][is_live] / volts[0][is_live], initial=np.nan),
-                is_loaded=self._top[before] > 0.005 * self._top[peak],
-                # A load's answer to a sag does not double its current at once.
-                is_ahead=np.asarray(True),
-            )
+            is_surge(**signs) and is_brief and self._top[max(end - _SETTLING, 0)] > 0.6 * self._top[peak]
         )
+
+    def _is_inrush(self, before: int, end: int) -> bool:
+        """A transformer's inrush keeps its second harmonic after a fault's offset has died away."""
+        frame = before + 7 * FRAMES_A_CYCLE
+        if frame + _SETTLING >= end:
+            return False
+        cycle, stop = self._cycle(frame), self._frames.time[frame]
+        samples = self._samples(stop - 2 * cycle, stop)
+        angles = np.outer((self._time[samples] - stop) / cycle, [2 * np.pi, 4 * np.pi])
+        basis = np.column_stack([np.cos(angles), np.sin(angles), np.ones(len(samples))])
+        wave = self._wave[samples, np.nan_to_num(self._sizes[frame]).argmax()]
+        parts = np.linalg.lstsq(basis, wave, rcond=0.05)[0]
+        first, second = np.hypot(parts[:2], parts[2:4])
+        return bool(second > 0.2 * first)
 
     def under_way(self) -> list[Fault]:
         """A fault from before the record's start, which only its unevenness can show."""

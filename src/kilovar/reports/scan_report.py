@@ -18,7 +18,7 @@ _GLOSSARY = {
     "Incident": "Events that follow each other within about half a second, named after the gravest.",
     "Sag, swell": "A voltage below 90%, or above 110%, of nominal (IEEE 1159).",
     "Interruption": "All voltages below 10% of nominal.",
-    "Fault": "A rise of current that pulls the voltage down. AG is phase A to ground, BC phase B to C.",
+    "Fault": "A rise of current that dips the voltage, or a shifted neutral. AG is phase A to ground.",
     "Contradiction": "Measurements that cannot all be true: false data, or a failed instrument.",
 }
 

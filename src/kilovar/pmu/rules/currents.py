@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from kilovar.arrays import Flags
-from kilovar.pmu.faults import HIGH_VOLTS, faulted_phases, is_fault, is_uneven
+from kilovar.pmu.faults import SURGE_SECONDS, faulted_phases, is_fault, is_surge, is_uneven
 from kilovar.pmu.rules.baseline import Changes
 from kilovar.pmu.rules.episodes import Decided, Episode, Episodes, Finding, Signs
 from kilovar.pmu.rules.levels import SAG, SWELL
@@ -15,8 +15,6 @@ from kilovar.pmu.sequences import sequence
 
 #: A typical angle of the impedance behind a measuring point.
 _SOURCE_ANGLE = np.exp(1j * np.radians(70))
-#: A motor that is large enough to dip a high voltage takes longer than this to start.
-_SURGE_SECONDS = 1
 #: A breaker ends a current within so long, as a phasor shows it. Inrush fades more slowly.
 _ENDING_SECONDS = 0.05
 _NEVER = 2**40
@@ -100,9 +98,10 @@ class FaultRule:
         )
         # The other two signs count only where no overcurrent tells of the same fault.
         is_apart = (self._since_fault(faulted, measures) >= self._setting.frames_in(0.1, 2)) & ~line.refuted
-        is_high = highest(baseline.volts)[baseline.witness] > HIGH_VOLTS
+        volts = highest(baseline.volts)[baseline.witness]
+        surging = is_surge(rise=changes.rise, volts=volts, drop=changes.drop, is_loaded=baseline.is_loaded)
         surges = Signs(
-            begins=is_apart & is_high & baseline.is_loaded & (changes.rise >= 3) & (changes.drop >= 0.05),
+            begins=is_apart & surging,
             holds=is_apart & (changes.rise >= 1.5),
             cancels=~is_apart | np.isnan(changes.rise),
             severity=measures.top_amperes,
@@ -118,7 +117,7 @@ class FaultRule:
         setting, seconds = self._setting, (surge.end - surge.start) / 1e9
         fading = round(seconds * setting.rate) - surge.flagged
         is_cut_off = fading <= setting.frames_in(_ENDING_SECONDS) and not surge.is_cut_short
-        is_brief = setting.has_time and surge.flagged >= self._least and seconds <= _SURGE_SECONDS
+        is_brief = setting.has_time and surge.flagged >= self._least and seconds <= SURGE_SECONDS
         if not (is_cut_off and is_brief):
             return None
         return replace(
