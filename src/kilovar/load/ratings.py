@@ -9,6 +9,7 @@ import pandas as pd
 
 from kilovar.errors import InputError
 from kilovar.load.grid import HOUR
+from kilovar.load.options import each_of
 from kilovar.load.units import Unit, known_unit
 from kilovar.load.wording import duration_text
 
@@ -93,7 +94,7 @@ def parse_ratings(
         raise InputError(f"--power-factor must be above 0 and at most 1, such as 0.95, not {power_factor}.")
     seasons = parse_seasons(season)
     ratings: dict[str | None, Rating] = {}
-    for one in map(_parse_rating, option_texts(rating)):
+    for one in map(_parse_rating, map(str, each_of(rating))):
         if one.season in ratings:
             raise InputError(f"--rating is given twice for {one.season or 'the whole year'}. Give it once.")
         if one.season and one.season not in seasons:
@@ -116,7 +117,7 @@ def parse_ratings(
 def parse_seasons(season: str | Sequence[str] | None) -> dict[str, tuple[int, ...]]:
     """The months, from 1 to 12, of each `summer=may-sep` or `shoulder=apr,oct`."""
     seasons: dict[str, tuple[int, ...]] = {}
-    for text in option_texts(season):
+    for text in map(str, each_of(season)):
         name, _, spans = (part.strip() for part in text.lower().partition("="))
         months: list[int] = []
         for span in spans.split(","):
@@ -132,14 +133,6 @@ def parse_seasons(season: str | Sequence[str] | None) -> dict[str, tuple[int, ..
                 )
         seasons[name] = (*seasons.get(name, ()), *months)
     return seasons
-
-
-def option_texts(values: str | float | Sequence[str] | None) -> list[str]:
-    if values is None:
-        return []
-    return (
-        [str(values)] if isinstance(values, str) or not isinstance(values, Sequence) else [*map(str, values)]
-    )
 
 
 def month_number(word: str) -> int:

@@ -14,7 +14,8 @@ from kilovar.forecasting.choices import check_seed, parse_models, parse_quantile
 from kilovar.forecasting.times import Moment, Span, parse_moment, parse_span
 from kilovar.learners.presets import LEARNERS, Preset
 from kilovar.load.grid import DAY, in_zone, wall_clock
-from kilovar.load.ratings import month_number, option_texts, parse_seasons
+from kilovar.load.options import each_of
+from kilovar.load.ratings import month_number, parse_seasons
 from kilovar.load.series import Fleet
 from kilovar.load.units import Unit
 from kilovar.load.wording import time_text
@@ -79,7 +80,7 @@ class Choices:
             periods=Periods(_parse_year_start(options.year_start), parse_seasons(options.season)),
             rule=Rule(_parse_growth(options.growth), options.growth_from),
             drivers=None if options.driver is None else read_drivers(options.driver, names, notes),
-            new_loads=parse_new_loads(option_texts(options.new_load), leaves),
+            new_loads=parse_new_loads(each_of(options.new_load), leaves),
             ratings=FleetRatings.parse(fleet, options.rating, options.season, options.power_factor),
             power_factor=options.power_factor,
             model=_parse_model(options.model),

@@ -48,7 +48,7 @@ class NewLoad:
 
 
 def parse_new_loads(texts: Sequence[str], names: Sequence[str]) -> tuple[NewLoad, ...]:
-    return tuple(_parse(text, names) for text in texts)
+    return tuple(_parse(str(text), names) for text in texts)
 
 
 def _parse(text: str, names: Sequence[str]) -> NewLoad:

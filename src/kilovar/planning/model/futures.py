@@ -13,7 +13,7 @@ from kilovar.planning.model.past import YEAR
 from kilovar.planning.model.replay import Archive, even_normals
 
 #: How much monthly peaks vary, beside single days. Without weather, growth's doubt already holds some of it.
-_MONTHS_TO_DAYS, _WITHOUT_WEATHER = 0.75, 0.35
+_MONTHS_TO_DAYS, _WITHOUT_WEATHER = 0.75, 0.25
 #: The most that an error adds beyond a record, in median errors: three standard deviations.
 _BEYOND_RECORD = 4.5
 _YEAR_DAYS = 365
@@ -144,4 +144,4 @@ def _unseen_weather(archive: Archive, days: Integers, seed: int) -> Floats:
     spread = np.sqrt(np.maximum(archive.usual(squares, days, 2), squares.mean() / 4))
     angles = 2 * np.pi * days / YEAR
     waves = even_normals(np.eye(2), [seed, 2]) @ np.array([np.cos(angles), np.sin(angles)])
-    return ((2 / archive.years) ** 0.7 * spread * waves).astype(np.float32)
+    return ((2 / archive.years) ** 0.6 * spread * waves).astype(np.float32)
