@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pyarrow import parquet
+from pyarrow import csv, parquet
 
 STAMPS = pd.date_range("2006-06-29", "2008-06-29 23:45", freq="15min", name="timestamp")
 #: The last day has weather alone.
@@ -36,16 +36,29 @@ def feeders(data: Path, count: int) -> Iterator[pd.DataFrame]:
 def write_fleet(data: Path, count: int, path: Path) -> None:
     """In long form: one Parquet or CSV file, or without a suffix a folder with a CSV file for each feeder."""
     frames = feeders(data, count)
+    if path.suffix:
+        write_frames(frames, path)
+        return
+    path.mkdir()
+    for frame in frames:
+        write_frames(iter([frame]), path / f"{frame['series'][0]}.csv")
+
+
+def write_frames(frames: Iterator[pd.DataFrame], path: Path) -> None:
+    """One below the other, as Parquet, CSV or gzipped CSV."""
+    tables = (pa.Table.from_pandas(frame, preserve_index=False) for frame in frames)
+    first = next(tables)
     if path.suffix == ".parquet":
-        tables = (pa.Table.from_pandas(frame, preserve_index=False) for frame in frames)
-        first = next(tables)
         with parquet.ParquetWriter(path, first.schema) as writer:
             for table in chain([first], tables):
                 writer.write_table(table)
         return
-    if not path.suffix:
-        path.mkdir()
-    for number, frame in enumerate(frames):
-        target = path if path.suffix else path / f"{frame['series'][0]}.csv"
-        is_first = not number or not path.suffix
-        frame.to_csv(target, index=False, header=is_first, mode="w" if is_first else "a")
+    in_seconds = first.schema.set(
+        first.column_names.index("timestamp"), pa.field("timestamp", "timestamp[s]")
+    )
+    with pa.output_stream(path) as file:
+        file.write(f"{','.join(first.column_names)}\n".encode())
+        for table in chain([first], tables):
+            csv.write_csv(
+                table.cast(in_seconds), file, csv.WriteOptions(include_header=False, quoting_style="none")
+            )

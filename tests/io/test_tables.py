@@ -1,6 +1,7 @@
 import gzip
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -25,6 +26,28 @@ def table_of(tmp_path):
         return table
 
     return read
+
+
+@pytest.mark.parametrize(
+    ("label", "encoding"),
+    [
+        ("Zürich Süd", "cp1252"),
+        ("événement été", "cp1252"),
+        ("Plzeň Třebíč", "cp1250"),
+        ("需要実績", "cp932"),
+    ],
+)
+def test_labels_in_a_windows_encoding_keep_their_letters(table_of, label, encoding):
+    assert table_of(f"time,{label}\n{ROWS * 100}".encode(encoding)).columns == ["time", label]
+
+
+def test_an_old_workbook_gives_its_dates_and_numbers():
+    [table] = read_tables(Path(__file__).with_name("feeder.xls"), [])
+    assert table.columns == ["timestamp", "load (MW)"]
+    assert list(pd.to_datetime(table.frame["timestamp"], format="ISO8601")) == list(
+        pd.date_range("2024-01-01", periods=24, freq="h")
+    )
+    assert list(numbers(table, "load (MW)", [])) == [10.5 + hour for hour in range(24)]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

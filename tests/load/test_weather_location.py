@@ -209,3 +209,27 @@ def test_bad_options_stop_before_any_request(server, options):
     with pytest.raises(InputError, match="--location"):
         read(**options)
     assert not server.requests
+
+
+def test_a_fleets_places_are_sent_only_when_asked_and_each_once(server):
+    stamps = pd.date_range("2024-01-20", "2024-02-09 23:00", freq="h")
+    load = pd.DataFrame({"timestamp": stamps, **dict.fromkeys("ABCD", 1.0)})
+    fleet = pd.DataFrame(
+        [
+            ("A", "North", None),
+            ("North", None, "52.52,13.41"),
+            ("B", None, "52.49, 13.38"),
+            ("C", None, "48.1,11.6"),
+        ],
+        columns=["series", "parent", "location"],
+    )
+    options = {"load": "*", "timezone": "Europe/Berlin", "fleet": fleet}
+    assert "--location fleet sends them" in " ".join(kv.read_load(load, **options).notes)
+    assert not server.requests
+
+    data = kv.read_load(load, location="fleet", **options)
+    asked = sorted((query["latitude"], query["longitude"], path) for path, query in server.requests)
+    places = [("48.1000", "11.6000"), ("52.5000", "13.4000")]
+    assert asked == [(*place, path) for place in places for path in ("/v1/archive", "/v1/forecast")]
+    assert [name for name, one in data.series.items() if "temperature" in one.weather] == ["A", "B", "C"]
+    assert "No weather was fetched for series without a place: D." in data.notes

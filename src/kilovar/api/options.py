@@ -134,7 +134,9 @@ GROUPS: dict[str, dict[str, Option]] = {
             repeatable=True,
         ),
         "time": Option("COLUMN", "The column of time stamps, or those of date and time.", repeatable=True),
-        "series": Option("COLUMN", "The column that names each row's feeder or zone."),
+        "series": Option(
+            "COLUMN", "The column that names each row's feeder or zone; or `file`, for its file's name."
+        ),
         "sheet": Option("NAME", "The workbook's sheet, or a pattern such as 2024*."),
         "decimal": Option("point|comma", "The decimal mark, where every number is like 1,234."),
         "rename": Option("OLD=NEW", "Joins a column that changed its name between files.", repeatable=True),
@@ -168,7 +170,10 @@ GROUPS: dict[str, dict[str, Option]] = {
         ),
         "weather_timezone": Option("ZONE", "The zone of the weather file's stamps. Default: as the load's."),
         "temperature_unit": Option("C|F|K", "The unit of temperatures, where their column does not say."),
-        "location": Option("LAT,LON", "Fetch this place's weather from Open-Meteo, over the network."),
+        "location": Option(
+            "LAT,LON",
+            "Fetch this place's weather from Open-Meteo, over the network. `fleet`: each series' own.",
+        ),
         "known": Option(
             "COLUMN", "A column, other than weather, whose values are known ahead.", repeatable=True
         ),

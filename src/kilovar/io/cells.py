@@ -1,5 +1,6 @@
 """A file's cells as text, and what each looks like: a number, a date, a time of day or a word."""
 
+import re
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -32,6 +33,8 @@ CLOCK = r"\d{1,2}:\d\d(?::\d\d)?"
 STAMP = rf"(?i)^\s*(?:{_WEEKDAY}??(?P<date>{DATE}|{COMPACT_DATE}))?(?P<tail>.*?)\s*$"
 MISSING = r"[-–—?.*]+|#?n[./]?[ade]\.?|nan|nat|null|none|missing|no data|bad|[-+]?inf(?:inity)?|#[a-z/0]+[!?]"
 
+_FEW, _SHORT = 500, 40
+
 BLANK, MARK, TEXT, NUMBER, TIME, DAY = range(6)
 _PATTERNS = {
     MARK: MISSING,
@@ -58,7 +61,14 @@ class Cells:
 
 def matches(texts: pd.Series, pattern: str) -> Flags:
     """Which texts are, as a whole and in any case, of this pattern."""
-    found = pc.match_substring_regex(pa.array(texts, pa.large_string()), f"(?i)^(?:{pattern})$")
+    cells = pa.array(texts, pa.large_string())
+    # Arrow compiles a pattern at each call, which takes longer than Python needs for a few short texts.
+    if len(cells) <= _FEW and cells.nbytes <= _FEW * _SHORT:
+        few = cells.to_pylist()
+        if all(text is not None and len(text) <= _SHORT and text.isascii() for text in few):
+            fits = re.compile(pattern, re.IGNORECASE | re.ASCII).fullmatch
+            return np.array([fits(text) is not None for text in few], dtype=bool)
+    found = pc.match_substring_regex(cells, f"(?i)^(?:{pattern})$")
     return found.fill_null(False).to_numpy(zero_copy_only=False)
 
 

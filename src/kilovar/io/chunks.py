@@ -27,7 +27,7 @@ from kilovar.io.workbooks import WORKBOOK_MARKS
 LARGE_BYTES = 1 << 27
 CHUNK_BYTES = 1 << 25
 #: Each column of each chunk has its cost, so a wide table's chunks are larger: by this many times at most.
-_MOST_WIDENING, _WIDE = 4, 250
+_MOST_WIDENING, _WIDE = 2, 500
 _USUAL_SHRINKING = 6
 _MOST_LINES_IN_A_CELL = 100
 
@@ -153,10 +153,10 @@ def _numbered(name: str, frames: Iterator[pd.DataFrame]) -> Iterator[list[Table]
 
 
 def _blocks(name: str, file: io.BufferedIOBase, raw: io.BufferedIOBase, size: int) -> Iterator[bytes]:
-    """Whole rows in UTF-8. The last takes what is left, so that a footer never stands alone."""
+    """Whole rows in UTF-8. The last takes any small rest, so that a footer never stands alone."""
     decoder, held = None, b""
     while block := file.read(size):
-        is_last = len(block) < size
+        is_last = 8 * len(block) < size
         block += file.readline(size)
         for _ in range(_MOST_LINES_IN_A_CELL):
             if b'"' not in block or not block.count(b'"') % 2:

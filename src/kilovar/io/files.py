@@ -20,6 +20,11 @@ GZIP_MARK = b"\x1f\x8b"
 _ZIP_MARK = b"PK\x03\x04"
 _WORKBOOK_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "mimetype"}
 _CHUNK = 1 << 22
+#: Unicode, and what Windows saves text in. Among all encodings, a few accents fit some rare one best.
+_ENCODINGS = [
+    *("ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
+    *("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp932", "cp949", "gb18030"),
+]
 
 
 def named_paths(value: object) -> list[Path]:
@@ -68,9 +73,9 @@ def text_encoding(name: str, content: bytes) -> str:
 
 
 def _best_match(name: str, content: bytes) -> CharsetMatch:
-    match = from_bytes(content).best()
+    match = from_bytes(content, cp_isolation=_ENCODINGS).best()
     if match is None:
-        raise InputError(f"{name} is not a text file, a workbook or Parquet. Save it as CSV.")
+        raise InputError(f"{name} is not a text file, a workbook or Parquet. Save it as CSV in UTF-8.")
     return match
 
 

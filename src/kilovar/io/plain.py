@@ -9,7 +9,7 @@ from pyarrow import csv as arrow_csv
 from kilovar.io.cells import DAY, NUMBER, TEXT
 from kilovar.io.delimited import trimmed
 from kilovar.io.numbers import mark_shown
-from kilovar.io.table import Table
+from kilovar.io.table import Table, names_a_series
 
 _STAMP = pa.timestamp("us")
 
@@ -32,10 +32,11 @@ class PlainReader:
         if not (_STAMP in types.values() or is_numeric) or b'"' in text:
             return None
         first = int(head.frame.index[0])
+        block = max(1 << 20, 8192 * len(types))  # each column of each block has its cost
         try:
             table = arrow_csv.read_csv(
                 pa.BufferReader(text),
-                arrow_csv.ReadOptions(column_names=head.columns, skip_rows=first - 1),
+                arrow_csv.ReadOptions(column_names=head.columns, skip_rows=first - 1, block_size=block),
                 arrow_csv.ParseOptions(delimiter=head.separator, quote_char=False, ignore_empty_lines=False),
                 arrow_csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True),
             )
@@ -56,7 +57,7 @@ def _type(head: Table, column: str) -> pa.DataType:
     if kind == DAY:
         with suppress(pa.ArrowInvalid):
             return pa.array(cells).cast(_STAMP).type
-    # Whole numbers stay text, since 007 may be a name.
-    if kind == NUMBER and mark_shown(cells) == ".":
+    # Whole numbers stay text, since 007 may be a name. So may 12.10, beside 12.1.
+    if kind == NUMBER and not names_a_series(column) and mark_shown(cells) == ".":
         return pa.float64()
     return pa.dictionary(pa.int32(), pa.string()) if kind == TEXT else pa.large_string()

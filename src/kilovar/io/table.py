@@ -13,6 +13,12 @@ from kilovar.arrays import Integers
 from kilovar.errors import InputError
 from kilovar.io.cells import BLANK, DAY, MARK, NUMBER, TEXT, kinds_of, sample_rows
 
+_THINGS = (
+    r"series|feeder|(?:zone )?substation|station|circuit|transformer|meter|site|zone|region"
+    r"|(?:load )?area|tag|point|asset|device|customer|account|node|bus|location|mpan|nmi|ean|unique"
+)
+_IDENTITY = r"id|ids|no|nr|num|number|code|name|key|ref"
+
 
 @dataclass(frozen=True)
 class Table:
@@ -34,16 +40,17 @@ class Table:
     origin: int = 0
     #: It merely lay in a workbook, archive or folder, and may be something else than data.
     is_incidental: bool = False
+    #: In place of the frame's index, where the frame is no longer held.
+    row_numbers: Integers | None = None
 
     def error(self, message: str, row: object = None) -> InputError:
         return InputError(f"{self.name}: {message}" if row is None else f"{self.name}, row {row}: {message}")
 
     def error_at(self, position: int | np.integer, message: str) -> InputError:
-        return self.error(message, self.frame.index[int(position)])
+        return self.error(message, self.row_at(position))
 
-    def with_only_row_numbers(self, rows: Integers) -> "Table":
-        """Enough to point to a row in a message."""
-        return replace(self, frame=pd.DataFrame(index=pd.Index(rows, copy=False)))
+    def row_at(self, position: int | np.integer) -> object:
+        return (self.frame.index if self.row_numbers is None else self.row_numbers)[int(position)]
 
     def with_columns_of(self, first: "Table") -> "Table":
         """A later chunk of the table that starts with `first`, its columns taken for the same kinds."""
@@ -133,6 +140,10 @@ def plain_name(name: str) -> str:
 def words(name: str) -> str:
     """A name's words in lower case: `HourEnding_UTC` gives `hour ending utc`."""
     return " ".join(re.findall(r"[^\W_]+", plain_name(re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name))))
+
+
+def names_a_series(column: str) -> bool:
+    return bool(re.fullmatch(rf"(?:{_THINGS}) ?(?:{_IDENTITY})?|name|id", words(column)))
 
 
 def listed(names: Sequence[object], most: int = 12) -> str:

@@ -12,10 +12,10 @@ from kilovar.errors import InputError
 from kilovar.io.cells import NUMBER, TEXT
 from kilovar.io.dates import month_number
 from kilovar.io.numbers import numbers
-from kilovar.io.table import Table, listed, plain_name, words
+from kilovar.io.table import Table, listed, names_a_series, plain_name, words
 from kilovar.load.options import ReadOptions, names_in
 from kilovar.load.reading.columns import find_load, stated_unit
-from kilovar.load.reading.names import names_a_series, says
+from kilovar.load.reading.names import says
 from kilovar.load.reading.row_times import categories, read_time
 from kilovar.load.units import Unit, parse_unit
 from kilovar.load.weather.names import weather_kind

@@ -18,7 +18,7 @@ from kilovar.load.calendar import make_calendar
 from kilovar.load.fleet_table.columns import read_fleet_table
 from kilovar.load.fleet_table.rows import Sites, read_fleet
 from kilovar.load.options import ReadOptions, each_of
-from kilovar.load.reading.assembling import condensed, each_series
+from kilovar.load.reading.assembling import each_series
 from kilovar.load.reading.clocks import load_zone, table_zone
 from kilovar.load.reading.columns import Wanted, choose_columns
 from kilovar.load.reading.exclusions import Exclusions, excluded_periods
@@ -30,6 +30,7 @@ from kilovar.load.reading.timed import TimeOptions, note_history, read_times
 from kilovar.load.series import Fleet, LoadData
 from kilovar.load.units import parse_unit
 from kilovar.load.weather import Attacher
+from kilovar.load.wording import condensed
 
 _DECIMAL_MARKS = {"point": ".", "comma": ","}
 #: Of a large fleet, so many series stay in memory.
@@ -190,5 +191,10 @@ class _Reader:
         series = attacher.attach(options, weather_notes, self._weather_years, places, sites.stations)
         # Each of a fleet's places and series may add its own.
         weather_notes = condensed(weather_notes) if len(names) > 1 else weather_notes
-        notes = [*condensed(notes), *weather_notes, *fleet_notes, self._calendar.describe()]
+        notes = [
+            *condensed(list(dict.fromkeys(notes))),
+            *weather_notes,
+            *fleet_notes,
+            self._calendar.describe(),
+        ]
         return LoadData(series, self._calendar, tuple(dict.fromkeys(notes)), failures, fleet)

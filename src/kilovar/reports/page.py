@@ -1,13 +1,13 @@
 """What every summary and report is made of. All text here is plain: each output escapes it for itself."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from kilovar.io.table import listed
+from kilovar.load.wording import condensed
 
-_MOST_NAMES, _MOST_ALIKE = 6, 4
+_MOST_NAMES = 6
 
 #: A Plotly figure as `{"data": ..., "layout": ...}`. Plotly's own classes are slow to import and to build.
 Figure = dict[str, Any]
@@ -96,22 +96,6 @@ def failure_warnings(failures: Mapping[str, str]) -> list[str]:
     return condensed(
         [f"{listed(some, _MOST_NAMES)} failed: {reason}" for reason, some in names.items()], list(names)
     )
-
-
-def condensed(lines: Sequence[str], texts: Sequence[str]) -> list[str]:
-    """A few lines of each kind, which the first words of their texts tell. A fleet would have thousands."""
-    kinds: dict[str, list[str]] = {}
-    for line, text in zip(lines, texts, strict=True):
-        kinds.setdefault(" ".join(re.findall(r"[^\W\d]+", text)[:3]), []).append(line)
-    return [
-        line
-        for alike in kinds.values()
-        for line in (
-            alike
-            if len(alike) <= _MOST_ALIKE + 1
-            else [*alike[:_MOST_ALIKE], f"{len(alike) - _MOST_ALIKE:,} more are like that."]
-        )
-    ]
 
 
 def series_page(

@@ -14,7 +14,6 @@ from kilovar.load.series import LoadSeries
 from kilovar.load.units import Unit
 from kilovar.load.wording import counted, duration_text
 
-_MOST_NOTES_ALIKE = 5
 #: What the summary says of each kind of finding. The audit lists them one by one.
 _FOUND = {
     "duplicate": "Some times appear twice",
@@ -58,15 +57,3 @@ def each_series(
         notes.append(f"{_FOUND[kind]}: {action}, in {counted(count, 'period')}.")
     gaps = f", with {counted(missing, 'reading')} missing" if missing else ""
     notes.append(f"Readings are {' or '.join(map(duration_text, sorted(steps)))} apart{gaps}.")
-
-
-def condensed(notes: list[str]) -> list[str]:
-    """Hundreds of files or columns would each add a note of the same kind, which its first words tell."""
-    kinds: dict[str, list[str]] = {}
-    most = _MOST_NOTES_ALIKE
-    for note in dict.fromkeys(notes):
-        kinds.setdefault(" ".join(note.split()[:3]), []).append(note)
-    for alike in kinds.values():
-        if len(alike) > most:
-            alike[most - 1 :] = [f"{len(alike) - most + 1:,} more notes are like that."]
-    return [note for alike in kinds.values() for note in alike]

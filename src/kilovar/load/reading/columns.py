@@ -102,7 +102,8 @@ def choose(timed: TimedTable, series: list[str], wanted: Wanted, notes: list[str
     if known:
         notes.append(f"Taken as known ahead: {listed([*known])}.")
     if unused := [name for name in free if name not in used and name != unit and not is_unnamed(name)]:
-        notes.append(f"Left out, as not known ahead: {listed(unused)}. Name any that is with --known.")
+        advice = " Name any that is with --known." * any(table.kinds[name] == NUMBER for name in unused)
+        notes.append(f"Left out, as not known ahead: {listed(unused)}.{advice}")
     return Columns(series, load, weather, known, exclude, unit)
 
 
@@ -148,10 +149,10 @@ def find_load(table: Table, free: list[str]) -> list[str]:
     if not candidates:
         raise table.error(f"found no column of load readings. Give --load one of: {listed(table.columns)}.")
     if len(candidates) > 1:
-        every = "For all of them, give --load '*'. " if len(candidates) > 4 else ""
+        every = " For all of them, give --load '*'." if len(candidates) > 4 else ""
         raise table.error(
-            f"cannot tell which column is the load. {every}"
-            f"Give --load one or more of: {listed(candidates, 30)}."
+            f"cannot tell which column is the load. "
+            f"Give --load one or more of: {listed(candidates, 30)}.{every}"
         )
     return candidates
 

@@ -8,9 +8,8 @@ from pathlib import Path
 import pandas as pd
 
 from kilovar.errors import InputError
-from kilovar.io.table import Table, listed, plain_name
+from kilovar.io.table import Table, listed, names_a_series, plain_name
 from kilovar.load.grid import in_zone
-from kilovar.load.reading.names import names_a_series
 from kilovar.load.reading.periods import Period, read_periods
 from kilovar.load.series import LoadSeries
 from kilovar.load.wording import counted

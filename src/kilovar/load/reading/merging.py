@@ -104,7 +104,7 @@ def _check_conflicts(
         advice = f", as at a clock change, but {zone} has none then. Check --timezone and --file-timezone."
     elif len(conflicting) > max(3, _MOST_CONFLICTS * count):
         advice = (
-            f" with different readings, also in row {piece.table.frame.index[rows[0]]}, and so do "
+            f" with different readings, also in row {piece.table.row_at(rows[0])}, and so do "
             f"{len(conflicting) - 1:,} more times. If the file holds several series, name their column with "
             "--series. If the time of day is in a column of its own, name both with --time."
         )

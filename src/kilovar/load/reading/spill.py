@@ -115,7 +115,7 @@ class SpilledTable(TableValues):
         arrays = {name: read(one, 0, one.length)[times] for name, one in self._stamps.items()}
         stamps = replace(self.timed.stamps, **arrays)  # type: ignore[arg-type]
         share = _Share(self, stamps, {cut.column: np.concatenate(loads)}, fields, list(self._unit_numbers))
-        return replace(cut, source=share, positions=range(len(times)))
+        return Cut(cut.key, cut.name, cut.column, share, range(len(times)))
 
 
 class _Share(TableValues):
@@ -130,7 +130,7 @@ class _Share(TableValues):
         units: list[Unit | None],
     ) -> None:
         timed, columns, names = whole.timed, whole.columns, fields.dtype.names or ()
-        table = timed.table.with_only_row_numbers(fields["row"])
+        table = replace(timed.table, row_numbers=fields["row"])
         self.timed = TimedTable(table, timed.time, stamps, timed.marking)
         self.columns, self.zone, self.stated_units, self.load = columns, whole.zone, whole.stated_units, load
         self.weather = {name: fields[f"weather {name}"].copy() for name in columns.weather}

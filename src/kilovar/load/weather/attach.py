@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from kilovar.io.durations import DAY, HOUR
 from kilovar.load.findings import Finding
-from kilovar.load.grid import HOUR, Grid, in_micros, micros
+from kilovar.load.grid import Grid, in_micros, micros
 from kilovar.load.options import ReadOptions
 from kilovar.load.series import LoadSeries
 from kilovar.load.weather.daily import spread_daily
@@ -24,7 +25,7 @@ from kilovar.load.weather.merging import (
     with_lone_columns_unnamed,
 )
 from kilovar.load.weather.runs import Intervals, end_of
-from kilovar.load.weather.samples import DAY, Column, as_stamps
+from kilovar.load.weather.samples import Column, as_stamps
 from kilovar.load.weather.sources import Location, OwnWeather, Source, Sources
 from kilovar.load.weather.stations import station_named, with_stations
 from kilovar.shelf import Shelf
@@ -56,7 +57,8 @@ class Attacher:
 
     def add(self, one: LoadSeries) -> None:
         # Up to an hour, one stamp settles the grid, which spares a pass over every series.
-        grid = one.grid if one.step > HOUR else Grid.through(pd.DatetimeIndex(one.load.index[:1]), one.step)
+        is_fine = in_micros(one.step) <= HOUR
+        grid = Grid.through(pd.DatetimeIndex(one.load.index[:1]), one.step) if is_fine else one.grid
         key = self._own.add(one.weather)
         self._members[one.name], self._ends[key] = (grid, key), one.weather.index[[0, -1]]
         self._spans.append((one.load.index[0], one.load.index[-1] + one.step))
@@ -199,7 +201,7 @@ def _covering(
             notes.append("Weather from over 100 years before the load, or 25 years after it, is left out.")
         if len(samples):
             start, end = min(start, int(samples.times.min())), max(end, end_of(samples))
-    if len(indexes) == 1 and start == first and end <= last + min(in_micros(grid.step), 23 * in_micros(HOUR)):
+    if len(indexes) == 1 and start == first and end <= last + min(in_micros(grid.step), 23 * HOUR):
         end = last + 1
     edges = as_stamps(np.array([start, end]), grid.zone)
     return Intervals(grid.between(edges[0], edges[1]), grid)

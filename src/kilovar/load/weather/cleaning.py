@@ -7,10 +7,11 @@ import numpy as np
 
 from kilovar.arrays import Flags
 from kilovar.errors import InputError
+from kilovar.io.durations import DAY
 from kilovar.load.findings import Finding
 from kilovar.load.series import WEATHER_UNITS
 from kilovar.load.weather.names import Conversion
-from kilovar.load.weather.samples import DAY, Column, WeatherTable, as_stamps, run_edges
+from kilovar.load.weather.samples import Column, WeatherTable, as_stamps, run_edges
 from kilovar.load.wording import counted
 
 #: What weather can be where people live. The usual marks for a missing value lie outside, -99 °F included.

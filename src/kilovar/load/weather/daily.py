@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from kilovar.arrays import Floats, Integers
+from kilovar.io.durations import DAY, HOUR
 from kilovar.load.grid import Grid, in_micros, in_zone, micros, wall_clock
 from kilovar.load.weather.samples import (
-    DAY,
-    HOUR,
     LONGEST_STEP,
     SHORTEST_DAY,
     Column,

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from kilovar.io.durations import HOUR
 from kilovar.io.tables import listed
 from kilovar.load.grid import in_micros
 from kilovar.load.series import WEATHER_UNITS
 from kilovar.load.weather.merging import Layer
 from kilovar.load.weather.runs import LONGEST_BRIDGE
-from kilovar.load.weather.samples import HOUR, Column
+from kilovar.load.weather.samples import Column
 from kilovar.load.wording import counted, duration_text
 
 

@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from kilovar.errors import InputError
+from kilovar.io.durations import DAY
 from kilovar.io.tables import listed
 from kilovar.io.zones import named_zone
 from kilovar.load.options import ReadOptions
 from kilovar.load.stamped import read_stamped
 from kilovar.load.weather.layouts import ISSUE_COLUMNS, columns_in_file, warmest_hour
-from kilovar.load.weather.samples import DAY, LONGEST_STEP, Column, WeatherTable, as_stamps
+from kilovar.load.weather.samples import LONGEST_STEP, Column, WeatherTable, as_stamps
 
 #: Files that share fewer days than this may be successive forecasts, and are not taken for stations.
 _SHARED_DAYS = 60

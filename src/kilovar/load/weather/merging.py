@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from kilovar.arrays import Floats
+from kilovar.io.durations import HOUR
 from kilovar.load.grid import Grid
 from kilovar.load.series import WEATHER_UNITS
 from kilovar.load.weather.averaging import station_mean
 from kilovar.load.weather.forecasts import WeatherForecasts
 from kilovar.load.weather.runs import LONGEST_BRIDGE, Intervals, Runs, observed_on
-from kilovar.load.weather.samples import HOUR, Column, Samples
+from kilovar.load.weather.samples import Column, Samples
 
 #: Values on a grid, by kind of weather and then by station. The empty name is for no station in particular.
 Layer = dict[str, dict[str, Floats]]

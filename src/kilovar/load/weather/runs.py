@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from kilovar.arrays import Floats, Integers
+from kilovar.io.durations import HOUR
 from kilovar.load.grid import Grid, in_micros, micros
-from kilovar.load.weather.samples import HOUR, SHORTEST_DAY, Samples, run_edges
+from kilovar.load.weather.samples import SHORTEST_DAY, Samples, run_edges
 
 #: Values up to this far apart are joined by a straight line. Over longer, it would miss the daily cycle.
 LONGEST_BRIDGE = 6 * HOUR

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from kilovar.arrays import Flags, Floats, Integers
+from kilovar.io.durations import HOUR
 from kilovar.load import grid
 from kilovar.load.weather.names import WeatherName
 
 #: In microseconds, as are all instants and durations in this package (see `grid.micros`).
-HOUR, DAY = grid.in_micros(grid.HOUR), grid.in_micros(grid.DAY)
 SHORTEST_DAY = 23 * HOUR
 #: Weather at a longer step than this is not daily, and is of no use.
 LONGEST_STEP = 36 * HOUR

@@ -7,8 +7,9 @@ import numpy as np
 
 from kilovar.arrays import Floats
 from kilovar.errors import InputError
+from kilovar.io.durations import DAY
 from kilovar.load.weather.names import CELSIUS, FAHRENHEIT, KELVIN, Conversion, parse_name
-from kilovar.load.weather.samples import DAY, Column, WeatherTable, thinned
+from kilovar.load.weather.samples import Column, WeatherTable, thinned
 
 _USUAL_MARKS = (-99.9, -99.0, 0.0, 99.0, 99.9)
 _HOTTEST_CELSIUS = 56
