@@ -16,7 +16,7 @@ from kilovar.planning.model.replay import Archive, even_normals
 _MONTHS_TO_DAYS, _WITHOUT_WEATHER = 0.75, 0.25
 #: The most that an error adds beyond a record, in median errors: three standard deviations.
 _BEYOND_RECORD = 4.5
-_YEAR_DAYS = 365
+_YEAR_DAYS, _WEATHER_MEMORY_DAYS = 365, 3
 #: A mean needs fewer scenarios than a peak. This prime steps through nearly any count of years.
 _MEAN_OF_EVERY = 11
 
@@ -142,6 +142,8 @@ def _unseen_weather(archive: Archive, days: Integers, seed: int) -> Floats:
     """
     squares = np.square(archive.anomalies.mean(axis=1))
     spread = np.sqrt(np.maximum(archive.usual(squares, days, 2), squares.mean() / 4))
+    # The first days follow from today's weather, and not from the usual.
+    fading_in = -np.expm1((archive.today - days - 0.5) / _WEATHER_MEMORY_DAYS)
     angles = 2 * np.pi * days / YEAR
     waves = even_normals(np.eye(2), [seed, 2]) @ np.array([np.cos(angles), np.sin(angles)])
-    return ((2 / archive.years) ** 0.6 * spread * waves).astype(np.float32)
+    return (np.sqrt(2 / archive.years) * spread * fading_in * waves).astype(np.float32)
