@@ -62,6 +62,16 @@ def test_a_surge_that_lasts_or_fades_is_no_fault(fades):
     assert kinds(grid) == {"sag"}
 
 
+@pytest.mark.parametrize("order", [[0, 1, 2], [0, 2, 1]], ids=["ABC", "ACB"])
+@pytest.mark.parametrize("phases", ["AG", "BCG"])
+def test_the_phases_are_right_though_the_far_breaker_takes_the_load_away(phases, order):
+    grid = Grid()
+    grid.current[grid.during(2, 2.3)] = 0
+    grid.fault(grid.during(2, 2.3), phases, amperes=1400)
+    grid.voltage, grid.current = grid.voltage[:, :, order], grid.current[:, :, order]
+    assert [each.phases for each in events_in(grid) if each.kind == "fault"] == [phases]
+
+
 def test_a_ground_fault_on_an_unearthed_system_draws_no_current():
     assert spans(with_moved_neutral()) == [("fault", "BG", 2, 4), ("sag", "B", 2, 4), ("swell", "AC", 2, 4)]
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from kilovar.arrays import Flags, Floats
 from kilovar.pmu.frames import Phasors
+from kilovar.pmu.sequences import sequence
 
 #: Above this, a circuit is no low-voltage one.
 HIGH_VOLTS = 1000
@@ -53,8 +54,8 @@ def is_surge(*, rise: Floats, volts: Floats, drop: Floats, is_loaded: Flags) -> 
     return (volts > HIGH_VOLTS) & is_loaded & (rise >= 3) & (drop >= 0.05)
 
 
-def faulted_phases(added: Phasors) -> str:
-    """Such as `AG` or `BC`, from the three currents that the fault adds to the load."""
+def faulted_phases(added: Phasors, turn: Phasors) -> str:
+    """Such as `AG` or `BC`, from the three currents that the fault adds to the load, and their order."""
     # Differences between phases hold no zero sequence, which also flows in the healthy ones.
     between = abs(added - np.roll(added, -1))
     is_grounded = abs(added.sum()) > 0.15 * abs(added).max()
@@ -62,4 +63,13 @@ def faulted_phases(added: Phasors) -> str:
         return "CAB"[between.argmin()] + "G"
     if between.min() > 0.8 * between.max() and not is_grounded:
         return "ABC"
-    return ("AB", "BC", "CA")[between.argmax()] + "G" * bool(is_grounded)
+    pair = ("AB", "BC", "CA")[between.argmax()]
+    if not is_grounded:
+        return pair
+    # The load changes too when a breaker opens elsewhere, but it holds no negative or zero sequence. Those
+    # are in step on the phase of a fault to ground, and on the healthy phase if the fault is on two.
+    for place, name in enumerate("ABC"):
+        negative = sequence(np.roll(added, -place), turn.conj())
+        if name in pair and abs(np.angle(negative * added.sum().conj(), deg=True)) < 25:
+            return name + "G"
+    return pair + "G"

@@ -10,6 +10,7 @@ from kilovar.arrays import Flags, Floats, Integers
 from kilovar.pmu.comtrade.estimation import FRAMES_A_CYCLE
 from kilovar.pmu.faults import SURGE_SECONDS, faulted_phases, is_fault, is_surge
 from kilovar.pmu.frames import Frames, Phasors, Waveforms
+from kilovar.pmu.sequences import turn_of
 
 #: The frames that a step of current takes to pass through the filter, and one more.
 _SETTLING = 6
@@ -155,9 +156,11 @@ class _Circuit:
         if len(inside):
             peak = int(inside[self._top[inside].argmax()])
         added = self._current[peak] if before is None else self._added(before, peak)
+        healthy = frames.voltage[before or 0, self._place]
+        turn = turn_of(self._current[before or 0] if np.isnan(healthy).any() else healthy)
         return Fault(
             circuit=circuit.name,
-            phases="" if np.isnan(added).any() else faulted_phases(added),
+            phases="" if np.isnan(added).any() else faulted_phases(added, turn),
             inception=inception,
             cleared=cleared,
             amperes=tuple(self._sizes[peak].tolist()),

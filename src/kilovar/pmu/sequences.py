@@ -16,6 +16,12 @@ def sequence(phases: Phasors, turn: complex | Phasors) -> Phasors:
     return (phases[0] + turn * phases[1] + turn * turn * phases[2]) / 3
 
 
+def turn_of(phases: Phasors) -> Phasors:
+    """`TURN`, or its conjugate where healthy phases run ACB."""
+    is_reversed = abs(sequence(phases, TURN.conjugate())) > abs(sequence(phases, TURN))
+    return np.where(is_reversed, TURN.conjugate(), TURN)
+
+
 def sequences(phases: Phasors) -> Phasors:
     """With positive, negative and zero in place of the phases, which are the last axis."""
     by_phase = np.moveaxis(phases, -1, 0)

@@ -9,7 +9,7 @@ from kilovar.pmu.faults import HIGH_VOLTS
 from kilovar.pmu.frames import Phasors
 from kilovar.pmu.rules.levels import SAG, SWELL, Levels
 from kilovar.pmu.rules.measures import Measures, Setting, highest, lowest, middle, over_frames
-from kilovar.pmu.sequences import TURN, sequence
+from kilovar.pmu.sequences import TURN, sequence, turn_of
 
 #: Below this share of its load, a current has stopped.
 STOPPED = 0.05
@@ -82,8 +82,7 @@ class Baseline:
         np.copyto(self.volts, np.where(np.isnan(self.levels.nominal), np.nan, volts), where=circuits)
 
         voltage = measures.voltage[:, frames.argmax(axis=0), np.arange(len(circuits))]
-        is_reversed = abs(sequence(voltage, TURN.conjugate())) > abs(sequence(voltage, TURN))
-        np.copyto(self.turn, np.where(is_reversed, TURN.conjugate(), TURN), where=circuits)
+        np.copyto(self.turn, turn_of(voltage), where=circuits)
         current = np.where(frames, measures.current * self.bearing(measures.voltage), complex(np.nan, np.nan))
         np.copyto(self.current, middle(over_frames(current)), where=circuits)
 

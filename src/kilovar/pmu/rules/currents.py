@@ -159,4 +159,4 @@ class FaultRule:
             )
             is_grounded = len(phases) == 1 or (has_angles and abs(current.sum()) > 0.2 * grown.max())
             return {"AC": "CA"}.get(phases, phases) + "G" * bool(is_grounded and len(phases) < 3)
-        return faulted_phases(added)
+        return faulted_phases(added, baseline.turn[circuit])
