@@ -25,11 +25,13 @@ import pandas as pd
 import psutil
 from pyc37.frame import CommonFrame, ConfigFrame2
 
+import kilovar
 from benchmarks.tables import MEGABYTES, SHARE, formatted, print_table
 from kilovar.api.events.detecting import detector_maker
 from kilovar.pmu.c37118.files import read_c37118
 from kilovar.pmu.c37118.framing import Splitter
 from kilovar.pmu.c37118.stream import Stream
+from kilovar.pmu.frames import Frames
 from kilovar.pmu.options import ScanOptions
 
 RATE = 60
@@ -120,7 +122,22 @@ def deciding_frames(first: bytes, frames: list[bytes]) -> dict[str, int]:
     }
 
 
-def measure_watch(pmus: int, seconds: int) -> dict[str, float]:
+def train_model(pmus: int, folder: Path) -> None:
+    """The default model, on the stream's first sags."""
+    count = FIRST_SAG + 10 * SAG_EVERY
+    (folder / "stream.c37").write_bytes(b"".join([configuration(pmus), *data_frames(pmus, count)]))
+    frames = Frames.joined(list(read_c37118(folder / "stream.c37")[0].blocks))
+    columns = {"seconds": np.arange(count) / RATE}
+    for place, circuit in enumerate(frames.layout.circuits):
+        for letter, phasors in (("V", frames.voltage), ("I", frames.current)):
+            for phase, values in zip("ABC", phasors[:, place].T, strict=True):
+                columns[f"{circuit.name} {letter}{phase} mag"] = abs(values)
+                columns[f"{circuit.name} {letter}{phase} ang"] = np.angle(values, deg=True)
+    labels = np.where(abs(frames.voltage).min(axis=(1, 2)) < 100_000, "dip", "normal")
+    kilovar.events.train(pd.DataFrame(columns | {"label": labels}), folds=2).save(folder, report=False)
+
+
+def measure_watch(pmus: int, seconds: int, options: list[str]) -> dict[str, float]:
     first, frames = configuration(pmus), list(data_frames(pmus, RATE * seconds))
     deciding = deciding_frames(first, frames)
     heard: dict[str, float] = {}
@@ -134,7 +151,7 @@ def measure_watch(pmus: int, seconds: int) -> dict[str, float]:
     with socket.create_server(("127.0.0.1", 0)) as server:
         command = [sys.executable, "-m", "kilovar", "events", "watch", f"127.0.0.1:{server.getsockname()[1]}"]
         server.settimeout(60)
-        with subprocess.Popen(command, stdout=subprocess.PIPE) as watch:
+        with subprocess.Popen(command + options, stdout=subprocess.PIPE) as watch:
             (reader := threading.Thread(target=read_alarms)).start()
             try:
                 with server.accept()[0] as connection:
@@ -181,9 +198,13 @@ def main() -> None:
     if options.only != "watch":
         compare_decoding(max(options.repeats, 1))
     if options.only != "decode":
-        table = pd.DataFrame(
-            {f"{pmus} PMUs": measure_watch(pmus, options.seconds) for pmus in options.pmus}
-        ).T
+        rows = {}
+        for pmus in options.pmus:
+            rows[f"{pmus} PMUs"] = measure_watch(pmus, options.seconds, [])
+            with tempfile.TemporaryDirectory() as folder:
+                train_model(pmus, Path(folder))
+                rows[f"{pmus} PMUs, --model"] = measure_watch(pmus, options.seconds, ["--model", folder])
+        table = pd.DataFrame(rows).T
         formats = {name: "{:.1f}" if " ms" in name else MEGABYTES for name in table} | {"of one core": SHARE}
         print_table(f"{options.seconds} s at {RATE} frames a second", formatted(table, formats))
 
