@@ -17,6 +17,7 @@ from kilovar.arrays import Floats
 from kilovar.errors import InputError
 from kilovar.io import limits
 from kilovar.io.files import read_bytes
+from kilovar.io.hiding import hidden
 from kilovar.io.table import listed
 
 #: Raise it only for a change that an earlier release would misread, and keep reading the earlier formats.
@@ -41,12 +42,10 @@ class ModelFile:
 
 
 def model_bytes(model: ModelFile) -> bytes:
-    from skops import io as skops
-
     about = {"format": _FORMAT, "format_version": FORMAT_VERSION, **model.about}
     members = {
         _ABOUT: json.dumps(about, allow_nan=False).encode(),
-        _ESTIMATOR: skops.dumps(model.estimator),
+        _ESTIMATOR: _skops().dumps(model.estimator),
         **{name + _TABLE: table.to_parquet(index=False) for name, table in model.tables.items()},
     }
     content = io.BytesIO()
@@ -128,7 +127,8 @@ def _check_size(path: Path, packed: int, archive: zipfile.ZipFile) -> None:
 
 def _estimator(path: Path, content: bytes, packed: int, trusted: Collection[str]) -> Any:
     from sklearn.exceptions import InconsistentVersionWarning
-    from skops import io as skops
+
+    skops = _skops()
 
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         _check_size(path, packed, archive)
@@ -140,3 +140,10 @@ def _estimator(path: Path, content: bytes, packed: int, trusted: Collection[str]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", InconsistentVersionWarning)  # `check_predictions` settles that
         return skops.loads(content, trusted=held)
+
+
+def _skops() -> Any:
+    # It imports every module of scikit-learn, whose adapters would bring in these: two seconds and 300 MB.
+    with hidden("torch", "dask"):
+        from skops import io as skops
+    return skops

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from kilovar.arrays import Floats
+from kilovar.io.hiding import hidden
 
 
 def boost(settings: Mapping[str, Any], rounds: int, rows: Floats, target: Floats, queries: Floats) -> Floats:
@@ -42,10 +43,9 @@ def _lightgbm() -> Any:
     """
     if "sklearn" in sys.modules or "lightgbm" in sys.modules:
         return import_module("lightgbm")
-    modules: dict[str, Any] = sys.modules
-    modules["sklearn"] = None
     try:
-        return import_module("lightgbm")
+        with hidden("sklearn"):
+            return import_module("lightgbm")
     finally:
-        for name in [name for name in modules if name.partition(".")[0] in ("lightgbm", "sklearn")]:
-            del modules[name]
+        for name in [name for name in sys.modules if name.partition(".")[0] == "lightgbm"]:
+            del sys.modules[name]
