@@ -6,12 +6,14 @@ A function or command takes an option when its options dataclass has a field of 
 import inspect
 import textwrap
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import Field, dataclass, fields
+from dataclasses import Field, dataclass, fields, replace
 from difflib import get_close_matches
 from typing import Any, TypeVar
 
 from kilovar.errors import InputError
+from kilovar.planning.options import PlanOptions
 from kilovar.pmu.options import ScanOptions, TrainOptions
+from kilovar.studies.options import TuneOptions
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -222,6 +224,21 @@ GROUPS: dict[str, dict[str, Option]] = {
 OPTIONS = {name: option for group in GROUPS.values() for name, option in group.items()}
 #: Options that mean something of their own in these dataclasses, and in those derived from them.
 _REWORDED: dict[type, dict[str, Option]] = {
+    PlanOptions: {
+        "horizon": Option("SPAN", "How far ahead, from 1mo to 20y. Default: 10y."),
+        "origin": Option("DATE", "Where the plan starts. Default: the step after the last reading."),
+        "model": replace(
+            OPTIONS["model"],
+            help="default, vanilla, naive (without weather), lstm, a preset, or what tune wrote.",
+        ),
+    },
+    TuneOptions: {
+        "model": Option("NAME", "lstm, or a preset of compare. Default: lightgbm."),
+        "models": Option("NAME", "The same as --model."),
+        "folds": Option("N", "The fits of a trial. Default: 3, or 1 for an LSTM and for plan.", int),
+        "holdout": Option("20%|DATE", "The rows of the last test. Default: 20%, or the last year."),
+        "time_limit": Option("SPAN", "Give up a trial that takes longer than this. Default: 5min."),
+    },
     ScanOptions: {
         "timezone": Option(
             "ZONE", "Show times in this zone, such as America/Chicago. Stamps without a zone are in it."

@@ -1,12 +1,11 @@
 """The commands. Each hands its values to the Python function of the same name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import kilovar
-from kilovar.api.options import Option, option_fields
-from kilovar.cli.parameters import described
+from kilovar.api.options import OPTIONS, Option, options_of
 from kilovar.errors import InputError, KilovarError
 from kilovar.fleet.options import ComputeOptions
 from kilovar.forecasting.options import BacktestOptions, ForecastOptions
@@ -33,6 +32,13 @@ class Command:
     has_report: bool = True
     #: `run` also gets `folder`, to keep its progress in.
     resumes: bool = False
+
+
+def _on_load(options: type, without: Sequence[str] = ()) -> dict[str, Option]:
+    """The files, the options that read them, and the command's own."""
+    what = "Exports of load, as text, workbooks or Parquet, or a folder of them."
+    taken = {name: one for name, one in options_of(ReadOptions, options).items() if name not in without}
+    return {"files": Option("FILE", what, repeatable=True, is_path=True), **taken}
 
 
 def named_files(files: list[str] | None) -> Any:
@@ -111,7 +117,7 @@ COMMANDS = (
         "See what Kilovar does, offline, on bundled data.",
         {
             "topic": Option("TOPIC", "What to show: forecast (the default), plan, compare or events."),
-            **described(["seed"]),
+            "seed": OPTIONS["seed"],
         },
         _demo,
         "kilovar demo",
@@ -120,66 +126,49 @@ COMMANDS = (
     Command(
         "inspect",
         "Show what an export holds and what is wrong with it, and write it as a tidy table.",
-        described(["files", *option_fields(ReadOptions, ComputeOptions)]),
+        _on_load(ComputeOptions),
         _plainly("inspect"),
         "kilovar inspect export.xlsx --timezone Europe/London",
     ),
     Command(
         "forecast",
         "Forecast load from one step to 14 days ahead, with bands and daily peaks.",
-        described(["files", *option_fields(ReadOptions, ForecastOptions)]),
+        _on_load(ForecastOptions),
         _forecast,
         "kilovar forecast feeder.csv --timezone Europe/London --country GB --day tomorrow",
     ),
     Command(
         "backtest",
         "Replay past forecasts, and score them against a baseline.",
-        described(["files", *option_fields(ReadOptions, BacktestOptions)]),
+        _on_load(BacktestOptions),
         _plainly("backtest"),
         "kilovar backtest feeder.csv --timezone Europe/London --country GB --gate 10:00",
     ),
     Command(
         "plan",
         "Plan peaks and energy from a month to 20 years ahead, and find the year that passes a rating.",
-        described(["files", *option_fields(ReadOptions, PlanOptions)])
-        | {
-            "horizon": Option("SPAN", "How far ahead, from 1mo to 20y. Default: 10y."),
-            "model": Option(
-                "NAME|settings.json",
-                "default, vanilla, naive (without weather), lstm, a preset, or what tune wrote.",
-                is_path=True,
-            ),
-        },
+        _on_load(PlanOptions),
         _plainly("plan"),
         "kilovar plan substation.csv --timezone Europe/London --country GB --rating 20MVA",
     ),
     Command(
         "compare",
         "Rank regression models on a table or a load series, and save the best.",
-        described(["files", *option_fields(ReadOptions, StudyOptions)]),
+        _on_load(StudyOptions, without=["fleet"]),
         _compare,
         "kilovar compare substation.csv --timezone Asia/Kolkata --country IN",
     ),
     Command(
         "select",
         "Find which predictors matter, and whether a model does as well on those alone.",
-        described(
-            name for name in ["files", *option_fields(ReadOptions, StudyOptions)] if name != "time_limit"
-        ),
+        _on_load(StudyOptions, without=["time_limit", "fleet"]),
         _plainly("select"),
         "kilovar select billing.csv --target consumption_kwh --series area",
     ),
     Command(
         "tune",
         "Search for a model's best settings, and test them on later rows.",
-        described(["files", *option_fields(ReadOptions, TuneOptions)])
-        | {
-            "model": Option("NAME", "lstm, or a preset of compare. Default: lightgbm."),
-            "models": Option("NAME", "The same as --model."),
-            "folds": Option("N", "The fits of a trial. Default: 3, or 1 for an LSTM and for plan.", int),
-            "holdout": Option("20%|DATE", "The rows of the last test. Default: 20%, or the last year."),
-            "time_limit": Option("SPAN", "Give up a trial that takes longer than this. Default: 5min."),
-        },
+        _on_load(TuneOptions, without=["fleet"]),
         _tune,
         "kilovar tune feeder.csv --country GB --model lstm --optimizer pso,ohpo --trials 20",
         resumes=True,
@@ -187,14 +176,12 @@ COMMANDS = (
     Command(
         "predict",
         "Apply a model that compare, select or tune saved to new rows.",
-        {
+        # The model settles its series and predictors.
+        _on_load(PredictOptions, without=["series", "known", "fleet"])
+        | {
             "files": Option(
                 "MODEL FILE", "A model.kilovar, then the new rows.", repeatable=True, is_path=True
-            ),
-            # The model settles its series and predictors.
-            **described(
-                name for name in option_fields(ReadOptions, PredictOptions) if name not in ("series", "known")
-            ),
+            )
         },
         _predict,
         "kilovar predict kilovar-compare/model.kilovar next_year.csv --normal-weather",

@@ -1,7 +1,7 @@
 """Turns the described options into the parameters of a Typer command."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
@@ -14,23 +14,8 @@ OUTPUT_OPTIONS = {
     "json": Option("", "Print the summary as JSON.", bool),
     "config": Option("FILE.toml", "Holds any option, and the input files. The command line wins."),
 }
-FILES = Option(
-    "FILE",
-    "Exports of load, as text, workbooks or Parquet, or a folder of them.",
-    repeatable=True,
-    is_path=True,
-)
 
 _HEADINGS = {name: title for title, group in GROUPS.items() for name in group}
-_ALL = {
-    "files": FILES,
-    **OUTPUT_OPTIONS,
-    **{name: one for group in GROUPS.values() for name, one in group.items()},
-}
-
-
-def described(names: Iterable[str]) -> dict[str, Option]:
-    return {name: _ALL[name] for name in names}
 
 
 def flag(name: str) -> str:
