@@ -1,4 +1,4 @@
-"""OpenSTEF 4's LightGBM preset on each series of a file: one fit, and a day ahead. Arguments: IN.parquet OUT.json"""
+"""OpenSTEF 4's LightGBM preset on each series: a fit, and a day ahead. Arguments: IN.parquet OUT.json"""
 
 import json
 import sys

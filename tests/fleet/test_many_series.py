@@ -52,7 +52,7 @@ def test_a_fault_of_our_own_costs_only_its_series(seven, monkeypatch, run_kilova
     monkeypatch.setattr(engine, "predict", faulty)
     seven.to_csv(tmp_path / "all.csv", index=False)
     assert run_kilovar("forecast", "all.csv", "--jobs", 1, "--no-report").status == 3
-    listed = pd.read_csv(tmp_path / "kilovar-forecast" / "series.csv").iloc[0]
+    listed = pd.read_csv(tmp_path / "kilovar-forecast" / "series.csv").dropna(subset="failure").iloc[0]
     assert (listed["series"], listed["attention"]) == ("F3", "failed")
     assert "ZeroDivisionError" in listed["failure"]
     assert pd.read_csv(tmp_path / "kilovar-forecast" / "forecast.csv")["series"].nunique() == 6
@@ -83,10 +83,10 @@ def test_the_sooner_overload_comes_first():
         "sooner": Vitals(0.6, "2028"),
     }
     assert overview(vitals, {"lost": "No."}, {})["series"].tolist() == [
-        "lost",
         "sooner",
         "soon",
         "late",
+        "lost",
         "safe",
     ]
 

@@ -119,7 +119,7 @@ def test_a_metered_parent_keeps_the_load_that_its_children_lack(towns):
 def test_a_parent_is_never_given_without_one_of_its_children(towns, rows):
     result = kv.forecast(fleet_of(towns | {"c": towns["c"].tail(rows)}, TREE), jobs=1, explain=False)
     assert list(result.series) == ["a", "b", "north"]
-    assert result.failures["south"] == "It would lack the load of c, which failed."
+    assert result.failures["south"] == result.failures["all"] == "It would lack the load of c, which failed."
     assert list(result.failures) == ["all", "c", "south"]
 
 

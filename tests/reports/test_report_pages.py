@@ -12,7 +12,8 @@ import pytest
 
 import kilovar as kv
 from kilovar.fleet.attention import overview
-from kilovar.fleet.results import Vitals, stacked
+from kilovar.fleet.results import Vitals
+from kilovar.io.stacking import stacked
 from kilovar.reports import backtest_report, figures, forecast_report, wording
 from kilovar.reports.page import merged_notes
 

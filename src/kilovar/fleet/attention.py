@@ -1,4 +1,4 @@
-"""Ranks series by what needs attention: failure, overload, bad data, and then poor accuracy."""
+"""Ranks series by what needs attention: overload, bad data, poor accuracy, and failure."""
 
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -22,15 +22,15 @@ def overview(
     usual = table["error"].median() if table["error"].count() > 2 else 0
     concerns = pd.DataFrame(
         {
-            "failed": [name in failures for name in names],
             "overload": table["p_over_rating"] >= NOTABLE_CHANCE,
             "bad data": table["bad_data"] >= NOTABLE_BAD_DATA,
             "poor accuracy": table["error"] >= max(_POOR_ERROR, _TIMES_USUAL * usual),
+            "failed": [name in failures for name in names],
         }
     )
     flags = concerns.to_numpy()
     first = np.where(flags.any(axis=1), flags.argmax(axis=1), len(concerns.columns))
-    size = np.choose(first, [0, table["p_over_rating"], table["bad_data"], table["error"], 0])
+    size = np.choose(first, [table["p_over_rating"], table["bad_data"], table["error"], 0, 0])
     labels = {
         "series": names,
         "parent": [parents.get(name, "") for name in names],

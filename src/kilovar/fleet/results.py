@@ -8,6 +8,8 @@ from typing import Generic, TypeVar
 
 import pandas as pd
 
+from kilovar.io.stacking import stacked
+
 Details = TypeVar("Details")
 
 
@@ -54,11 +56,3 @@ class Run(Generic[Details]):
     def table(self) -> pd.DataFrame:
         """All of the rows, in memory."""
         return stacked(self.rows)
-
-
-def stacked(frames: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
-    """One below the other, after a column of their names."""
-    parts = list(frames.values())
-    table = pd.concat(parts, ignore_index=True)
-    table.insert(0, "series", pd.Index(list(frames), dtype="str").repeat([len(part) for part in parts]))
-    return table

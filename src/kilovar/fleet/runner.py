@@ -11,9 +11,10 @@ import pandas as pd
 from kilovar.errors import InputError, KilovarError
 from kilovar.fleet.attention import overview
 from kilovar.fleet.options import ComputeOptions
-from kilovar.fleet.results import Details, Outcome, Run, Vitals, stacked
+from kilovar.fleet.results import Details, Outcome, Run, Vitals
 from kilovar.fleet.summing import Common
 from kilovar.fleet.trees import Trees
+from kilovar.io.stacking import stacked
 from kilovar.load.series import LoadData, LoadSeries
 from kilovar.parallel import Lost, Progress, Steps, stream_map
 from kilovar.shelf import Shelf
@@ -78,6 +79,8 @@ def run_fleet(
     gathered = _Gathered[Details](trees.failures, Steps(progress, len(leaves) + len(trees.children)))
     items = ((trees.series(name), common) for name, common in leaves.items())
     answers = _attempts(partial(_run_leaf, job), items, len(leaves), compute)
+    #: For a parent that failed, the series at the root of that.
+    causes: dict[str, str] = {}
 
     def share_of(name: str) -> Share | None:
         if name in leaves:
@@ -90,10 +93,11 @@ def run_fleet(
         lacking = []
         for child in trees.children[name]:
             if (share := share_of(child)) is None:
-                lacking += [child] * (child in gathered.failures)
+                lacking += [causes.get(child, child)] * (child in gathered.failures)
             else:
                 total = share if total is None else total + share
         if name in trees.failures or lacking or total is None:
+            causes[name] = name if name in trees.failures or not lacking else lacking[0]
             reason = f"It would lack the load of {lacking[0] if lacking else 'its children'}, which failed."
             gathered.add(name, _Failure(trees.failures.get(name, reason)))
             return None

@@ -11,10 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from kilovar.io.stacking import stacked
+
 #: Each row's place among a column's distinct texts, and those as an Arrow array.
 _Coded = tuple[NDArray[np.intp], Any]
 
-_ROWS_AT_ONCE = 200_000
+_LEAST_ROWS_AT_ONCE, _ROWS_AT_ONCE = 20_000, 200_000
 _DIGITS = 7
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
@@ -31,8 +33,7 @@ def csv_chunks(frame: pd.DataFrame) -> Iterator[bytes]:
 def csv_by_series(frames: Mapping[str, pd.DataFrame]) -> Iterator[bytes]:
     """Frames of the same columns, each after its name, and with only one in hand at a time."""
     last: dict[str, tuple[pd.Series, _Coded]] = {}
-    for position, (name, part) in enumerate(frames.items()):
-        frame = part.assign(series=name)[["series", *part.columns]]
+    for position, frame in enumerate(_batches(frames)):
         for column in (column for column in frame.columns if frame[column].dtype.kind not in "fiu"):
             # A fleet's series mostly share their stamps, which are slow to write out.
             if column not in last or not last[column][0].equals(frame[column]):
@@ -41,6 +42,17 @@ def csv_by_series(frames: Mapping[str, pd.DataFrame]) -> Iterator[bytes]:
         if not position:
             yield _header(frame.columns, _is_ascii(coded) and all(name.isascii() for name in frames))
         yield from _rows(frame, coded)
+
+
+def _batches(frames: Mapping[str, pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    """Short frames are joined, since each call on Arrow has its cost."""
+    batch, rows = {}, 0
+    for position, name in enumerate(frames, start=1):
+        batch[name] = frames[name]
+        rows += len(batch[name])
+        if rows >= _LEAST_ROWS_AT_ONCE or position == len(frames):
+            yield stacked(batch)
+            batch, rows = {}, 0
 
 
 def _is_ascii(coded: Mapping[str, _Coded]) -> bool:
