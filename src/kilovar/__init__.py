@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from kilovar.api.selecting import SelectResult, select
     from kilovar.api.tuning import TuneResult, tune
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "BacktestResult",
     "CompareResult",
