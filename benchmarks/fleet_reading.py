@@ -1,6 +1,5 @@
 """Reading a fleet in each layout that utilities export: CPU time for each series, and peak memory."""
 
-import argparse
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks.cases import parser_with_data
 from benchmarks.fleet_data import feeders, write_fleet, write_frames
 from benchmarks.process import measure
 from benchmarks.tables import MEGABYTES, RATIO, formatted, print_table
@@ -49,8 +49,7 @@ def write_layout(data: Path, count: int, path: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder of benchmark data")
+    parser = parser_with_data(__doc__)
     parser.add_argument("--series", type=int, nargs="+", default=[200], help="sizes to try")
     parser.add_argument("--layouts", nargs="+", choices=LAYOUTS, default=LAYOUTS)
     options, results = parser.parse_args(), {}

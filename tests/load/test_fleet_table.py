@@ -49,6 +49,7 @@ def test_levels_as_rows_or_as_columns_give_the_same_tree(read, text):
             "18,21,30,9",
             ("summer=18MVA", "winter=21MVA"),
         ),
+        ("MVA", "8.5E+00", ("8.5MVA",)),
         ("rating", "n/a", None),
     ],
 )

@@ -115,14 +115,16 @@ def plan(source: Source | LoadData, *, progress: Progress | None = None, **optio
 def _read_and_plan(
     source: Source, reading: ReadOptions, options: PlanOptions, progress: Progress | None
 ) -> Plan:
-    drivers = named_paths(options.driver)
+    drivers, notes = named_paths(options.driver), list[str]()
+    if any(path.is_fifo() for path in named_paths(source)):  # a pipe can be read only once
+        source = read_named_tables(source, reading, notes, drivers)
+        reading = replace(reading, rename=None, sheet=None)
     try:
         data = read_load_data(source, reading, _WEATHER_YEARS, beside=drivers)
     except InputError:
         if not can_be_held(source, reading, drivers):
             raise
-        notes: list[str] = []
         if (bills := read_bills(read_named_tables(source, reading, notes, drivers), reading, notes)) is None:
             raise
         return run_billing_plan(bills, options, notes, progress=progress)
-    return run_plan(data, options, progress=progress)
+    return run_plan(replace(data, notes=(*notes, *data.notes)), options, progress=progress)

@@ -33,7 +33,7 @@ CLOCK = r"\d{1,2}:\d\d(?::\d\d)?"
 STAMP = rf"(?i)^\s*(?:{_WEEKDAY}??(?P<date>{DATE}|{COMPACT_DATE}))?(?P<tail>.*?)\s*$"
 MISSING = r"[-–—?.*]+|#?n[./]?[ade]\.?|nan|nat|null|none|missing|no data|bad|[-+]?inf(?:inity)?|#[a-z/0]+[!?]"
 
-_FEW, _SHORT = 500, 40
+_SHORT = 40
 
 BLANK, MARK, TEXT, NUMBER, TIME, DAY = range(6)
 _PATTERNS = {
@@ -62,8 +62,8 @@ class Cells:
 def matches(texts: pd.Series, pattern: str) -> Flags:
     """Which texts are, as a whole and in any case, of this pattern."""
     cells = pa.array(texts, pa.large_string())
-    # Arrow compiles a pattern at each call, which takes longer than Python needs for a few short texts.
-    if len(cells) <= _FEW and cells.nbytes <= _FEW * _SHORT:
+    # Arrow compiles a pattern at each call, which for a long one takes longer than Python on a few texts.
+    if len(cells) <= len(pattern) // 2:
         few = cells.to_pylist()
         if all(text is not None and len(text) <= _SHORT and text.isascii() for text in few):
             fits = re.compile(pattern, re.IGNORECASE | re.ASCII).fullmatch

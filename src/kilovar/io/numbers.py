@@ -20,6 +20,7 @@ _NUMBER = {
     rf"(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[-+]?\d+)?"
     for mark, other in _OTHER_MARK.items()
 }
+_FEW_ROWS = 500
 _TWO_WAYS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 
 
@@ -103,10 +104,9 @@ def _plainly(text: str) -> str:
 
 def _decimal_mark(table: Table, column: str, notes: list[str]) -> str:
     """Most cells show it. Where all are like 1,234, the whole column, then the other columns, are asked."""
-    examples = table.examples(column).astype("str")
-    if mark := mark_shown(examples):
-        return mark
     cells = table.frame[column].astype("str")
+    if len(cells) > _FEW_ROWS and (mark := mark_shown(table.examples(column).astype("str"))):
+        return mark
     if mark := mark_shown(cells):
         return mark
     unclear = cells[matches(cells, _TWO_WAYS)]
@@ -119,8 +119,11 @@ def _decimal_mark(table: Table, column: str, notes: list[str]) -> str:
     # Next to 998, 1,002 is a thousand and two.
     if matches(cells, r"[-+]?[1-9]\d\d").any():
         return _OTHER_MARK[written]
-    others = [name for name, kind in table.kinds.items() if kind == NUMBER][:50]
-    if mark := mark_shown(pd.concat([table.examples(name).astype("str") for name in others or [column]])):
+    if "decimal mark" not in table.memo:
+        others = [name for name, kind in table.kinds.items() if kind == NUMBER][:50]
+        texts = [table.examples(name).astype("str") for name in others or [column]]
+        table.memo["decimal mark"] = mark_shown(pd.concat(texts))
+    if mark := table.memo["decimal mark"]:
         return mark
     return _customary_mark(table, column, example, notes)
 

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from kilovar.arrays import Integers
 from kilovar.errors import InputError
@@ -40,6 +41,8 @@ class Table:
     origin: int = 0
     #: It merely lay in a workbook, archive or folder, and may be something else than data.
     is_incidental: bool = False
+    #: The columns that were made of its columns of hours or days.
+    stacked: frozenset[str] = frozenset()
     #: In place of the frame's index, where the frame is no longer held.
     row_numbers: Integers | None = None
 
@@ -103,13 +106,27 @@ class Table:
         return cells
 
     @cached_property
+    def example_texts(self) -> dict[str, NDArray[np.object_]]:
+        """The `examples` of each column of text. A wide table cannot afford pandas' cost for each."""
+        names = [str(name) for name, dtype in self.frame.dtypes.items() if dtype.kind not in "biufM"]
+        cells = self.sample[names].to_numpy(dtype=object).T
+        found = {}
+        for name, column, is_filled in zip(names, cells, pd.notna(cells), strict=True):
+            texts = column[is_filled] if is_filled.sum() >= 10 else self.examples(name)
+            found[name] = np.array([str(text).strip() for text in texts], dtype=object)
+        return found
+
+    @cached_property
+    def memo(self) -> dict[str, str | None]:
+        """For what is worked out about the whole table while one of its columns is read."""
+        return {}
+
+    @cached_property
     def kinds(self) -> dict[str, int]:
         """What most cells of each column are, as `cells.kinds_of` tells."""
         kinds = {name: {"M": DAY}.get(dtype.kind, NUMBER) for name, dtype in self.frame.dtypes.items()}
         texts = [name for name, dtype in self.frame.dtypes.items() if dtype.kind not in "biufM"]
-        examples = [
-            self.examples(str(name)).astype("str").str.strip().to_numpy(dtype=object) for name in texts
-        ]
+        examples = [self.example_texts[str(name)] for name in texts]
         found = kinds_of(pd.DataFrame(np.concatenate([[], *examples])))[:, 0]
         for name, part in zip(
             texts, np.split(found, np.cumsum([len(one) for one in examples])), strict=False

@@ -77,10 +77,10 @@ def read_fleet_table(source: str | PathLike[str] | pd.DataFrame, decimal: str | 
     if not isinstance(source, str | PathLike):
         raise InputError(f"--fleet takes a file's path or a pandas frame, not a {type(source).__name__}.")
     path = Path(source).expanduser()
-    found = [table for cells in read_cells(path, []) if (table := _below_header(cells, decimal))]
+    found = [one for cells in read_cells(path, []) if (one := _below_header(cells, decimal))]
     if len(found) > 1:
         raise InputError(
-            f"--fleet takes one table, and these are several: {listed([one.name for one in found])}."
+            f"--fleet takes one table, and these are several: {listed([each.name for each in found])}."
         )
     if not found:
         raise InputError(
@@ -102,7 +102,7 @@ def _below_header(cells: Cells, decimal: str | None) -> Table | None:
     body = body[~body.iloc[:, 0].str.startswith("#") | (body.count(axis=1) > 1)]
     if cells.separator and not header.iloc[-1] and body.iloc[:, -1].count():
         raise InputError(
-            f"{cells.name}, row {body.iloc[:, -1].first_valid_index()}: there are more values than names. "
+            f"{cells.name}, row {body.iloc[:, -1].dropna().index[0]}: there are more values than names. "
             'Name each column, and put quotation marks around a value like "51.5,-0.1".'
         )
     names = pd.Index([" ".join(text.split()) or f"column {n}" for n, text in enumerate(header, start=1)])
@@ -171,5 +171,5 @@ def _rating_column(name: str, levels: list[str]) -> RatingColumn | None:
     )
     level = next((one for one in levels if rest and _level(one) == _level(rest) is not None), None)
     is_rating = any(re.fullmatch(_RATING, word) for word in said) or (unit and unit.kind == "apparent")
-    is_rating = is_rating or (season and not rest)
+    is_rating = is_rating or bool(season and not rest)
     return RatingColumn(name, season, unit, level) if is_rating and (level or not rest) else None

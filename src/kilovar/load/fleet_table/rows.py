@@ -77,7 +77,7 @@ class _Rows:
         #: What each row is about: its lowest name.
         self._subjects = [
             next(filter(None, row), None)
-            for row in zip(*map(self._names.get, self.columns.levels), strict=True)  # type: ignore[call-overload]
+            for row in zip(*map(self._names.get, self.columns.levels), strict=True)
         ]
 
     def _names_in(self, column: str) -> list[str | None]:
@@ -150,8 +150,8 @@ class _Rows:
         cells = cells[~cells.str.fullmatch(f"{MISSING}|tb[cd]|unknown", case=False)]
         if cells.empty:
             return
-        cells = cells.str.split(";").explode().astype("str").str.strip()
-        parts = cells.str.extract(r"^(?:(\w+) ?= ?)?([.,]?\d[\d.,'’\s]*?)\s*([^\W\d]*)$")
+        cells = cells.str.normalize("NFKC").str.split(";").explode().astype("str").str.strip()
+        parts = cells.str.extract(r"^(?:(\w+) ?= ?)?([.,]?\d[\d.,'’\s]*?(?:[eE][-+]?\d\d?)?)\s*([^\W\d]*)$")
         frame = pd.DataFrame({column.name: parts[1].array}, table.frame.index[cells.index])
         amounts, units = numbers(replace(table, frame=frame), column.name, []), self._cells("unit").fillna("")
         rows = zip(cells.index, cells, parts[0].fillna(""), amounts, parts[2].fillna(""), strict=True)

@@ -98,7 +98,10 @@ def choose(timed: TimedTable, series: list[str], wanted: Wanted, notes: list[str
     unit = next((name for name in table.columns if _holds_units(table, name)), None)
 
     names = f", series from {_quoted(series)}" if series else ""
-    notes.append(f"Time is read from {_quoted(time.used)}{names} and load from {_quoted(load)}.")
+    own_time = [repr(name) for name in time.used if name not in table.stacked]
+    stamps = listed(own_time + ["the header"] * (len(own_time) < len(time.used)))
+    readings = "the columns of times" if len(load) == 1 and load[0] in table.stacked else _quoted(load)
+    notes.append(f"Time is read from {stamps}{names} and load from {readings}.")
     if known:
         notes.append(f"Taken as known ahead: {listed([*known])}.")
     if unused := [name for name in free if name not in used and name != unit and not is_unnamed(name)]:

@@ -100,7 +100,7 @@ def _stack(table: Table, groups: dict[str, dict[str, str]], label_name: str, *, 
         frame[name] = pd.concat([table.frame[column] for column in group]).array.take(order)
         first = next(iter(group))
         units[name], captions[name] = table.units.get(first, ""), table.groups.get(first, "")
-    return replace(table, frame=frame, units=units, groups=captions)
+    return replace(table, frame=frame, units=units, groups=captions, stacked=frozenset([label_name, *groups]))
 
 
 def _with_date_of_title(table: Table, notes: list[str]) -> Table:

@@ -59,7 +59,9 @@ class SpilledTable(TableValues):
         self._runs.append(
             np.column_stack([numbers, np.full(len(ends), len(self._chunks)), ends - counts, ends])
         )
-        rows = np.rec.fromarrays([one[order] for one in fields.values()], names=list(fields))
+        rows = np.rec.fromarrays(
+            [one[order] for one in fields.values()], [(name, one.dtype) for name, one in fields.items()]
+        )
         loads = self._file.write(one[order] for one in values.load.values())
         self._chunks.append((self._file.write([rows]), loads))
 
