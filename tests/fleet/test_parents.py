@@ -111,6 +111,7 @@ def test_a_metered_parent_keeps_the_load_that_its_children_lack(towns):
     medians = wide(kv.forecast(fleet_of(frames, parents), jobs=1).table, "q50")
     assert medians["top (rest)"].to_numpy() == pytest.approx(kv.forecast(towns["c"]).table["q50"], rel=1e-3)
     assert medians["top"].to_numpy() == pytest.approx(medians.drop(columns="top").sum(axis=1))
+    assert not kv.forecast(fleet_of(frames, parents | {"c": "top"}), jobs=1, explain=False).failures
     whole = kv.forecast(fleet_of(frames | {"c": towns["c"]}, parents | {"c": "top"}), jobs=1, explain=False)
     assert list(whole.series) == ["a", "b", "c", "top"]
 

@@ -241,7 +241,7 @@ def test_a_load_that_is_switched_on_each_season_is_no_transfer(region, first):
     frame = region(first, step="1h")
     frame["load"] += 40 * frame["timestamp"].dt.month.between(4, 8)
     result = kv.plan(frame, horizon="1y")
-    assert result.audit.empty
+    assert "transfer" not in result.audit["kind"].tolist()
     assert 0.95 < result.years["peak_poe50"][0] / frame["load"].max() < 1.15
 
 
@@ -250,8 +250,9 @@ def test_a_storm_that_passed_for_a_transfer_leaves_no_mark(region):
     storm, hit = whole.copy(), whole["timestamp"].between("2020-03-10 12:00", "2020-03-24")
     storm.loc[hit, "load"] *= np.linspace(0.65**0.25, 1, hit.sum()) ** 4
     assert "transfer" in kv.inspect(storm).audit["kind"].tolist()
-    result, expected = (kv.plan(one, horizon="1y").years["peak_poe50"][0] for one in (storm, whole))
-    assert result == pytest.approx(expected, rel=0.02)
+    result, expected = (kv.plan(one, horizon="1y") for one in (storm, whole))
+    assert result.years["peak_poe50"][0] == pytest.approx(expected.years["peak_poe50"][0], rel=0.02)
+    assert result.audit["kind"].tolist() == ["passing_step"]
 
 
 def test_a_day_of_back_feeding_is_pointed_out(region):
@@ -321,3 +322,36 @@ def test_a_hurricane_does_not_shrink_texas(shared_data):
     coast = pd.read_parquet(shared_data / "long_term" / "ercot_zones.parquet").query("series == 'coast'")
     result = kv.plan(coast, country="US", timezone="America/Chicago", horizon="1y")
     assert result.years["peak_poe50"][0] == pytest.approx(coast["load"].max(), rel=0.05)
+
+
+def spoil(frame, how):
+    stamps, load = frame["timestamp"], frame["load"]
+    return {
+        "constant": frame.assign(load=5.0),
+        "zero": frame.assign(load=0.0),
+        "generator": frame.assign(load=-load),
+        "idle at night": frame.assign(load=load * (stamps.dt.hour > 6)),
+        "idle in winter": frame.assign(load=load * stamps.dt.month.between(4, 9)),
+        "never read at 3": frame[stamps.dt.hour != 3],
+        "a lost year": frame[stamps.dt.year != 2019],
+        "no June": frame[stamps.dt.month != 6],
+        "daily": frame.resample("D", on="timestamp").mean().reset_index(),
+        "steady weather": frame.assign(temperature=20.0),
+        "old weather": frame.assign(temperature=frame["temperature"].where(stamps < "2020")),
+        "patchy weather": frame.assign(temperature=frame["temperature"].where(stamps.dt.day % 9 > 0)),
+    }[how]
+
+
+@pytest.mark.parametrize(
+    "how",
+    [
+        *("constant", "zero", "generator", "idle at night", "idle in winter", "never read at 3"),
+        *("a lost year", "no June", "daily", "steady weather", "old weather", "patchy weather"),
+    ],
+)
+def test_odd_histories_give_sane_plans(region, how, tmp_path):
+    frame = spoil(region(2018), how)
+    result = kv.plan(frame, origin="2021-03-01", horizon="22mo", rating=1000)
+    assert np.isfinite(result.table.filter(like="q").to_numpy()).all()
+    assert result.years["peak_poe50"].iloc[-1] == pytest.approx(frame["load"].max(), rel=0.12, abs=1e-6)
+    assert result.save(tmp_path)

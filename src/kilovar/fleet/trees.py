@@ -72,6 +72,10 @@ class Trees:
         """On the common steps. None, for a reason that its parent is told, if it cannot be added."""
         own = self._data.series.get(name)
         stamps = common.grid.between(common.start, common.end)
+        if own is not None and name in self.children:  # its rest holds the children that have no readings
+            self.children[name] = [
+                one for one in self.children[name] if one in self.children or one in self._data.series
+            ]
         total = pd.Series(0.0, stamps) if name in self.children else None
         for child in self.children.get(name, ()):
             load = self._total(child, common)

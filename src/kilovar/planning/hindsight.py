@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from kilovar.arrays import Floats, Numbers
+from kilovar.arrays import Floats, Numbers, runs
 from kilovar.errors import InputError
-from kilovar.load.audit.repair import audit
+from kilovar.load.audit.repair import COLUMNS, audit
 from kilovar.load.calendar import Calendar
 from kilovar.load.grid import DAY, HOUR, in_zone
 from kilovar.load.series import LoadSeries
@@ -123,15 +123,18 @@ def findings(fit: Fit) -> pd.DataFrame:
     """The audit's, with the plan's verdict on transfers in place of its own."""
     found, zone = fit.past.timeline.audit.table, fit.past.timeline.series.grid.zone
     found = found[found["kind"] != "transfer"]
-    if not fit.transfers:
+    own = [
+        (one.day, one.day + 1, "transfer", "earlier readings rescaled", f"by a factor of {one.factor:.3g}")
+        for one in fit.transfers
+    ]
+    own += [
+        (fit.past.first + first, fit.past.first + end, "passing_step", "masked", "")
+        for first, end in zip(*runs(fit.left_out), strict=True)
+        if not any(first <= one.day - fit.past.first <= first + 1 for one in fit.transfers)
+    ]
+    if not own:
         return found
-    days = pd.to_datetime([one.day for one in fit.transfers], unit="D").as_unit("us")
-    own = {
-        "start": in_zone(days, zone),
-        "end": in_zone(days + DAY, zone),
-        "kind": "transfer",
-        "action": "earlier readings rescaled",
-        "detail": [f"by a factor of {one.factor:.3g}" for one in fit.transfers],
-        "column": "load",
-    }
-    return pd.concat([found, pd.DataFrame(own)]).sort_values("start", kind="stable", ignore_index=True)
+    table = pd.DataFrame(own, columns=COLUMNS[:-1]).assign(column="load")
+    for edge in ("start", "end"):
+        table[edge] = in_zone(pd.DatetimeIndex(pd.to_datetime(table[edge], unit="D")).as_unit("us"), zone)
+    return pd.concat([found, table]).sort_values("start", kind="stable", ignore_index=True)

@@ -75,7 +75,7 @@ class _Job:
         recorder = Recorder(common, series, stamps, paths_of(futures)) if common else None
         outlook = run_outlook(series, stamps, recorder or paths_of(futures), self.levels, rating)
 
-        audit = findings(fit)
+        audit, lacking = findings(fit), int(past.cells(stamps[:1])[0][0]) - past.today
         if rating is not None and np.nanmin(fit.load) < 0:
             notes.append(
                 "The load goes negative, so reverse flow beyond the rating also counts as passing it."
@@ -92,7 +92,7 @@ class _Job:
             ratings=_distinct(rating),
             durations=outlook.durations,
             check=check_plan(series, fit, choices),
-            warnings=tuple(wording.plan_warnings(futures, actual_weather=actual_weather)),
+            warnings=tuple(wording.plan_warnings(futures, lacking, actual_weather=actual_weather)),
             notes=(
                 *wording.finding_notes(audit),
                 *wording.model_notes(fit, choices.model, actual_weather=actual_weather),
@@ -103,8 +103,6 @@ class _Job:
         )
         usual = Futures(fit, past.today, choices.seed) if actual_weather else futures
         tables = {"history": past_years(series, usual, choices.periods), "audit": audit}
-        # Readings that stop short of the origin are missing too.
-        lacking = max((origin - series.end).days, 0)
         bad_data = (np.isnan(fit.load[-round(YEAR) :]).mean(axis=1).sum() + lacking) / (YEAR + lacking)
         outcome = plan_outcome(choices, details, outlook.table, outlook.totals, tables, bad_data)
         return outcome, recorder.share(outlook, details.growth) if recorder else None

@@ -16,6 +16,7 @@ from kilovar.planning.results import GrowthRates
 
 #: With fewer years than these, the bands are much wider for it.
 _SHORT_HISTORY, _FEW_SCENARIO_YEARS = 2.9, 4.9
+_STALE_DAYS = 14
 
 PARENT_NOTE = (
     "A parent's peaks are coincident: its children are added within each scenario. Its median in plan.csv "
@@ -67,9 +68,15 @@ def short_history_warnings(years: float, energy: Growth) -> list[str]:
     return [f"The history is short: only {years_text(years)}{growth}. The bands are wider for it."]
 
 
-def plan_warnings(futures: Futures, *, actual_weather: bool) -> list[str]:
+def plan_warnings(futures: Futures, days_lacking: int, *, actual_weather: bool) -> list[str]:
+    """`days_lacking` lie between the last sound reading and the origin."""
     fit, past = futures.fit, futures.fit.past
     warnings = short_history_warnings(past.years, fit.energy)
+    if days_lacking > _STALE_DAYS:
+        warnings.append(
+            f"The sound readings end on {_date(past.today - 1)}. The plan takes it that the load went on as "
+            "before."
+        )
     if not actual_weather and futures.replayed.years < _FEW_SCENARIO_YEARS:
         warnings.append(
             f"A peak of one year in ten is hard to judge from {years_text(futures.replayed.years)} of "

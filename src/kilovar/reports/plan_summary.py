@@ -145,7 +145,7 @@ def check_text(one: SeriesPlan, check: Check) -> str:
     (what, count, share), months = _checked(one, check), check.months
     if not count:
         return "Too many of the last readings are missing to check an earlier plan."
-    error = bias(months["actual_energy"], months["energy_q50"]) / months["actual_energy"].abs().mean()
+    error = bias(months["actual_energy"], months["energy_q50"]) / (months["actual_energy"].abs().mean() or 1)
     text = (
         f"Planned from {wording.day(check.origin)}, the {what} of {round(share * count)} of "
         f"{counted(count, 'month')} fell in its 80% range, and the planned energy was "

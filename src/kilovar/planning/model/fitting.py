@@ -4,15 +4,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kilovar.arrays import Floats, Integers
+from kilovar.arrays import Flags, Floats, Integers
 from kilovar.forecasting.model.history import Scale
 from kilovar.learners.presets import Preset
+from kilovar.planning.model.daily import trust
 from kilovar.planning.model.growth import ENERGY, PEAKINESS, STEADY, Growth, Rule
 from kilovar.planning.model.past import Past
 from kilovar.planning.model.regression import PresetResponse
 from kilovar.planning.model.response import Learner, Regression, Response
 from kilovar.planning.model.sizing import Size, energy_evidence, peak_evidence
-from kilovar.planning.model.transfers import Transfer, find_levels, trust
+from kilovar.planning.model.transfers import Transfer, find_levels
 from kilovar.planning.model.vanilla import VanillaResponse
 
 
@@ -20,6 +21,8 @@ from kilovar.planning.model.vanilla import VanillaResponse
 class Fit:
     past: Past
     transfers: list[Transfer]
+    #: The past days that were too near a step to learn from.
+    left_out: Flags
     #: The past load with its transfers taken out.
     load: Floats
     energy: Growth
@@ -69,7 +72,16 @@ def _fit_default(past: Past, rule: Rule) -> Fit:
     target = scale.apply(size.today(levels.load, grown, peakiness.history.level(times)))
     response = learner.fit(target, trust(first.errors))
     return Fit(
-        past, levels.transfers, levels.load, energy, peakiness, size, scale, response, _records(target)
+        past,
+        levels.transfers,
+        levels.left_out,
+        levels.load,
+        energy,
+        peakiness,
+        size,
+        scale,
+        response,
+        _records(target),
     )
 
 

@@ -25,6 +25,7 @@ YEAR = 365.2425
 MOST_YEARS = 30
 #: A year of readings may lack a few days at its ends, and have gaps.
 _LEAST_SPAN_DAYS, _LEAST_DAYS_READ = 358, 270
+_RECENT_DAYS = 180
 
 
 @dataclass(frozen=True)
@@ -177,9 +178,13 @@ def _weather(
     needed = 0.9 * (cover.get("temperature") or max(cover.values()))
     used = [name for name in held if cover[name] >= needed]
     is_known = np.logical_and.reduce([known[name] for name in used])
-    beside = is_known[load_first - first : today - first] & ~np.isnan(load).all(axis=1)
-    if beside.sum() < _LEAST_DAYS_READ or beside[-round(3 * YEAR) :].sum() < _LEAST_DAYS_READ / 2:
-        notes.append("The weather is not used, as it covers under a year of the recent load.")
+    is_read = ~np.isnan(load).all(axis=1)
+    beside = is_known[load_first - first : today - first] & is_read
+    # Today's size can be told only from days with weather.
+    if beside.sum() < _LEAST_DAYS_READ or beside[is_read][-_RECENT_DAYS:].mean() < 1 / 3:
+        notes.append(
+            "The weather is not used, as it covers under a year of the load, or little of its last months."
+        )
         return None
     if unused := [name for name in held if name not in used]:
         notes.append(f"Left out, as having a shorter record than the other weather: {', '.join(unused)}.")

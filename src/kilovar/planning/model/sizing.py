@@ -22,7 +22,8 @@ class Size:
     @classmethod
     def of(cls, load: Floats) -> "Size":
         read = load[~np.isnan(load)]
-        return cls(float(read.mean()), float(np.abs(read).mean()), float(np.quantile(read, 0.9995)))
+        magnitude = float(np.abs(read).mean()) or 1e-12  # a spare feeder carries nothing
+        return cls(float(read.mean()), magnitude, float(np.quantile(read, 0.9995)))
 
     @property
     def swing(self) -> float:

@@ -4,16 +4,14 @@ The audit must decide within two days, so it may take a hurricane for a transfer
 each step has up to a season on either side. Sizes are differences of logarithms.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
-from kilovar.arrays import Flags, Floats, Integers, mean_of_present
-from kilovar.forecasting.model.conditions import ONE, Predictors
-from kilovar.learners.linear import Design, Term
-from kilovar.learners.ridge import NormalEquations
+from kilovar.arrays import Flags, Floats, Integers
+from kilovar.planning.model.daily import DailySizes
 from kilovar.planning.model.past import YEAR, Past
 
 _LEAST_STEP = 0.05
@@ -38,12 +36,14 @@ class Levels:
     #: Each day's size, in normal weather and on a normal day, with transfers taken out.
     daily: Floats
     transfers: list[Transfer]
-    #: The load as it would have been on today's network, without the days between two close steps.
+    #: The days of each step, and those between two close ones.
+    left_out: Flags
+    #: The load as it would have been on today's network, without those days.
     load: Floats
 
 
 def find_levels(past: Past) -> Levels:
-    sizes = _Sizes(past)
+    sizes = DailySizes(past)
     known = past.timeline.audit
     rows = [
         int(past.timeline.reading_positions[one.first]) // past.slots - past.first
@@ -70,58 +70,12 @@ def find_levels(past: Past) -> Levels:
     if (lasting := _without_seasons(daily, steps)) != steps:
         steps, daily = lasting, sizes.normalised(lasting)
 
-    load, transfers = np.where(np.isnan(sizes.logs)[:, None] & sizes.left_out[:, None], np.nan, past.load), []
+    load, transfers = np.where(sizes.left_out[:, None], np.nan, past.load), []
     for step in steps:
         factor = float(np.exp(_changes_at(daily, step, steps)[-1]))
         load[:step] *= factor
         transfers.append(Transfer(past.first + step, factor, len(load) - step >= _WINDOWS[1]))
-    return Levels(_level(daily, steps), transfers, load)
-
-
-class _Sizes:
-    """The size of each day's load, and a small regression that explains it."""
-
-    def __init__(self, past: Past) -> None:
-        load, days = past.load, past.days
-        means = np.where(np.isnan(load).mean(axis=1) < 0.2, mean_of_present(load, axis=1), np.nan)
-        # Net load may average zero, so it is measured against its usual distance from zero.
-        size = np.nanmean(np.abs(load))
-        means = means - np.nanmean(load) + size
-        self.logs = np.log(np.maximum(means, 0.02 * size) / size)
-        self.left_out = np.zeros(len(days), dtype=bool)
-        weather = past.weather and past.weather.daily()
-        if weather:
-            self.logs[~weather.knows(days)] = np.nan
-        predictors = Predictors(weather.windows(days) if weather else {}, past.kinds(days))
-        self._terms = [
-            *predictors.weather_terms(30),
-            *(replace(one, variance=30) for one in predictors.calendar_terms),
-        ]
-        ages = (past.today - days)[:, None] / YEAR
-        bends = [np.maximum(ages - age, 0) for age in np.arange(1, past.years - 0.5)]
-        self._trend = [Term([ONE], 1e6), Term([ages], 10), Term(bends, 3)]
-
-    def leave_out(self, first: int, end: int) -> None:
-        self.logs[first:end], self.left_out[first:end] = np.nan, True
-
-    def normalised(self, steps: list[int]) -> Floats:
-        """The sizes less the effects of weather and calendar, in a fit that allows for these steps."""
-        rows, target = np.arange(len(self.logs))[:, None], self.logs[:, None]
-        terms = [*self._terms, *self._trend, Term([rows >= step for step in steps], 1e6)]
-        design, weights = Design.stack(terms, target.shape, 1), np.ones_like(target)
-        values = design.values[0, :, 0]
-        for _ in range(2):
-            [coefficients] = NormalEquations.of(design, target, weights).solve(design.terms)
-            weights = trust(target - (values @ coefficients)[:, None])
-        count = sum(len(term.predictors) for term in self._terms)
-        return self.logs - values[:, :count] @ coefficients[:count]
-
-
-def trust(errors: Floats) -> Floats:
-    """Huber's weights, so that outages and odd days do not bend a fit."""
-    sizes = np.nan_to_num(np.abs(errors))
-    limit = 4 * np.median(sizes[~np.isnan(errors)]) + 1e-9
-    return limit / np.maximum(sizes, limit)
+    return Levels(_level(daily, steps), transfers, sizes.left_out, load)
 
 
 def _changes(daily: Floats) -> Floats:
@@ -148,10 +102,8 @@ def _changes_at(daily: Floats, step: int, steps: list[int]) -> Floats:
     if not len(before) or not len(after):
         return np.zeros(len(_WINDOWS))
     yearly = daily[round(YEAR) :] - daily[: -round(YEAR)]
-    yearly[
-        np.searchsorted(steps, np.arange(len(yearly)), "right")
-        != np.searchsorted(steps, np.arange(len(yearly)) + round(YEAR), "right")
-    ] = np.nan
+    eras = np.searchsorted(steps, np.arange(len(daily)), "right")
+    yearly[eras[round(YEAR) :] != eras[: len(yearly)]] = np.nan
     growth = np.nanmedian(yearly) / YEAR if np.count_nonzero(~np.isnan(yearly)) > 90 else 0
     return np.array(
         [
