@@ -1,14 +1,10 @@
 """A mapping that keeps a fleet's worth of values on disk, so that memory holds only those in hand."""
 
 import pickle
-import tempfile
-import threading
-import weakref
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
-from typing import IO, Any, TypeVar
+from typing import Any, TypeVar
 
-from kilovar.errors import InputError
+from kilovar.scratch import Scratch
 
 Value = TypeVar("Value")
 
@@ -17,16 +13,12 @@ _HELD = 4
 
 
 class Shelf(Mapping[str, Value]):
-    """In the order of adding. A value that comes from disk is a new copy each time.
-
-    The file has no name that others can open, and the system removes it even if this process is killed.
-    """
+    """In the order of adding. A value that comes from disk is a new copy each time."""
 
     def __init__(self, items: Iterable[tuple[str, Value]] = (), *, held: int = _HELD) -> None:
         self._held: dict[str, Value] = {}
         self._places: dict[str, tuple[int, int]] = {}
-        self._most_held, self._lock = held, threading.Lock()
-        self._file: IO[bytes] | None = None
+        self._most_held, self._file = held, Scratch()
         for name, value in items:
             self.add(name, value)
 
@@ -35,20 +27,7 @@ class Shelf(Mapping[str, Value]):
             self._held[name], self._places[name] = value, (0, 0)
             return
         content = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
-        try:
-            with self._lock:
-                if self._file is None:
-                    self._file = tempfile.TemporaryFile(prefix="kilovar-")  # noqa: SIM115
-                    weakref.finalize(self, _close, self._file)
-                start = self._file.seek(0, 2)
-                self._file.write(content)
-                self._file.flush()
-        except OSError as error:
-            raise InputError(
-                f"Cannot write to the temporary folder {tempfile.gettempdir()}: {error.strerror or error}. "
-                "Free some space there, or set TMPDIR to another folder."
-            ) from error
-        self._places[name] = start, len(content)
+        self._places[name] = self._file.append(content), len(content)
 
     def in_order(self) -> "Shelf[Value]":
         """Itself, now in order of name."""
@@ -58,12 +37,7 @@ class Shelf(Mapping[str, Value]):
     def __getitem__(self, name: str) -> Value:
         if name in self._held:
             return self._held[name]
-        start, size = self._places[name]
-        assert self._file is not None
-        with self._lock:
-            self._file.seek(start)
-            content = self._file.read(size)
-        return pickle.loads(content)
+        return pickle.loads(self._file.read(*self._places[name]))
 
     def __contains__(self, name: object) -> bool:
         return name in self._places
@@ -79,8 +53,3 @@ class Shelf(Mapping[str, Value]):
 
     def __repr__(self) -> str:
         return f"<{len(self):,} by name: {', '.join(list(self)[:8])}{', ...' * (len(self) > 8)}>"
-
-
-def _close(file: IO[bytes]) -> None:
-    with suppress(OSError):  # what a full disk refused is still in the buffer
-        file.close()

@@ -20,10 +20,11 @@ GZIP_MARK = b"\x1f\x8b"
 _ZIP_MARK = b"PK\x03\x04"
 _WORKBOOK_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "mimetype"}
 _CHUNK = 1 << 22
-#: Unicode, and what Windows saves text in. Among all encodings, a few accents fit some rare one best.
+#: Unicode, and what exports are saved in. Among all encodings, a few accents fit some rare one best.
 _ENCODINGS = [
     *("ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
-    *("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp932", "cp949", "gb18030"),
+    *("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874"),
+    *("cp932", "cp949", "gb18030", "cp950", "euc_jp", "koi8_r"),
 ]
 
 
