@@ -62,7 +62,9 @@ class SupportVectorRegressor(StandardisedRegressor):
         if self._is_primal():
             return max(_MOST_PRIMAL_CELLS // self._terms(), 1000)
         # Libsvm's time grows with the columns, and with the square of the rows.
-        return int(np.clip(round(160_000 / np.sqrt(columns), -3), 2000, 25_000))
+        # A sharp Gaussian keeps nearly every row as a support vector, and takes eight times as long.
+        share = 0.5 if self.kernel == "gaussian" and self.sharpness >= 8 else 1
+        return int(share * np.clip(round(160_000 / np.sqrt(columns), -3), 2000, 25_000))
 
     def _width(self) -> int:
         return len(self.weights_)

@@ -21,6 +21,8 @@ from kilovar.planning.model.past import Past
 _BLOCK_DAYS, FOLDS = 47, 4
 #: In years. Habits and appliances change, but without weather the old years are the only scenarios.
 _HALF_LIFE, _OLDEST, _OLDEST_WITHOUT_WEATHER = 2.5, 10, 15
+#: Bounds the memory of a design with weather: four years of five-minute readings.
+_MOST_READINGS = 420_000
 _WEATHER_VARIANCE = 20
 
 
@@ -48,7 +50,7 @@ def recency(past: Past) -> Floats:
     """The weight of each past day."""
     known: Flags = past.weather.knows(past.days) if past.weather else np.ones(len(past.days), dtype=bool)
     ages = past.times(past.days[known][-1]) - past.times(past.days)
-    oldest = _OLDEST if past.weather else _OLDEST_WITHOUT_WEATHER
+    oldest = min(_OLDEST, _MOST_READINGS / (365 * past.slots)) if past.weather else _OLDEST_WITHOUT_WEATHER
     return np.where(known & (ages < oldest), 0.5 ** (ages / _HALF_LIFE), 0)
 
 
