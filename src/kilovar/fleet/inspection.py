@@ -19,9 +19,6 @@ from kilovar.parallel import Progress
 
 Value = TypeVar("Value")
 
-#: An audit is so quick that fewer series do not pay for starting other processes.
-_WORTH_PROCESSES = 200
-
 
 @dataclass(frozen=True)
 class SeriesInspection:
@@ -66,7 +63,8 @@ class _Derived(Mapping[str, Value]):
 
 
 def run_inspection(data: LoadData, compute: ComputeOptions, progress: Progress | None = None) -> Inspection:
-    if compute.jobs is None and len(data.series) < _WORTH_PROCESSES:
+    # An audit takes less time than sending its series to another process.
+    if compute.jobs is None and compute.scheduler is None:
         compute = replace(compute, jobs=1)
     job, parents = partial(_inspect, data.calendar), data.fleet.parents
     run = run_each(
