@@ -78,10 +78,7 @@ def run_inspection(data: LoadData, compute: ComputeOptions, progress: Progress |
 
 def _inspect(calendar: Calendar, series: LoadSeries) -> Outcome[SeriesInspection]:
     found = audit(series, calendar)
-    load = found.repaired.to_numpy(copy=bool(found.rescales))
-    for rescale in found.rescales:
-        if rescale.kind == "transfer":
-            load[: rescale.first] /= rescale.factor
+    load = found.carried
     usable, highest = 1 - float(np.isnan(load).mean()), float(np.fmax.reduce(load))
     details = SeriesInspection(
         unit=series.unit,

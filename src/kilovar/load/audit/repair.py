@@ -55,6 +55,18 @@ class Audit:
         values = np.where(self.usable(len(self.values)), self.values, np.nan)
         return pd.Series(values, index=self.series.load.index[: len(values)], name=self.series.name)
 
+    @property
+    def transfers(self) -> list[Rescale]:
+        return [one for one in self.rescales if one.kind == "transfer"]
+
+    @cached_property
+    def carried(self) -> Floats:
+        """The repaired readings in the latest unit, but as they were before any transfer."""
+        values = self.repaired.to_numpy(copy=bool(self.transfers))
+        for transfer in self.transfers:
+            values[: transfer.first] /= transfer.factor
+        return values
+
     @cached_property
     def table(self) -> pd.DataFrame:
         """A row for each finding, in order of time, with the columns `COLUMNS`."""

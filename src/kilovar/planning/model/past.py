@@ -131,10 +131,7 @@ def read_past(
         known = replace(known, series=with_stations(series, stations))
         notes.append(station_note(stations))
     timeline = Timeline(known, calendar)
-    slots, values = timeline.slots, known.repaired.to_numpy(copy=True)
-    for change in known.rescales:
-        if change.kind == "transfer":  # a plan judges these again, with hindsight
-            values[: change.first] /= change.factor
+    slots, values = timeline.slots, known.carried  # a plan judges transfers again, with hindsight
     positions = timeline.reading_positions[: len(values)]
     read = positions[~np.isnan(values)]
     _check_length(read, slots, origin)

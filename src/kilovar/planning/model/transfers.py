@@ -47,8 +47,7 @@ def find_levels(past: Past) -> Levels:
     known = past.timeline.audit
     rows = [
         int(past.timeline.reading_positions[one.first]) // past.slots - past.first
-        for one in known.rescales
-        if one.kind == "transfer"
+        for one in known.transfers
     ]
     # Load that moves and soon moves again was abnormal in between.
     spells: list[list[int]] = []
