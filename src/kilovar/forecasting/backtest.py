@@ -94,13 +94,13 @@ def _score(
     if refusals.total() == len(requests):
         raise InputError(f"No origin could be forecast. {refusals.most_common(1)[0][0]}")
 
-    horizon = job.schedule.shape.horizon.nominal
+    horizon, calendar = job.schedule.shape.horizon.nominal, job.calendar.for_load(series.load)
     tables, scores, peaks = [], [], []
     for model, replay in replays.items():
         rows, days = pd.concat(replay.rows, ignore_index=True), pd.concat(replay.peaks, ignore_index=True)
         if rows["actual"].isna().all():
             raise InputError("There are no readings to score these forecasts on. Change --start or --end.")
-        scored = score_table(rows, days, job.choices.quantiles, series.step, horizon, job.calendar)
+        scored = score_table(rows, days, job.choices.quantiles, series.step, horizon, calendar)
         scores.append(labelled(scored, model=model))
         if model in job.choices.models:
             columns = ["origin", "timestamp", *map(quantile_column, job.choices.quantiles), "actual"]

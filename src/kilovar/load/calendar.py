@@ -1,21 +1,33 @@
 """Public holidays and the user's own days off."""
 
 import warnings
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import lru_cache
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from kilovar.arrays import Flags
 from kilovar.errors import InputError
 from kilovar.io.tables import listed
 from kilovar.load.reading.periods import read_periods
+from kilovar.load.regional_days import KEPT, DailyProfiles, chances
 from kilovar.load.wording import counted
 
+if TYPE_CHECKING:
+    from holidays import HolidayBase
+
 SATURDAY = 5
+#: Between these chances of being kept, a regional holiday is in doubt.
+_DOUBTFUL = (0.2, 0.8)
+#: Every country's table is whole in this year, so a later one with far fewer holidays has run out.
+_WHOLE_YEAR = 2024
+_YEARS_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -24,6 +36,17 @@ class Calendar:
     subdivision: str | None = None
     #: The user's own days, such as a works closure.
     own_days: frozenset[pd.Timestamp] = frozenset()
+    #: Of the load whose regional holidays are to be learned. See `for_load`.
+    profiles: DailyProfiles | None = None
+
+    def for_load(self, load: pd.Series) -> "Calendar":
+        """Where no subdivision is named, with those holidays of the subdivisions that this load keeps.
+
+        Until the load shows otherwise, they are those that most subdivisions keep. No day depends on
+        readings from the 12 weeks before it, or from later. Saved regressions learned without these days,
+        so only forecasts, plans and the audit ask for them.
+        """
+        return replace(self, profiles=DailyProfiles.of(load)) if self._has_regions else self
 
     def days(self, dates: pd.DatetimeIndex) -> pd.DataFrame:
         """For naive local midnights: `holiday`, `own` and `weekend` as booleans, and the holiday's `name`."""
@@ -35,8 +58,59 @@ class Calendar:
                 rows = years == year
                 year_names, year_weekend = _public_days(self.country, self.subdivision, int(year))
                 names[rows], weekend[rows] = year_names[day_of_year[rows]], year_weekend[day_of_year[rows]]
+        if self.profiles is not None and len(dates):
+            regional = self._regional_days(self.profiles, dates)
+            kept = regional.loc[regional["chance"] > KEPT / 2, "name"].reindex(dates, fill_value="")
+            names = np.where(names == "", kept.to_numpy(dtype=object), names)
         flags = {"holiday": names != "", "own": dates.isin(self.own_days), "weekend": weekend}
         return pd.DataFrame({**flags, "name": pd.array(names, dtype="str")}, index=dates)
+
+    def table_warnings(self, stamps: pd.DatetimeIndex) -> list[str]:
+        """Of the years of these stamps whose holidays are not all known."""
+        years = range(stamps[0].year, stamps[-1].year + 1)
+        if not (lacking := [year for year in years if self.country and _lacks_holidays(self.country, year)]):
+            return []
+        span = str(lacking[0]) if len(lacking) == 1 else f"{lacking[0]} to {lacking[-1]}"
+        return [
+            f"The holiday tables of {self.country} lack some or all holidays of {span}, which are taken "
+            "as ordinary days. List them with --holidays."
+        ]
+
+    def regional_warnings(self, dates: pd.DatetimeIndex) -> list[str]:
+        """Of the working days among these that may or may not be holidays for this load."""
+        if self.profiles is None:
+            return []
+        regional = self._regional_days(self.profiles, dates)
+        regional = regional[regional.index.isin(dates) & regional["chance"].between(*_DOUBTFUL)]
+        off = self._known_days_off(pd.DatetimeIndex(regional.index))
+        return [
+            f"{day:%Y-%m-%d} is {name} in only part of {self.country}, and the load has yet to show whether "
+            f"it keeps that. It is taken as a {'holiday' if chance > KEPT / 2 else 'working day'}. Name the "
+            "place with --subdivision."
+            for day, name, chance in regional[~off].itertuples()
+        ]
+
+    def _known_days_off(self, dates: pd.DatetimeIndex) -> Flags:
+        days = replace(self, profiles=None).days(dates)
+        return (days["holiday"] | days["own"] | days["weekend"]).to_numpy()
+
+    @property
+    def _has_regions(self) -> bool:
+        return bool(self.country and not self.subdivision and _subdivisions(self.country))
+
+    def _regional_days(self, profiles: DailyProfiles, dates: pd.DatetimeIndex) -> pd.DataFrame:
+        """By date, up to the last of these: the `name` of each, and the `chance` that the load keeps it."""
+        country = str(self.country)
+        read = pd.date_range(pd.Timestamp(profiles.first, unit="D"), periods=len(profiles.values))
+        years = range(min(read[0], dates.min()).year, dates.max().year + 1)
+        table = pd.concat([_regional_holidays(country, year) for year in years], ignore_index=True)
+        if table.empty:
+            return pd.DataFrame({"name": "", "chance": 0.0}, index=dates[:0])
+        off = self._known_days_off(read)
+        days, firsts, day_of = np.unique(table["day"].to_numpy(), return_index=True, return_inverse=True)
+        chance = chances(table, profiles.evidence(off, days)[day_of], len(_subdivisions(country)))
+        columns = {"name": table["name"].to_numpy()[firsts], "chance": chance.to_numpy()}
+        return pd.DataFrame(columns, index=pd.to_datetime(days, unit="D"))
 
     def describe(self) -> str:
         own = f"{counted(len(self.own_days), 'day')} of your own"
@@ -44,9 +118,14 @@ class Calendar:
             none = "No public holidays are known (--country), and the weekend is Saturday and Sunday."
             return f"{none} The calendar has {own}." if self.own_days else none
         place = "-".join(filter(None, (self.country, self.subdivision)))
-        return f"Public holidays and weekends are those of {place}" + (
+        text = f"Public holidays and weekends are those of {place}" + (
             f", with {own}." if self.own_days else "."
         )
+        if self._has_regions:
+            text += (
+                " Forecasts and plans also learn from the load which regional ones it keeps (--subdivision)."
+            )
+        return text
 
 
 def make_calendar(
@@ -100,15 +179,61 @@ def read_own_days(path: str | PathLike[str], date_order: str | None = None) -> f
 @lru_cache(maxsize=1024)
 def _public_days(country: str, subdivision: str | None, year: int) -> tuple[np.ndarray, np.ndarray]:
     """By day of the year: the holiday's name or "", and whether it is a weekend."""
+    rules, days = _rules(country, subdivision, year), pd.date_range(date(year, 1, 1), date(year, 12, 31)).date
+    names = dict(rules.items())
+    weekend = [rules.is_weekend(day) and day not in rules.weekend_workdays for day in days]
+    return np.array([names.get(day, "") for day in days], dtype=object), np.array(weekend)
+
+
+@lru_cache(maxsize=1024)
+def _regional_holidays(country: str, year: int) -> pd.DataFrame:
+    """Those that are not national: `day` from 1970, the number of the `subdivision`, and `name`.
+
+    Of one day's rows, those with its commonest name come first.
+    """
+    national = _rules(country, None, year)
+    rows = [
+        ((day - date(1970, 1, 1)).days, number, name.partition(" (")[0])
+        for number, subdivision in enumerate(_subdivisions(country))
+        for day, name in _rules(country, subdivision, year).items()
+        if day.year == year and day not in national
+    ]
+    counts = Counter((day, name) for day, _, name in rows)
+    rows.sort(key=lambda row: -counts[row[0], row[2]])
+    types = {"day": np.int64, "subdivision": np.int64, "name": object}
+    return pd.DataFrame(rows, columns=list(types)).astype(types)
+
+
+def _rules(country: str, subdivision: str | None, year: int) -> "HolidayBase":
+    return _rules_of_years(country, subdivision, year - year % _YEARS_AT_ONCE)
+
+
+@lru_cache(maxsize=2048)
+def _rules_of_years(country: str, subdivision: str | None, first: int) -> "HolidayBase":
     import holidays
 
+    # A holiday may be observed in the year before or after its own.
+    years = range(first - 1, first + _YEARS_AT_ONCE + 1)
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about years for which the package lacks some movable feasts
-        # A holiday may be observed in the year before or after its own.
-        rules = holidays.country_holidays(
-            country, subdivision, years=range(year - 1, year + 2), expand=False, language="en_US"
-        )
-        days = pd.date_range(date(year, 1, 1), date(year, 12, 31)).date
-        names = dict(rules.items())
-        weekend = [rules.is_weekend(day) and day not in rules.weekend_workdays for day in days]
-    return np.array([names.get(day, "") for day in days], dtype=object), np.array(weekend)
+        warnings.simplefilter("ignore")  # `_lacks_holidays` tells of these
+        return holidays.country_holidays(country, subdivision, years=years, expand=False, language="en_US")
+
+
+@lru_cache(maxsize=256)
+def _subdivisions(country: str) -> tuple[str, ...]:
+    import holidays
+
+    return tuple(holidays.country_holidays(country).subdivisions)
+
+
+@lru_cache(maxsize=1024)
+def _lacks_holidays(country: str, year: int) -> bool:
+    """Tables of movable feasts end in some year. The package warns of that for only some countries."""
+    import holidays
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        count = len(holidays.country_holidays(country, years=year))
+    usual = sum(day.year == _WHOLE_YEAR for day in _rules(country, None, _WHOLE_YEAR))
+    warned = any(one.category is UserWarning for one in caught)
+    return warned or count < (usual / 2 if year > _WHOLE_YEAR else min(usual, 1))

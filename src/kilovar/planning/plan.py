@@ -92,7 +92,10 @@ class _Job:
             ratings=_distinct(rating),
             durations=outlook.durations,
             check=check_plan(series, fit, choices),
-            warnings=tuple(wording.plan_warnings(futures, lacking, actual_weather=actual_weather)),
+            warnings=(
+                *wording.plan_warnings(futures, lacking, actual_weather=actual_weather),
+                *self.calendar.table_warnings(stamps),
+            ),
             notes=(
                 *wording.finding_notes(audit),
                 *wording.model_notes(fit, choices.model, actual_weather=actual_weather),

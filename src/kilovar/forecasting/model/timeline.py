@@ -94,6 +94,11 @@ class Timeline:
             if values.notna().any()
         }
 
+    @cached_property
+    def own_calendar(self) -> Calendar:
+        """With the regional holidays that the audited readings show."""
+        return self.calendar.for_load(self.series.load.iloc[: len(self.audit.values)])
+
     def days(self, positions: Integers) -> Days:
         first, days = self._days
         return days.take(positions // self.slots - first)
@@ -103,7 +108,7 @@ class Timeline:
         first, last = (int(self.reading_positions[end]) // self.slots for end in (0, -1))
         first, last = first - _CALENDAR_MARGIN_DAYS, last + _CALENDAR_MARGIN_DAYS
         return first, Days.of(
-            self.calendar, pd.Timestamp(0) + first * DAY, last - first, self.series.grid.zone
+            self.own_calendar, pd.Timestamp(0) + first * DAY, last - first, self.series.grid.zone
         )
 
 

@@ -186,7 +186,7 @@ class _Surroundings:
         wall = wall_clock(pd.DatetimeIndex(self.series.load.index))
         first = wall.min().normalize()
         numbers = micros(wall) // in_micros(DAY) - (first - pd.Timestamp(0)).days
-        return numbers, Days.of(self.calendar, first, int(numbers.max()) + 1)
+        return numbers, Days.of(self.calendar.for_load(self.series.load), first, int(numbers.max()) + 1)
 
     @cached_property
     def _temperature(self) -> Floats:

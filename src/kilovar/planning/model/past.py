@@ -141,7 +141,7 @@ def read_past(
     last = max(int(timeline.positions(pd.DatetimeIndex([end]))[0]) // slots, today + 366)
     weather = _weather(timeline, first, load, last, notes) if uses_weather else None
     start = min(first, weather.first) if weather else first
-    days = Days.of(calendar, pd.Timestamp(0) + start * DAY, last + 2 - start, series.grid.zone)
+    days = Days.of(timeline.own_calendar, pd.Timestamp(0) + start * DAY, last + 2 - start, series.grid.zone)
     return Past(timeline, first, load, (start, days), weather, tuple(notes))
 
 

@@ -46,8 +46,7 @@ def find_levels(past: Past) -> Levels:
     sizes = DailySizes(past)
     known = past.timeline.audit
     rows = [
-        int(past.timeline.reading_positions[one.first]) // past.slots - past.first
-        for one in known.transfers
+        int(past.timeline.reading_positions[one.first]) // past.slots - past.first for one in known.transfers
     ]
     # Load that moves and soon moves again was abnormal in between.
     spells: list[list[int]] = []
