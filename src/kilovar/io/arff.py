@@ -19,7 +19,7 @@ def read_arff(name: str, content: bytes) -> pd.DataFrame:
     from scipy.io import arff
 
     try:
-        rows, _ = arff.loadarff(io.StringIO(decode(name, content).lstrip(), newline=None))
+        rows, _ = arff.loadarff(io.StringIO(decode(content).lstrip(), newline=None))
     except (arff.ArffError, ValueError, NotImplementedError, IndexError, StopIteration) as error:
         cause = "a row has too few values" if isinstance(error, IndexError) else str(error)[:120]
         raise InputError(

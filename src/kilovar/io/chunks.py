@@ -1,6 +1,5 @@
 """Reads input that is too large to hold, a file at a time and a large file in runs of rows."""
 
-import codecs
 import gzip
 import io
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +11,7 @@ from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
+import webencodings
 
 from kilovar.errors import InputError
 from kilovar.io import limits, tables
@@ -166,8 +166,8 @@ def _blocks(name: str, file: io.BufferedIOBase, raw: io.BufferedIOBase, size: in
             block += file.read(len(block) % 2)  # the other half of a line end in UTF-16
         limits.check_unpacked(name, raw.tell(), file.tell(), limits.MOST_STREAMED_BYTES)
         # One encoding holds for the whole file, or a name could be spelled in two ways.
-        if decoder is None and (not block.isascii() or b"\0" in block[:4]):
-            decoder = codecs.getincrementaldecoder(text_encoding(name, block))(errors="replace")
+        if decoder is None and not block.isascii():
+            decoder = webencodings.IncrementalDecoder(text_encoding(block))
         block = decoder.decode(block).encode() if decoder else block
         if is_last or not held.endswith(b"\n"):
             block = held + block

@@ -18,10 +18,14 @@ from kilovar.io.files import decode
 _SEPARATORS = "\t;|,"
 _PADDING = ' \t"\0\xa0\ufeff\x1a'
 _SAMPLE_BYTES = 1 << 18
+#: Control characters, and zeros other than those that pad a field.
+_BINARY = re.compile(rb"[\x01-\x08\x0e-\x19]|\0[^\0]\0")
 
 
 def read_delimited(name: str, content: bytes, first_row: int = 1) -> Cells:
-    text = decode(name, content).encode()
+    text = decode(content).encode()
+    if 50 * len(_BINARY.findall(text[:1024])) > len(text[:1024]) + 50:
+        raise InputError(f"{name} is not a text file, a workbook or Parquet. Save it as CSV in UTF-8.")
     lines = _sample_lines(text)
     if not lines:
         raise InputError(f"{name} is empty. Export it again.")

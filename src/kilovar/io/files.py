@@ -7,10 +7,12 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import filterfalse, islice
 from os import PathLike
 from pathlib import Path
 
-from charset_normalizer import CharsetMatch, from_bytes
+import chardetng_py
+import webencodings
 
 from kilovar.errors import InputError
 from kilovar.io import limits
@@ -20,12 +22,7 @@ GZIP_MARK = b"\x1f\x8b"
 _ZIP_MARK = b"PK\x03\x04"
 _WORKBOOK_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "mimetype"}
 _CHUNK = 1 << 22
-#: Unicode, and what exports are saved in. Among all encodings, a few accents fit some rare one best.
-_ENCODINGS = [
-    *("ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
-    *("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp874"),
-    *("cp932", "cp949", "gb18030", "cp950", "euc_jp", "koi8_r"),
-]
+_SAMPLE_BYTES = 1 << 16
 
 
 def named_paths(value: object) -> list[Path]:
@@ -65,19 +62,17 @@ def read_bytes(path: Path, count: int = -1) -> bytes:
         raise InputError(f"{path} cannot be opened: {error.strerror}.") from error
 
 
-def decode(name: str, content: bytes) -> str:
-    return str(_best_match(name, content))
+def decode(content: bytes) -> str:
+    """As a browser reads it: by its byte order mark, or else in the likeliest encoding."""
+    return webencodings.decode(content, text_encoding(content))[0]
 
 
-def text_encoding(name: str, content: bytes) -> str:
-    return _best_match(name, content).encoding
-
-
-def _best_match(name: str, content: bytes) -> CharsetMatch:
-    match = from_bytes(content, cp_isolation=_ENCODINGS).best()
-    if match is None:
-        raise InputError(f"{name} is not a text file, a workbook or Parquet. Save it as CSV in UTF-8.")
-    return match
+def text_encoding(content: bytes) -> str:
+    # The detector reads 7 MB a second, and learns nothing from lines of ASCII.
+    lines = filterfalse(bytes.isascii, io.BytesIO(b"" if content.isascii() else content))
+    sample = b"".join(islice(lines, 0, None, len(content) // _SAMPLE_BYTES + 1))
+    # Thai is the one encoding that the two libraries name differently.
+    return chardetng_py.detect(sample, allow_utf8=True).replace("cp874", "windows-874")
 
 
 def unpack(name: str, content: bytes) -> Iterator[tuple[str, bytes]]:

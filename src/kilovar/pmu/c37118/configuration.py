@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from kilovar.io.files import decode
 from kilovar.pmu.c37118.framing import CHECKSUM_SIZE, HEADER, Kind, Run
 
 _LAST_FRAGMENT = 0xFFFF
@@ -117,7 +118,7 @@ class _Cursor:
 
     def name(self) -> str:
         length = self.take("B")[0] if self.kind == Kind.CFG_3 else 16
-        text = self.take(f"{length}s")[0].partition(b"\0")[0].decode(errors="replace")
+        text = decode(self.take(f"{length}s")[0].partition(b"\0")[0])
         return "".join(filter(str.isprintable, text)).strip()
 
 

@@ -31,7 +31,7 @@ class Configuration:
 
 
 def read_configuration(name: str, content: bytes, notes: list[str]) -> Configuration:
-    lines = re.split(r"\r*\n|\r", decode(name, content.rstrip(b"\x1a\r\n")))
+    lines = re.split(r"\r*\n|\r", decode(content.rstrip(b"\x1a\r\n")))
     if not any(lines[1::2]):  # line ends that were converted twice
         lines = lines[::2]
     reader = _CountingLines(lines)
