@@ -119,9 +119,10 @@ def test_a_metered_parent_keeps_the_load_that_its_children_lack(towns):
 @pytest.mark.parametrize("rows", [0, 5])
 def test_a_parent_is_never_given_without_one_of_its_children(towns, rows):
     result = kv.forecast(fleet_of(towns | {"c": towns["c"].tail(rows)}, TREE), jobs=1, explain=False)
-    assert list(result.series) == ["a", "b", "north"]
-    assert result.failures["south"] == result.failures["all"] == "It would lack the load of c, which failed."
-    assert list(result.failures) == ["all", "c", "south"]
+    assert (list(result.series), list(result.failures)) == (["a", "all", "b", "north", "south"], ["c"])
+    medians = wide(result.table, "q50")
+    assert medians["all"].to_numpy() == pytest.approx(medians["north"] + medians["south"])
+    assert medians["south"].mean() == pytest.approx(towns["c"]["load"].tail(24 * 7).mean(), rel=0.2)
 
 
 def test_a_parents_plan_has_coincident_peaks(town, tmp_path):

@@ -1,6 +1,7 @@
 """What the results of `inspect`, `forecast`, `backtest` and `plan` share."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Generic
 
 import pandas as pd
@@ -8,7 +9,8 @@ import pandas as pd
 from kilovar.api.reading import Provenance
 from kilovar.api.result import Result, plot_series
 from kilovar.fleet.results import Details, Run
-from kilovar.reports.page import Figure
+from kilovar.reports.attention import with_estimates
+from kilovar.reports.page import Figure, Summary
 
 if TYPE_CHECKING:
     from plotly import graph_objects
@@ -23,6 +25,10 @@ class FleetResult(Result, Generic[Details]):
         self.audit = run.tables["audit"]
         #: `series.csv`: a row for each series, first those that need attention.
         self.overview = run.overview
+
+    @cached_property
+    def _summary(self) -> Summary:
+        return with_estimates(self._summarise(), self.overview)
 
     @property
     def table(self) -> pd.DataFrame:

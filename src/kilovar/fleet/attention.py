@@ -1,4 +1,4 @@
-"""Ranks series by what needs attention: overload, bad data, poor accuracy, and failure."""
+"""Ranks series by what needs attention: overload, bad data, poor accuracy, estimates, and failure."""
 
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -19,24 +19,27 @@ def overview(
 ) -> pd.DataFrame:
     names = sorted({*vitals, *failures})
     table = pd.DataFrame([asdict(vitals.get(name, Vitals())) for name in names])
+    table["estimated"] = table["estimated"].map(", ".join)
     usual = table["error"].median() if table["error"].count() > 2 else 0
     concerns = pd.DataFrame(
         {
             "overload": table["p_over_rating"] >= NOTABLE_CHANCE,
             "bad data": table["bad_data"] >= NOTABLE_BAD_DATA,
             "poor accuracy": table["error"] >= max(_POOR_ERROR, _TIMES_USUAL * usual),
+            "estimated": table["estimated"] != "",
             "failed": [name in failures for name in names],
         }
     )
     flags = concerns.to_numpy()
     first = np.where(flags.any(axis=1), flags.argmax(axis=1), len(concerns.columns))
-    size = np.choose(first, [table["p_over_rating"], table["bad_data"], table["error"], 0, 0])
+    size = np.choose(first, [table["p_over_rating"], table["bad_data"], table["error"], 0, 0, 0])
     labels = {
         "series": names,
         "parent": [parents.get(name, "") for name in names],
         "attention": [", ".join(concerns.columns[row]) for row in flags],
     }
     table = pd.DataFrame(labels).join(table).assign(failure=[failures.get(name, "") for name in names])
+    table["estimated"] = table.pop("estimated")
     return table.iloc[np.lexsort([-size, table["over_from"].to_numpy(dtype=str), first])].reset_index(
         drop=True
     )

@@ -1,7 +1,7 @@
 """What a job gives for one series, and for all."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import nan
 from typing import Generic, TypeVar
@@ -24,6 +24,8 @@ class Vitals:
     bad_data: float = nan
     #: Of forecasts that were checked, in percent of the load.
     error: float = nan
+    #: Of a parent: the series below it that have no result, so that their load was estimated.
+    estimated: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,10 @@ class Outcome(Generic[Details]):
     #: The details without their long frames, which a fleet keeps in memory.
     brief: Details
     vitals: Vitals = field(default_factory=Vitals)
+
+    def estimating(self, children: Iterable[str]) -> "Outcome[Details]":
+        estimated = tuple(sorted({*self.vitals.estimated, *children}))
+        return replace(self, vitals=replace(self.vitals, estimated=estimated))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,6 @@
 """Runs one job on every series and parent, so that one that fails does not stop the others."""
 
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Collection, Generator, Hashable, Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -10,11 +10,13 @@ import pandas as pd
 
 from kilovar.errors import InputError, KilovarError
 from kilovar.fleet.attention import overview
+from kilovar.fleet.estimates import Estimate
 from kilovar.fleet.options import ComputeOptions
 from kilovar.fleet.results import Details, Outcome, Run, Vitals
 from kilovar.fleet.summing import Common
-from kilovar.fleet.trees import Trees
+from kilovar.fleet.trees import REST, Trees
 from kilovar.io.stacking import stacked
+from kilovar.load.audit.repair import COLUMNS as AUDIT_COLUMNS
 from kilovar.load.series import LoadData, LoadSeries
 from kilovar.parallel import Lost, Progress, Steps, stream_map
 from kilovar.shelf import Shelf
@@ -23,16 +25,27 @@ from kilovar.shelf import Shelf
 class _Adds(Protocol):
     def __add__(self, other: Self, /) -> Self: ...
 
+    @property
+    def cases(self) -> Mapping[Hashable, pd.Timestamp]:
+        """What it answers, such as each origin of each model, with the time up to which readings are seen."""
+
+    def only(self, cases: Collection[Hashable]) -> Self: ...
+
 
 Series = TypeVar("Series")
 Answer = TypeVar("Answer")
 #: What a series hands up to its parent.
 Share = TypeVar("Share", bound=_Adds)
+#: Given a case and the time up to which it sees readings: the children to estimate, if any.
+Wanted = Callable[[Hashable, pd.Timestamp], list[Estimate]]
 
 
 class Job(Protocol[Details, Share]):
     def run(self, series: LoadSeries, common: Common | None) -> tuple[Outcome[Details], Share | None]:
         """`common` is given where the series has a parent, which then needs its share."""
+
+    def estimate(self, reference: LoadSeries, common: Common, wanted: Wanted) -> Share | None:
+        """The share of children that have none of their own, from a series that they follow."""
 
     def add_up(self, total: LoadSeries, share: Share) -> Outcome[Details]:
         """A parent's outcome, from its past load and the sum of its children's shares."""
@@ -79,10 +92,8 @@ def run_fleet(
     gathered = _Gathered[Details](trees.failures, Steps(progress, len(leaves) + len(trees.children)))
     items = ((trees.series(name), common) for name, common in leaves.items())
     answers = _attempts(partial(_run_leaf, job), items, len(leaves), compute)
-    #: For a parent that failed, the series at the root of that.
-    causes: dict[str, str] = {}
 
-    def share_of(name: str) -> Share | None:
+    def share_of(name: str, common: Common | None) -> Share | None:
         if name in leaves:
             answer = next(answers)
             gathered.add(name, answer if isinstance(answer, _Failure) else answer[0])
@@ -90,25 +101,78 @@ def run_fleet(
         if name not in trees.children:
             return None
         total: Share | None = None
-        lacking = []
+        answered: dict[str, set[Hashable]] = {}
         for child in trees.children[name]:
-            if (share := share_of(child)) is None:
-                lacking += [causes.get(child, child)] * (child in gathered.failures)
-            else:
-                total = share if total is None else total + share
-        if name in trees.failures or lacking or total is None:
-            causes[name] = name if name in trees.failures or not lacking else lacking[0]
-            reason = f"It would lack the load of {lacking[0] if lacking else 'its children'}, which failed."
-            gathered.add(name, _Failure(trees.failures.get(name, reason)))
+            if child == name + REST and not all(answered.values()):
+                next(answers)  # the parent's meter will stand in for the rest and that child together
+                answered[child] = set()
+                continue
+            share = share_of(child, common)
+            answered[child] = set() if share is None else set(share.cases)
+            total = _plus(total, share)
+        if common is None or name not in trees.totals:
+            gathered.add(name, _Failure(trees.failures.get(name, "None of its series has readings.")))
+            return None
+        if (total := _completed(job, trees, name, common, total, answered)) is None:
+            gathered.add(name, _Failure("Its children failed, and no other series can stand in for them."))
             return None
         outcome = _attempt(partial(job.add_up, trees.totals[name]), True, total)
+        if not isinstance(outcome, _Failure):
+            outcome = outcome.estimating(
+                one for below in trees.below(name) for one in trees.unread.get(below, ())
+            )
         gathered.add(name, outcome)
-        return None if isinstance(outcome, _Failure) else total
+        return total
 
     with closing(answers):
         for root in trees.roots:
-            share_of(root)
-    return gathered.finish(notes, trees.parents)
+            share_of(root, trees.commons.get(root))
+    run = gathered.finish(notes, trees.parents)
+    run.tables.setdefault("audit", pd.DataFrame(columns=["series", *AUDIT_COLUMNS]))  # parents have none
+    return run
+
+
+def _plus(total: Share | None, share: Share | None) -> Share | None:
+    return share if total is None else total if share is None else total + share
+
+
+def _completed(
+    job: Job[Details, Share],
+    trees: Trees,
+    parent: str,
+    common: Common,
+    total: Share | None,
+    answered: Mapping[str, set[Hashable]],
+) -> Share | None:
+    """With an estimate of each child in the cases that it lacks. A case is never left short."""
+    cases = {} if total is None else total.cases
+    #: By the children that they lack. None stands for any case that no child has.
+    wanted: dict[tuple[str, ...], set[Hashable] | None] = {}
+    for case, until in cases.items():
+        if lacking := tuple(
+            one for one, has in answered.items() if case not in has and trees.counts_by(one, until)
+        ):
+            wanted[lacking] = {case, *(wanted.get(lacking) or ())}
+    groups = list(wanted.items())
+    if not cases or parent in trees.interrupted:
+        groups.append((tuple(answered) or (parent + REST,), None))
+    short: set[Hashable] = set()
+    for lacking, left in groups:
+        for reference, estimates in trees.references(parent, lacking, common):
+
+            def wants(case: Hashable, until: pd.Timestamp) -> list[Estimate]:
+                return estimates(until) if (case not in cases if left is None else case in left) else []  # noqa: B023
+
+            share = _attempt(partial(job.estimate, reference, common), True, wants)
+            if isinstance(share, _Failure):
+                continue
+            total = _plus(total, share)
+            if not (left := left and left - set(share.cases if share else ())):
+                break
+        short |= left or set()
+    if total is None or not (whole := total.cases.keys() - short):
+        return None
+    return total.only(whole)
 
 
 @dataclass(frozen=True)

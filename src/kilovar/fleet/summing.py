@@ -59,6 +59,8 @@ class Summand:
     stamps: pd.DatetimeIndex
     paths: Floats
     median: Floats
+    #: The children whose part of it is an estimate.
+    estimated: frozenset[str] = frozenset()
 
     @classmethod
     def of(
@@ -71,4 +73,4 @@ class Summand:
         """Both start alike, but a horizon may end within a coarser step."""
         both = slice(min(len(self.stamps), len(other.stamps)))
         paths, median = self.paths[:, both] + other.paths[:, both], self.median[both] + other.median[both]
-        return Summand(self.stamps[both], paths, median)
+        return Summand(self.stamps[both], paths, median, self.estimated | other.estimated)

@@ -1,16 +1,21 @@
-"""The parents of a fleet: who belongs to whom, and what each has carried."""
+"""The parents of a fleet: who belongs to whom, what each has carried, and what may stand in for a child."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from itertools import chain, islice
 from math import lcm
 
 import numpy as np
 import pandas as pd
 
+from kilovar.arrays import Floats
 from kilovar.errors import InputError
+from kilovar.fleet.estimates import Estimate, filled_sum, silences
 from kilovar.fleet.summing import Common
-from kilovar.load.grid import Grid, in_micros
+from kilovar.load.grid import DAY, Grid, in_micros
 from kilovar.load.series import LoadData, LoadSeries
 from kilovar.shelf import Shelf
 
@@ -18,6 +23,11 @@ from kilovar.shelf import Shelf
 REST = " (rest)"
 #: A rest that stays below this share of its parent's mean is rounding.
 _NEGLIGIBLE = 1e-3
+#: The sum of more siblings would only have more gaps. So many other series are tried before giving up.
+_MOST_SIBLINGS, _MOST_RELATIVES = 10, 5
+
+#: A series to work out in place of some children, and how each follows it, by the readings up to a time.
+Reference = tuple[LoadSeries, Callable[[pd.Timestamp], list[Estimate]]]
 
 
 class Trees:
@@ -31,12 +41,22 @@ class Trees:
             self.children[parent].append(child)
         self.children = dict(self.children)
         self.failures = dict(data.failures)
+        for parent in self.children.keys() & data.failures:
+            self.failures[parent + REST] = (
+                f"{parent} is only the sum of its children. {self.failures.pop(parent)}"
+            )
         self.totals, self._rests = Shelf[LoadSeries](), Shelf[LoadSeries]()
-        self._commons: dict[str, Common] = {}
+        #: By metered parent: its children without readings, whose load is in its rest.
+        self.unread: dict[str, list[str]] = {}
+        #: The parents whose children were once all silent for a day.
+        self.interrupted: set[str] = set()
+        #: Of each series in a tree, and of the earliest below each parent.
+        self._first_readings: dict[str, pd.Timestamp] = {}
+        self.commons: dict[str, Common] = {}
         self.roots = sorted({*data.series, *self.children} - set(self.parents))
         for root in self.roots:
             if root in self.children and (common := self._common(root)):
-                self._commons[root] = common
+                self.commons[root] = common
                 self._total(root, common)
 
     def below(self, name: str) -> Iterator[str]:
@@ -48,7 +68,7 @@ class Trees:
     def leaves(self) -> list[tuple[str, Common | None]]:
         """The series that are worked out for themselves, in the order of `below`."""
         return [
-            (name, self._commons.get(root) if self.parents.get(name) in self.totals else None)
+            (name, self.commons.get(root) if self.parents.get(name) in self.totals else None)
             for root in self.roots
             for name in self.below(root)
             if name not in self.children and (name in self._data.series or name in self._rests)
@@ -56,6 +76,70 @@ class Trees:
 
     def series(self, name: str) -> LoadSeries:
         return self._rests[name] if name in self._rests else self._data.series[name]
+
+    def counts_by(self, name: str, moment: pd.Timestamp) -> bool:
+        """False for a new feeder, which carried nothing before its first reading."""
+        return name not in self._first_readings or self._first_readings[name] < moment
+
+    def references(self, parent: str, lacking: Sequence[str], common: Common) -> Iterator[Reference]:
+        """The best first: what the parent's meter holds beyond the others, their sum, or any near series."""
+        others = [one for one in self.children[parent] if one not in lacking and one != parent + REST]
+        others = [one for one in others if one in self._first_readings]
+        relatives = (one for one in self._relatives(parent) if one in self._data.series)
+        # A sibling that started much later would cut their sum's history short.
+        oldest = min((self._first_readings[one] for one in others), default=common.start)
+        siblings = [one for one in others if self._first_readings[one] < oldest + 28 * DAY][:_MOST_SIBLINGS]
+        if parent in self._data.series:
+            meter = self._data.series[parent]
+            load = _on_common(meter, common) - sum(self._load(one, common, before=0) for one in others)
+            named = [one for one in lacking if one != parent + REST] or lacking
+            with suppress(InputError):
+                shares = [Estimate(one, 0, 1 / len(named), 0) for one in named]
+                yield _with_load(meter, parent + REST, load, common), lambda _: shares
+        for names in chain(
+            [siblings] if siblings else [], ([one] for one in islice(relatives, _MOST_RELATIVES))
+        ):
+            with suppress(InputError):
+                like = next(one for one in self.below(names[0]) if one in self._data.series)
+                load = pd.concat([self._load(one, common) for one in names], axis=1).sum(axis=1, skipna=False)
+                reference = _with_load(self._data.series[like], parent + REST, load, common)
+                own = {one: self._readings(one, reference, common) for one in lacking}
+                yield reference, partial(self._estimates, own, reference, sum(map(self._feeders, names)))
+
+    def _relatives(self, name: str) -> Iterator[str]:
+        """The series outside this parent, the nearest first."""
+        while name in self.parents:
+            siblings = (one for one in self.children[self.parents[name]] if one != name)
+            yield from (one for sibling in siblings for one in self.below(sibling))
+            name = self.parents[name]
+            yield name
+        strangers = (one for root in self.roots if root != name for one in self.below(root))
+        yield from (one for one in strangers if one not in self.children)
+
+    def _estimates(
+        self, own: dict[str, Floats], reference: LoadSeries, feeders: int, until: pd.Timestamp
+    ) -> list[Estimate]:
+        seen, per_day = reference.readings_by(until), DAY // reference.step
+        load = reference.load.to_numpy()[:seen]
+        return [
+            Estimate.fit(name, values[:seen], load, self._feeders(name) / feeders, per_day)
+            for name, values in own.items()
+            if self.counts_by(name, until)
+        ]
+
+    def _feeders(self, name: str) -> int:
+        return sum(map(self._feeders, self.children.get(name, ()))) or 1
+
+    def _load(self, name: str, common: Common, before: float = np.nan) -> pd.Series:
+        """On the common steps, with that value `before` its first reading."""
+        load = self.totals[name].load if name in self.totals else _on_common(self.series(name), common)
+        return load.mask(load.index < self._first_readings.get(name, load.index[0]), before)
+
+    def _readings(self, name: str, reference: LoadSeries, common: Common) -> Floats:
+        """At the reference's stamps."""
+        if name not in self._first_readings:
+            return np.full(len(reference.load), np.nan)
+        return self._load(name, common).reindex(reference.load.index).to_numpy()
 
     def _common(self, root: str) -> Common | None:
         members = (self._data.series[name] for name in self.below(root) if name in self._data.series)
@@ -68,69 +152,100 @@ class Trees:
         end = grid.between(max(ends) - 2 * step, max(ends) + pd.Timedelta(microseconds=1))[-1]
         return Common(grid, Counter(units).most_common(1)[0][0], min(starts), end)
 
-    def _total(self, name: str, common: Common) -> pd.Series | None:
-        """On the common steps. None, for a reason that its parent is told, if it cannot be added."""
+    def _total(self, name: str, common: Common) -> Floats:
+        """On the common steps. NaN throughout if it has no readings, or they cannot be added."""
         own = self._data.series.get(name)
         stamps = common.grid.between(common.start, common.end)
-        if own is not None and name in self.children:  # its rest holds the children that have no readings
-            self.children[name] = [
-                one for one in self.children[name] if one in self.children or one in self._data.series
-            ]
-        total = pd.Series(0.0, stamps) if name in self.children else None
-        for child in self.children.get(name, ()):
-            load = self._total(child, common)
-            total = None if total is None or load is None else total + load
-            if load is None and child not in self.children and child not in self._data.series:
-                self.failures.setdefault(
-                    child, "The fleet's table lists it, but the data holds no readings of it."
-                )
+        if own is not None and name in self.children:
+            self._leave_to_rest(name)
+        total = self._sum_of_children(name, common, len(stamps))
         try:
-            metered = None if own is None else _on_common(own, common, stamps)
+            metered = None if own is None else _on_common(own, common).reindex(stamps)
         except InputError as error:
             parent = name if name in self.children else self.parents[name]
             self.failures.setdefault(parent, f"Its series cannot be added: {error}.")
-            return None
-        if name not in self.children:
-            # A new feeder carried nothing before its first reading.
-            return None if own is None or metered is None else metered.mask(stamps < own.load.index[0], 0)
-        if total is None or name in self.failures:
-            return None
+            return np.full(len(stamps), np.nan)
+        if name in self.children and name in self.failures:
+            return np.full(len(stamps), np.nan)
+        firsts = [
+            self._first_readings[one] for one in self.children.get(name, ()) if one in self._first_readings
+        ]
         if own is not None and metered is not None:
-            self._add_rest(own, (metered - total).dropna(), common)
-            total = metered.fillna(total) if name + REST not in self._rests else metered
-        nothing = pd.DataFrame(index=stamps)
-        self.totals.add(
-            name, LoadSeries(name, total.rename(name), common.grid.step, common.unit, nothing, nothing)
-        )
+            firsts.append(own.load.index[0])
+            if name in self.children:
+                total = self._with_rest(own, metered, total, common)
+            else:
+                total = metered.mask(stamps < firsts[0], 0).to_numpy()
+        if firsts:
+            self._first_readings[name] = min(firsts)
+        if name in self.children:
+            nothing, load = pd.DataFrame(index=stamps), pd.Series(total, stamps, name=name)
+            self.totals.add(name, LoadSeries(name, load, common.grid.step, common.unit, nothing, nothing))
         return total
 
-    def _add_rest(self, parent: LoadSeries, rest: pd.Series, common: Common) -> None:
-        name = parent.name + REST
-        if rest.empty:
-            self.failures[parent.name] = "Its own readings share no time with all of its children's."
-        elif np.quantile(rest.abs(), 0.99) > _NEGLIGIBLE * parent.load.abs().mean() * common.factor(parent):
-            load = rest.reindex(common.grid.between(rest.index[0], common.grid.after(rest.index[-1])))
-            own = replace(
-                parent,
-                name=name,
-                load=load.rename(name),
-                step=common.grid.step,
-                unit=common.unit,
-                findings=(),
-            )
-            self._rests.add(name, own if parent.step == own.step else _coarser(own))
-            self.children[parent.name].append(name)
-            self.parents[name] = parent.name
+    def _leave_to_rest(self, parent: str) -> None:
+        unread = [
+            child
+            for child in self.children[parent]
+            if not any(one in self._data.series for one in self.below(child))
+        ]
+        self.children[parent] = [one for one in self.children[parent] if one not in unread]
+        self.unread[parent] = unread
+
+    def _sum_of_children(self, name: str, common: Common, length: int) -> Floats:
+        if name not in self.children:
+            if name not in self._data.series:
+                self.failures.setdefault(
+                    name, "The fleet's table lists it, but the data holds no readings of it."
+                )
+            return np.full(length, np.nan)
+        per_day, steady, broken = DAY // common.grid.step, np.zeros(length), {}
+        for child in self.children[name]:
+            load = self._total(child, common)
+            if silences(load, per_day).any():
+                broken[child] = load
+            else:
+                steady += load
+        if not broken:
+            return steady
+        counts = {child: self._feeders(child) for child in self.children[name]}
+        total = filled_sum(steady, broken, counts, per_day)
+        if silences(total, per_day).any():
+            self.interrupted.add(name)
+        return total
+
+    def _with_rest(self, parent: LoadSeries, metered: pd.Series, children: Floats, common: Common) -> Floats:
+        """The parent's readings, with its gaps filled from its children's."""
+        name, rest = parent.name + REST, metered - children
+        size = parent.load.abs().mean() * common.factor(parent)
+        if not rest.count() or rest.abs().quantile(0.99) <= _NEGLIGIBLE * size:
+            return np.where(metered.isna(), children, metered)
+        self._rests.add(name, _with_load(parent, name, rest, common))
+        self._first_readings[name] = self._rests[name].load.index[0]
+        counts = {name: 1, parent.name: self._feeders(parent.name)}
+        self.children[parent.name].append(name)
+        self.parents[name] = parent.name
+        filled = filled_sum(children, {name: rest.to_numpy()}, counts, DAY // common.grid.step)
+        return np.where(metered.isna() & (metered.index > self._first_readings[name]), filled, metered)
 
 
-def _on_common(series: LoadSeries, common: Common, stamps: pd.DatetimeIndex) -> pd.Series:
+def _on_common(series: LoadSeries, common: Common) -> pd.Series:
+    """Through all of the tree's time, and any earlier time of its own."""
     coarse, values = common.convert(series, pd.DatetimeIndex(series.load.index), series.load.to_numpy())
+    stamps = common.grid.between(min(common.start, series.load.index[0]), common.end)
     return pd.Series(values, coarse).reindex(stamps)
 
 
-def _coarser(series: LoadSeries) -> LoadSeries:
-    """With its weather at the steps of its load."""
-    index = series.weather.index
-    stamps = series.stamps(index[0], index[-1] + pd.Timedelta(microseconds=1))
-    weather, known = (frame.reindex(stamps) for frame in (series.weather, series.known))
-    return replace(series, weather=weather, known=known, stations=pd.DataFrame(), forecasts=None)
+def _with_load(like: LoadSeries, name: str, load: pd.Series, common: Common) -> LoadSeries:
+    """A load on the common steps, with the weather of another series."""
+    if not load.count():
+        raise InputError(f"{name} has no readings.")
+    load = load.loc[load.first_valid_index() : load.last_valid_index()].rename(name)
+    series = replace(like, name=name, load=load, step=common.grid.step, unit=common.unit, findings=())
+    index = like.weather.index
+    stamps = series.stamps(
+        min(index[0], load.index[0]), max(index[-1], load.index[-1]) + pd.Timedelta(microseconds=1)
+    )
+    weather, known, stations = (frame.reindex(stamps) for frame in (like.weather, like.known, like.stations))
+    forecasts = like.forecasts if like.step == series.step else None
+    return replace(series, weather=weather, known=known, stations=stations, forecasts=forecasts)

@@ -10,7 +10,7 @@ import pandas as pd
 from kilovar.errors import InputError
 from kilovar.fleet.ratings import FleetRatings
 from kilovar.fleet.results import Outcome, Vitals
-from kilovar.fleet.runner import run_fleet
+from kilovar.fleet.runner import Wanted, run_fleet
 from kilovar.fleet.summing import Common
 from kilovar.forecasting import engine
 from kilovar.forecasting.choices import BASELINE, Choices, quantile_column
@@ -53,12 +53,23 @@ class _Job:
                 shares.keep(common, series, batch, answers, settings)
             return answers
 
+        if common and series.end < common.end:  # live, its parent would still get its forecasts for a while
+            stamps = series.stamps(series.load.index[0], common.end)
+            later = self.schedule.plan(replace(series, load=series.load.reindex(stamps)), common)[0][
+                len(requests) :
+            ]
+            for model in dict.fromkeys((*self.choices.models, BASELINE)) if later else ():
+                predict(later, self.choices.settings(model))
         return _score(self, whole, requests, predict, notes), shares
+
+    def estimate(self, reference: LoadSeries, common: Common, wanted: Wanted) -> Shares:
+        return self.run(reference, common)[1].for_children(wanted)
 
     def add_up(self, total: LoadSeries, share: Shares) -> Outcome[SeriesBacktest]:
         if not (requests := share.requests(self.choices.models[0])):
             raise InputError("Its children have no origin in common. Change --start or --end.")
         outcome = _score(self, Audit(total, total.load.to_numpy(), [], []), requests, share.predict, [])
+        outcome = outcome.estimating(share.estimated(requests))
         return replace(outcome, tables={name: outcome.tables[name] for name in ("scores", "peaks")})
 
 

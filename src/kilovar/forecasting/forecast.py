@@ -10,7 +10,7 @@ from kilovar.errors import InputError
 from kilovar.fleet.attention import NOTABLE_CHANCE
 from kilovar.fleet.ratings import FleetRatings
 from kilovar.fleet.results import Outcome, Vitals
-from kilovar.fleet.runner import run_fleet
+from kilovar.fleet.runner import Wanted, run_fleet
 from kilovar.fleet.summing import Common
 from kilovar.forecasting import engine
 from kilovar.forecasting.choices import BAND, Choices, quantile_column
@@ -76,6 +76,9 @@ class _Job:
         notes = [*plan.notes, *repair_notes(known.table)]
         return self._outcome(known, requests, answers, plan.asked_at, notes, recent_repairs(known)), shares
 
+    def estimate(self, reference: LoadSeries, common: Common, wanted: Wanted) -> Shares:
+        return self.run(reference, common)[1].for_children(wanted)
+
     def add_up(self, total: LoadSeries, share: Shares) -> Outcome[SeriesForecast]:
         plan, requests = self.schedule.plan(total), share.requests(self._settings.model)
         if not requests or requests[-1].origin != plan.request.origin:
@@ -85,6 +88,7 @@ class _Job:
             known, requests, share.predict(requests, self._settings), plan.asked_at, [], ()
         )
         # Its children's audits hold the findings that the forecast rests on.
+        outcome = outcome.estimating(share.estimated(requests[-1:]))
         return replace(outcome, tables={"peaks": outcome.tables["peaks"]})
 
     def _outcome(

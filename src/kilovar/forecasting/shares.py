@@ -1,11 +1,12 @@
 """A series' forecasts as it hands them up to its parent, and the parent's forecasts from their sum."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
+from kilovar.fleet.runner import Wanted
 from kilovar.fleet.summing import Common, Summand
 from kilovar.forecasting.request import Prediction, Refusal, Request, Settings
 from kilovar.load.series import LoadSeries
@@ -49,10 +50,31 @@ class Shares:
                     self.answers[settings.model, request.origin] = _Answer(request, summand, answer.data_end)
 
     def __add__(self, other: "Shares") -> "Shares":
-        """Of the origins that both have."""
-        return Shares(
-            {key: one + other.answers[key] for key, one in self.answers.items() if key in other.answers}
-        )
+        both = {key: one + other.answers[key] for key, one in self.answers.items() if key in other.answers}
+        return Shares(self.answers | other.answers | both)
+
+    @property
+    def cases(self) -> Mapping[Hashable, pd.Timestamp]:
+        return {key: one.request.readings_until for key, one in self.answers.items()}
+
+    def only(self, cases: Collection[Hashable]) -> "Shares":
+        return Shares({key: one for key, one in self.answers.items() if key in cases})
+
+    def for_children(self, wanted: Wanted) -> "Shares":
+        """From the forecasts of a reference, those of the children that follow it."""
+        shares = Shares()
+        for key, one in self.answers.items():
+            if parts := [
+                line.widened(line.scaled(one.summand)) for line in wanted(key, one.request.readings_until)
+            ]:
+                shares.answers[key] = replace(one, summand=sum(parts[1:], parts[0]))
+        return shares
+
+    def estimated(self, requests: Sequence[Request]) -> set[str]:
+        origins = {request.origin for request in requests}
+        return {
+            name for key, one in self.answers.items() if key[1] in origins for name in one.summand.estimated
+        }
 
     def requests(self, model: str) -> list[Request]:
         own = (one for key, one in sorted(self.answers.items()) if key[0] == model)

@@ -1,6 +1,6 @@
 """A series' scenarios as it hands them up to its parent, and the parent's plan from their sum."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,6 +15,8 @@ from kilovar.planning.results import GrowthRates
 
 #: A long plan of short steps hands up fewer scenarios, to bound what passes between processes.
 _MOST_CELLS, _LEAST_SCENARIOS = 37_000_000, 105
+#: Where a backtest has many origins, a plan has one.
+CASE = "plan"
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,13 @@ class Share:
             self.growth + other.growth,
             self.series + other.series,
         )
+
+    @property
+    def cases(self) -> Mapping[Hashable, pd.Timestamp]:
+        return {CASE: self.summand.stamps[0]}
+
+    def only(self, cases: Collection[Hashable]) -> "Share":
+        return self
 
     @property
     def rates(self) -> GrowthRates:

@@ -2,14 +2,14 @@
 
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from kilovar.arrays import Floats
 from kilovar.errors import InputError
-from kilovar.fleet.runner import run_fleet
+from kilovar.fleet.runner import Wanted, run_fleet
 from kilovar.fleet.summing import Common
 from kilovar.load.calendar import Calendar
 from kilovar.load.series import LoadData, LoadSeries
@@ -24,7 +24,7 @@ from kilovar.planning.model.replay import SCENARIOS
 from kilovar.planning.model.vanilla import VanillaResponse
 from kilovar.planning.options import PlanOptions
 from kilovar.planning.outlook import paths_of, run_outlook
-from kilovar.planning.parents import Recorder, Share
+from kilovar.planning.parents import CASE, Recorder, Share
 from kilovar.planning.results import Plan, PlanOutcome, SeriesPlan
 from kilovar.planning.tables import plan_outcome
 
@@ -110,6 +110,15 @@ class _Job:
         outcome = plan_outcome(choices, details, outlook.table, outlook.totals, tables, bad_data)
         return outcome, recorder.share(outlook, details.growth) if recorder else None
 
+    def estimate(self, reference: LoadSeries, common: Common, wanted: Wanted) -> Share | None:
+        total = None
+        for child in wanted(CASE, self.choices.span(common.end, common.end)[0]):
+            # Planned under its own name, it gets its own new loads, and none of the reference's.
+            if share := self.run(child.load(reference), common)[1]:
+                share = replace(share, summand=child.widened(share.summand))
+                total = share if total is None else total + share
+        return total
+
     def add_up(self, total: LoadSeries, share: Share) -> PlanOutcome:
         rating, notes = self._rating(total, share.summand.stamps)
         outlook = share.outlook(total, self.levels, rating)
@@ -126,7 +135,8 @@ class _Job:
             notes=(wording.PARENT_NOTE, *notes),
         )
         tables = {"history": measured_years(total, self.calendar, origin, self.choices.periods)}
-        return plan_outcome(self.choices, details, outlook.table, outlook.totals, tables)
+        outcome = plan_outcome(self.choices, details, outlook.table, outlook.totals, tables)
+        return outcome.estimating(share.summand.estimated)
 
     def _rating(self, series: LoadSeries, stamps: pd.DatetimeIndex) -> tuple[Floats | None, list[str]]:
         if (ratings := self.choices.ratings.of(series.name)) is None:

@@ -1,13 +1,17 @@
 """The table of the series that need attention, with which a fleet's report opens."""
 
+import textwrap
+from dataclasses import replace
+
 import pandas as pd
 
+from kilovar.io.table import listed
 from kilovar.reports import wording
-from kilovar.reports.page import Block, Table
+from kilovar.reports.page import Block, Summary, Table
 
 #: Of each concern, so that one does not crowd out the others.
 _MOST_LISTED = 25
-_CONCERNS = ("overload", "bad data", "poor accuracy", "failed")
+_CONCERNS = ("overload", "bad data", "poor accuracy", "estimated", "failed")
 
 
 def attention_facts(overview: pd.DataFrame) -> list[str]:
@@ -15,12 +19,26 @@ def attention_facts(overview: pd.DataFrame) -> list[str]:
     if len(overview) < 2 or not any(counts.values()):
         return []
     needy = int((overview["attention"] != "").sum())
+    phrases = {"estimated": "partly estimated", "failed": "failed"}
     kinds = ", ".join(
-        f"{count:,} {'for ' * (name != 'failed')}{name}" for name, count in counts.items() if count
+        f"{count:,} {phrases.get(name, f'for {name}')}" for name, count in counts.items() if count
     )
     return [
         f"{needy:,} of {len(overview):,} series need{'s' * (needy == 1)} attention: {kinds}. See series.csv."
     ]
+
+
+def with_estimates(summary: Summary, overview: pd.DataFrame) -> Summary:
+    """Names, in the headline and the warnings, the children whose load a parent holds only as an estimate."""
+    parents = overview[overview["estimated"] != ""]
+    if parents.empty:
+        return summary
+    children = listed(list(dict.fromkeys(", ".join(parents["estimated"]).split(", "))), 4)
+    sentence = f"The figures of {listed(list(parents['series']), 4)} include an estimate of {children}."
+    how = "That load comes from the parent's meter, or else from other series and with a wider range."
+    return replace(
+        summary, headline=f"{summary.headline} {sentence}", warnings=[f"{sentence} {how}", *summary.warnings]
+    )
 
 
 def attention_block(overview: pd.DataFrame, bad_data: str, error: str = "") -> Block | None:
@@ -45,6 +63,10 @@ def attention_block(overview: pd.DataFrame, bad_data: str, error: str = "") -> B
     columns[bad_data] = (100 * shown["bad_data"]).map(wording.percent)
     if error and overview["error"].count():
         columns[error] = shown["error"].map(wording.percent)
+    if shown["estimated"].str.len().any():
+        columns["Estimated"] = shown["estimated"].map(
+            lambda names: textwrap.shorten(names, 40, placeholder=" ...")
+        )
     rows = list(zip(*columns.values(), strict=True))
     flagged = frozenset(
         row for row, why in enumerate(shown["attention"]) if why.startswith(("failed", "overload"))
