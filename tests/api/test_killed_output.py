@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from kilovar.io.output import MANIFEST, check_folder, write_folder
+from kilovar.io.output import MANIFEST, check_folder, read_manifest, write_folder
 from kilovar.io.swapping import JOURNAL
 
 OLD = {"a.csv": b"old", "b.csv": b"old", "stale.csv": b"old"}
@@ -62,7 +62,7 @@ def test_a_kill_at_any_step_never_mixes_runs_and_is_mended(tmp_path):
             assert shown(folder) in (OLD, NEW)
         check_folder(folder)
         assert shown(folder) == (OLD if at <= LAST_MOVE else NEW)
-        assert set(json.loads((folder / MANIFEST).read_bytes())) == set(shown(folder))
+        assert set(read_manifest(folder / MANIFEST)) == set(shown(folder))
         write_folder(folder, {"next.csv": [b"next"]})
         assert {path.name for path in folder.iterdir()} == {MANIFEST, "next.csv"}
         at += 1

@@ -76,9 +76,7 @@ def predict(
     if isinstance(model, str | PathLike):
         path = model_path(Path(model).expanduser())
         saved: object = open_model(path)
-        # Predictions that go into the model's folder must not sweep away the run that made it.
-        beside = [one.absolute() for one in path.parent.iterdir() if one.name != "predictions.csv"]
-        provenance = replace(provenance, files=(*provenance.files, *beside))
+        provenance = replace(provenance, files=(*provenance.files, path.absolute()))
     else:
         saved = getattr(model, "model", model)
     if not isinstance(saved, SavedModel):

@@ -13,7 +13,7 @@ import pandas as pd
 from kilovar.api.reading import Provenance
 from kilovar.errors import InputError
 from kilovar.io.csv_text import csv_by_series, csv_chunks
-from kilovar.io.output import write_folder
+from kilovar.io.output import REPORT, write_folder
 from kilovar.io.tables import listed
 from kilovar.reports.page import Figure, Page, Summary
 from kilovar.reports.text import summary_text
@@ -74,7 +74,8 @@ class Result(ABC):
     def save(self, folder: str | PathLike[str], *, report: bool = True) -> list[Path]:
         """Write the CSV files and `report.html` into `folder`, and return their paths.
 
-        They replace the files of Kilovar's last run there, all together or not at all. Other files stay.
+        They replace the files of Kilovar's last run there, all together or not at all. Other files stay, and
+        so do another command's model and search. Raises `InputError` rather than overwrite one of those.
         """
         files: dict[str, Iterable[bytes]] = {
             name: csv_chunks(table) if isinstance(table, pd.DataFrame) else csv_by_series(table)
@@ -84,7 +85,7 @@ class Result(ABC):
         if report:
             from kilovar.reports.html import report_chunks
 
-            files["report.html"] = report_chunks(self._page(), self.provenance.title)
+            files[REPORT] = report_chunks(self._page(), self.provenance.title)
         return write_folder(Path(folder).expanduser(), files, self.provenance.files)
 
     def __repr__(self) -> str:

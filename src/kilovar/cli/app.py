@@ -15,7 +15,7 @@ from kilovar.cli.config import read_config
 from kilovar.cli.parameters import OUTPUT_OPTIONS, with_parameters
 from kilovar.cli.printing import print_error, print_result, progress_bar, tolerate_narrow_encodings
 from kilovar.errors import InputError, KilovarError
-from kilovar.io.output import check_folder
+from kilovar.io.output import MANIFEST, REPORT, RUNS_MANIFEST, check_folder
 
 DONE, FAILED, BAD_INPUT, SOME_SERIES_FAILED, INTERRUPTED = 0, 1, 2, 3, 130
 
@@ -113,11 +113,25 @@ def _configured(run: Callable[..., int], options: dict[str, Option]) -> Callable
     return with_parameters(callback, options, argument="" if first in OPTIONS else first)
 
 
+def _check_output(command: Command, folder: Path, values: dict[str, Any], *, report: bool) -> None:
+    if command.name == "demo":
+        topic = values.get("topic", "forecast").replace("events", "scan")
+        command = next((one for one in (*COMMANDS, *events.COMMANDS) if one.name == topic), command)
+    inputs = [Path(name).expanduser() for name in values.get("files", ())]
+    names = [REPORT] if report else []
+    for pattern in command.writes:
+        names += [path.name for path in folder.glob(pattern)] if "*" in pattern else [pattern]
+    # Only several series write this one, and an export of that name may well hold one.
+    if any(path.name == "series.csv" for path in inputs):
+        names = [name for name in names if name != "series.csv"]
+    check_folder(folder, names, inputs, RUNS_MANIFEST if command.name == "simulate" else MANIFEST)
+
+
 def _run(command: Command, values: dict[str, Any]) -> int:
     folder = Path(values.pop("out", f"kilovar-{command.name}")).expanduser()
     report = command.has_report and not values.pop("no_report", False)
     as_json = values.pop("json", False)
-    check_folder(folder)
+    _check_output(command, folder, values, report=report)
     if command.resumes:
         values["folder"] = folder
     with progress_bar(command.name.capitalize()) as progress:

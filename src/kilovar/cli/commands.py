@@ -32,6 +32,8 @@ class Command:
     has_report: bool = True
     #: `run` also gets `folder`, to keep its progress in.
     resumes: bool = False
+    #: The files that it may write beside the report, as patterns. They are checked before the work starts.
+    writes: Sequence[str] = ()
 
 
 def _on_load(options: type, without: Sequence[str] = ()) -> dict[str, Option]:
@@ -111,6 +113,8 @@ def _after_demo(topic: str = "forecast", **options: Any) -> str:
     )
 
 
+_OF_SERIES = ("audit.csv", "series.csv")
+
 COMMANDS = (
     Command(
         "demo",
@@ -129,6 +133,7 @@ COMMANDS = (
         _on_load(ComputeOptions),
         _plainly("inspect"),
         "kilovar inspect export.xlsx --timezone Europe/London",
+        writes=("tidy.csv", *_OF_SERIES),
     ),
     Command(
         "forecast",
@@ -136,6 +141,7 @@ COMMANDS = (
         _on_load(ForecastOptions),
         _forecast,
         "kilovar forecast feeder.csv --timezone Europe/London --country GB --day tomorrow",
+        writes=("forecast.csv", "peaks.csv", *_OF_SERIES),
     ),
     Command(
         "backtest",
@@ -143,6 +149,7 @@ COMMANDS = (
         _on_load(BacktestOptions),
         _plainly("backtest"),
         "kilovar backtest feeder.csv --timezone Europe/London --country GB --gate 10:00",
+        writes=("backtest.csv", "scores.csv", *_OF_SERIES),
     ),
     Command(
         "plan",
@@ -150,6 +157,15 @@ COMMANDS = (
         _on_load(PlanOptions),
         _plainly("plan"),
         "kilovar plan substation.csv --timezone Europe/London --country GB --rating 20MVA",
+        writes=(
+            "plan.csv",
+            "months.csv",
+            "seasons.csv",
+            "years.csv",
+            "history.csv",
+            "check.csv",
+            *_OF_SERIES,
+        ),
     ),
     Command(
         "compare",
@@ -157,6 +173,7 @@ COMMANDS = (
         _on_load(StudyOptions, without=["fleet"]),
         _compare,
         "kilovar compare substation.csv --timezone Asia/Kolkata --country IN",
+        writes=("leaderboard.csv", "importance.csv", "model.kilovar"),
     ),
     Command(
         "select",
@@ -164,6 +181,7 @@ COMMANDS = (
         _on_load(StudyOptions, without=["time_limit", "fleet"]),
         _plainly("select"),
         "kilovar select billing.csv --target consumption_kwh --series area",
+        writes=("predictors.csv", "leaderboard.csv", "model.kilovar"),
     ),
     Command(
         "tune",
@@ -171,6 +189,7 @@ COMMANDS = (
         _on_load(TuneOptions, without=["fleet"]),
         _tune,
         "kilovar tune feeder.csv --country GB --model lstm --optimizer pso,ohpo --trials 20",
+        writes=("trials.csv", "scores.csv", "holdout.csv", "settings.json", "model.kilovar"),
         resumes=True,
     ),
     Command(
@@ -185,6 +204,7 @@ COMMANDS = (
         },
         _predict,
         "kilovar predict kilovar-compare/model.kilovar next_year.csv --normal-weather",
+        writes=("predictions.csv",),
         has_report=False,
     ),
 )

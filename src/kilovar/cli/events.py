@@ -38,6 +38,7 @@ COMMANDS = (
         _files("Tables of phasors, COMTRADE records or C37.118 captures") | options_of(ScanOptions),
         _scan,
         "kilovar events scan capture.pcap --timezone America/Chicago",
+        writes=("events.csv",),
     ),
     Command(
         "train",
@@ -45,6 +46,7 @@ COMMANDS = (
         _files("Labelled tables of measurements") | options_of(TrainOptions),
         _train,
         "kilovar events train data1.csv data2.csv data3.csv --label marker",
+        writes=("scores.csv", "classes.csv", "labelled_events.csv", "model.kilovar"),
     ),
     Command(
         "simulate",
@@ -52,6 +54,7 @@ COMMANDS = (
         options_of(SimulateOptions),
         _simulate,
         "kilovar events simulate --out practice",
+        writes=("simulated-[0-9]*.csv",),
         has_report=False,
     ),
 )

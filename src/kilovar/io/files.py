@@ -2,11 +2,10 @@
 
 import gzip
 import io
-import json
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import filterfalse, islice
 from os import PathLike
 from pathlib import Path
@@ -16,7 +15,7 @@ import webencodings
 
 from kilovar.errors import InputError
 from kilovar.io import limits
-from kilovar.io.output import MANIFEST
+from kilovar.io.output import MANIFEST, read_manifest
 
 GZIP_MARK = b"\x1f\x8b"
 _ZIP_MARK = b"PK\x03\x04"
@@ -33,9 +32,7 @@ def named_paths(value: object) -> list[Path]:
 
 def files_in(folder: Path, skip: Sequence[Path] = ()) -> list[Path]:
     """A folder's own files, without hidden files, lock files, Kilovar's output and those in `skip`."""
-    written: set[str] = set()
-    with suppress(OSError, ValueError, TypeError):
-        written = set(json.loads((folder / MANIFEST).read_bytes()))
+    written = read_manifest(folder / MANIFEST)
     skipped = {path.resolve() for path in skip}
     try:
         return [

@@ -1,18 +1,37 @@
-"""Writes a run's files into a folder: all of them, or none."""
+"""Writes a run's files into a folder: all of them, or none, and never over a file of the user's."""
 
 import errno
 import json
 import os
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from kilovar.errors import InputError
 from kilovar.io.swapping import JOURNAL, sole_writer, stage, swap
 
-#: Lists the last run's files with their checksums, so that the next run can tell them from the user's own.
+#: Lists Kilovar's files with their checksums, so that the next run can tell them from the user's own.
 MANIFEST = ".kilovar-files.json"
+#: Simulated runs are data. Listed as results, they would be passed over in a folder, and soon removed.
+RUNS_MANIFEST = ".kilovar-runs.json"
+_MANIFEST_VERSION = 2
+REPORT = "report.html"
+#: The commands that save a model or a search, by the first of these files that each writes.
+_STUDIES = {
+    "trials.csv": "tune",
+    "predictors.csv": "select",
+    "leaderboard.csv": "compare",
+    "classes.csv": "events train",
+}
+
+
+@dataclass(frozen=True)
+class Written:
+    crc32: int
+    #: Of a saved model or a search's results: the only command that may replace or remove it.
+    kept_for: str | None
 
 
 def write_folder(
@@ -23,29 +42,30 @@ def write_folder(
 ) -> list[Path]:
     """Write `files`, remove those of the last run that they do not replace, and return the new paths.
 
-    Inputs, other files, and files that were edited since Kilovar wrote them are never removed.
+    Inputs, other files, files that were edited since, and another command's model or search all stay.
     """
     check_folder(folder)
-    targets = [folder / name for name in files]
-    for target in targets:
-        if _is_among(target, inputs):
-            raise InputError(
-                f"{target} is an input, and would be overwritten. Name another folder with --out."
-            )
-        if target.is_dir():
-            raise InputError(f"{target} is a folder. Move it, or name another folder with --out.")
-
-    manifest = folder / manifest_name
+    manifest, study = folder / manifest_name, _study(files)
     with _writing(folder):
-        checksums = {name: stage(folder / name, chunks) for name, chunks in files.items()}
-        stage(manifest, [json.dumps(checksums).encode()])
-        stale = [path.name for path in _last_run(manifest, skip=files) if not _is_among(path, inputs)]
-        swap(folder, [*files, manifest_name], stale)
-    return targets
+        new = {name: Written(stage(folder / name, chunks), study) for name, chunks in files.items()}
+        # Only now, as a file may be saved there in the minutes that staging can take.
+        earlier = {name: one for name, one in read_manifest(manifest).items() if _is_as(folder / name, one)}
+        _check_replaceable(folder, files, inputs, earlier)
+        kept = {
+            name: one
+            for name, one in earlier.items()
+            if one.kept_for not in (None, study) or _is_among(folder / name, inputs)
+        }
+        listed = {name: asdict(one) for name, one in (kept | new).items()}
+        stage(manifest, [json.dumps({"version": _MANIFEST_VERSION, "files": listed}).encode()])
+        swap(folder, [*files, manifest_name], [name for name in earlier if name not in listed])
+    return [folder / name for name in files]
 
 
-def check_folder(folder: Path) -> None:
-    """Refuse a folder that plainly cannot be written, so that long work need not run first.
+def check_folder(
+    folder: Path, names: Collection[str] = (), inputs: Sequence[Path] = (), manifest_name: str = MANIFEST
+) -> None:
+    """Refuse a folder in which files of these names cannot be written, so that long work need not run first.
 
     If a run was killed while it exchanged the files there, the earlier ones are put back.
     """
@@ -57,9 +77,55 @@ def check_folder(folder: Path) -> None:
         raise InputError(f"{nearest} is a file, not a folder. Name another folder with --out.")
     if not os.access(nearest, os.W_OK):
         raise InputError(f"Cannot write to {folder}: permission denied. Name another folder with --out.")
-    if (folder / JOURNAL).exists():
+    if any(os.path.lexists(folder / name) for name in (JOURNAL, *names)):
         with _writing(folder):
-            pass
+            listed = read_manifest(folder / manifest_name)
+            earlier = {
+                name: listed[name] for name in names if name in listed and _is_as(folder / name, listed[name])
+            }
+            _check_replaceable(folder, names, inputs, earlier)
+
+
+def read_manifest(path: Path) -> dict[str, Written]:
+    """By file name. It is empty where the list is missing, damaged or of a later release."""
+    try:
+        content = json.loads(path.read_bytes())
+        if "version" not in content:  # the first form: only the last run's names and checksums
+            listed = {name: Written(crc32, _study(content)) for name, crc32 in content.items()}
+        elif content["version"] == _MANIFEST_VERSION:
+            listed = {name: Written(**one) for name, one in content["files"].items()}
+        else:
+            return {}
+    except (OSError, ValueError, TypeError, KeyError, AttributeError):
+        return {}
+    return {name: one for name, one in listed.items() if Path(name).name == name}
+
+
+def _study(names: Collection[str]) -> str | None:
+    return next((command for name, command in _STUDIES.items() if name in names), None)
+
+
+def _check_replaceable(
+    folder: Path, names: Collection[str], inputs: Sequence[Path], earlier: Mapping[str, Written]
+) -> None:
+    """`earlier` are the files that are as Kilovar wrote them."""
+    for name in names:
+        target = folder / name
+        if not os.path.lexists(target):
+            continue
+        if _is_among(target, inputs):
+            raise InputError(
+                f"{target} is an input, and would be overwritten. Name another folder with --out."
+            )
+        if target.is_dir():
+            reason = "is a folder"
+        elif name not in earlier:
+            reason = "would be overwritten, and Kilovar did not write it, or it was changed since"
+        elif name != REPORT and earlier[name].kept_for not in (None, _study(names)):
+            reason = f"would be overwritten, and is a result of kilovar {earlier[name].kept_for}"
+        else:
+            continue
+        raise InputError(f"{target} {reason}. Move it, or name another folder with --out.")
 
 
 @contextmanager
@@ -79,19 +145,11 @@ def _is_among(path: Path, others: Sequence[Path]) -> bool:
     return path.exists() and any(other.exists() and path.samefile(other) for other in others)
 
 
-def _last_run(manifest: Path, skip: Iterable[str]) -> list[Path]:
-    """The files that the last run wrote and nobody has changed since."""
-    try:
-        checksums = dict(json.loads(manifest.read_bytes()))
-    except (OSError, ValueError, TypeError):
-        return []
-    listed = (path for path in manifest.parent.iterdir() if path.name in checksums and path.name not in skip)
-    return [path for path in listed if path.is_file() and _checksum(path) == checksums[path.name]]
-
-
-def _checksum(path: Path) -> int:
+def _is_as(path: Path, written: Written) -> bool:
+    if not path.is_file():
+        return False
     checksum = 0
     with path.open("rb") as file:
         while chunk := file.read(1 << 20):
             checksum = zlib.crc32(chunk, checksum)
-    return checksum
+    return checksum == written.crc32

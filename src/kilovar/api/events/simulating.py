@@ -12,15 +12,12 @@ from kilovar.api.reading import Provenance
 from kilovar.api.result import Result, records
 from kilovar.errors import InputError
 from kilovar.io.csv_text import csv_chunks
-from kilovar.io.output import write_folder
+from kilovar.io.output import RUNS_MANIFEST, write_folder
 from kilovar.parallel import Progress, parallel_map
 from kilovar.pmu.options import SimulateOptions
 from kilovar.pmu.simulation.plan import plan_runs
 from kilovar.reports.page import Page, Summary
 from kilovar.reports.simulation_summary import summarise_simulation
-
-#: Runs are data. Listed as results, they would be passed over in a folder, and removed by the next result.
-_MANIFEST = ".kilovar-runs.json"
 
 
 class SimulateResult(Result):
@@ -46,7 +43,7 @@ class SimulateResult(Result):
         They replace the runs that were last saved there. Other files stay.
         """
         files = {name: csv_chunks(table) for name, table in self._tables().items()}
-        return write_folder(Path(folder).expanduser(), files, manifest_name=_MANIFEST)
+        return write_folder(Path(folder).expanduser(), files, manifest_name=RUNS_MANIFEST)
 
     def _summarise(self) -> Summary:
         return summarise_simulation(self.runs, self.table, self._options)
