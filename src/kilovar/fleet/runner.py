@@ -41,8 +41,10 @@ Wanted = Callable[[Hashable, pd.Timestamp], list[Estimate]]
 
 
 class Job(Protocol[Details, Share]):
-    def run(self, series: LoadSeries, common: Common | None) -> tuple[Outcome[Details], Share | None]:
-        """`common` is given where the series has a parent, which then needs its share."""
+    def run(
+        self, series: LoadSeries, common: Common | None
+    ) -> tuple[Outcome[Details] | InputError, Share | None]:
+        """`common` is given where the series has a parent, which needs its share even after an error."""
 
     def estimate(self, reference: LoadSeries, common: Common, wanted: Wanted) -> Share | None:
         """The share of children that have none of their own, from a series that they follow."""
@@ -190,8 +192,9 @@ def _all_failed(failed: Mapping[str, _Failure]) -> KilovarError:
 
 def _run_leaf(
     job: Job[Details, Share], item: tuple[LoadSeries, Common | None]
-) -> tuple[Outcome[Details], Share | None]:
-    return job.run(*item)
+) -> tuple[Outcome[Details] | _Failure, Share | None]:
+    outcome, share = job.run(*item)
+    return _Failure(str(outcome)) if isinstance(outcome, InputError) else outcome, share
 
 
 def _attempts(

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -43,8 +44,9 @@ class _Job:
     choices: Choices
     ratings: FleetRatings
 
-    def run(self, series: LoadSeries, common: Common | None) -> tuple[Outcome[SeriesBacktest], Shares]:
-        requests, notes = self.schedule.plan(series, common)
+    def run(
+        self, series: LoadSeries, common: Common | None
+    ) -> tuple[Outcome[SeriesBacktest] | InputError, Shares]:
         whole, shares = audit(series, self.calendar), Shares()
 
         def predict(batch: Sequence[Request], settings: Settings) -> list[Prediction | Refusal]:
@@ -53,14 +55,22 @@ class _Job:
                 shares.keep(common, series, batch, answers, settings)
             return answers
 
+        outcome: Outcome[SeriesBacktest] | InputError
+        requests: list[Request] = []
+        try:
+            requests, notes = self.schedule.plan(series, common)
+            outcome = _score(self, whole, requests, predict, notes)
+        except InputError as error:
+            outcome = error
         if common and series.end < common.end:  # live, its parent would still get its forecasts for a while
-            stamps = series.stamps(series.load.index[0], common.end)
-            later = self.schedule.plan(replace(series, load=series.load.reindex(stamps)), common)[0][
-                len(requests) :
-            ]
-            for model in dict.fromkeys((*self.choices.models, BASELINE)) if later else ():
-                predict(later, self.choices.settings(model))
-        return _score(self, whole, requests, predict, notes), shares
+            longer = replace(
+                series, load=series.load.reindex(series.stamps(series.load.index[0], common.end))
+            )
+            with suppress(InputError):
+                if later := self.schedule.plan(longer, common)[0][len(requests) :]:
+                    for model in dict.fromkeys((*self.choices.models, BASELINE)):
+                        predict(later, self.choices.settings(model))
+        return outcome, shares
 
     def estimate(self, reference: LoadSeries, common: Common, wanted: Wanted) -> Shares:
         return self.run(reference, common)[1].for_children(wanted)
