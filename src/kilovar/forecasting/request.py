@@ -1,6 +1,6 @@
 """What a model is asked for, and what it answers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 
@@ -24,6 +24,8 @@ class Request:
     weather_until: pd.Timestamp | None = None
     #: Also work out `Prediction.drivers`.
     explain: bool = False
+    #: The live request that this one repeats on an earlier day. It then has weather just where that has.
+    repeats: "Request | None" = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,21 @@ class Settings:
 
 
 @dataclass(frozen=True)
+class WeatherCheck:
+    """What is amiss with the weather over a forecast's horizon."""
+
+    #: The inputs that the history has, and some of the horizon lacks.
+    lacking: tuple[str, ...] = ()
+    #: Those of them that are weather which this load follows, and the share of the horizon without them.
+    needed: tuple[str, ...] = ()
+    share_without: float = 0.0
+    #: When the weather forecast was issued, if that is known. Of several kinds, the oldest.
+    issued_at: pd.Timestamp | None = None
+    #: For each kind that lies far beyond the history: its furthest value, and the history's.
+    beyond: dict[str, tuple[float, float]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Prediction:
     """A model's answer to one `Request`, in the load's unit."""
 
@@ -55,6 +72,7 @@ class Prediction:
     #: By stamp: `usual` (the mean of the last four weeks at that time of day), and what `weather`,
     #: `calendar` and `recent_load` add to it. The four sum to the median.
     drivers: pd.DataFrame | None = None
+    weather: WeatherCheck = field(default_factory=WeatherCheck)
 
 
 @dataclass(frozen=True)

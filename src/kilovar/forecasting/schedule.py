@@ -255,7 +255,9 @@ def earlier_requests(series: LoadSeries, request: Request, count: int) -> list[R
         return []
     requests = _cut_requests(series, origins[fits], seen_until[fits], starts[fits], ends[fits])
     later = (request.weather_until or request.origin) - request.origin
-    return [replace(one, weather_until=one.origin + later) for one in requests if len(one.stamps)]
+    return [
+        replace(one, weather_until=one.origin + later, repeats=request) for one in requests if len(one.stamps)
+    ]
 
 
 def _cut_requests(

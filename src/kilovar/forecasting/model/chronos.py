@@ -96,11 +96,13 @@ def _predict(pipeline: Any, timeline: Timeline, case: Case, settings: Settings) 
     )
     if variations:
         median = own[:, middle, None]
-        changes = np.array(variations)[..., middle] - median.T
+        varied, size = np.array(variations)[..., middle] - median.T, case.pieces[0].view.scale.size
+        changes = scenarios.weather_changes(case, varied, case.leads, size)
         offsets, paths = scenarios.with_weather_error(quantiles - median, paths, changes, settings)
         quantiles = median + offsets
     floor = 0 if case.pieces[0].view.scale.rooted else -np.inf
-    return Prediction(np.maximum(quantiles, floor), np.maximum(paths, floor), case.data_end, case.notes)
+    quantiles, paths = np.maximum(quantiles, floor), np.maximum(paths, floor)
+    return Prediction(quantiles, paths, case.data_end, case.notes, weather=outlook.check)
 
 
 def _own_quantiles(pipeline: Any, timeline: Timeline, case: Case, query: Query) -> Floats:

@@ -1,6 +1,6 @@
 """What an origin expects of the weather and of other known columns, and how wrong that may be."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -8,14 +8,22 @@ import pandas as pd
 from kilovar.arrays import Flags, Floats, Integers
 from kilovar.forecasting.model.history import slots_in_group
 from kilovar.forecasting.model.timeline import Timeline, Track, hold_over_short_gaps, repeat_last_day
-from kilovar.forecasting.request import Request
+from kilovar.forecasting.request import Request, WeatherCheck
 from kilovar.io.tables import listed
 from kilovar.load.grid import DAY
-from kilovar.load.predictors import WINDOW_DAYS
+from kilovar.load.predictors import WEATHER_RANGES, WINDOW_DAYS, degree_curves
 
 _ENOUGH_HISTORY_DAYS = 60
 #: The error of archived forecasts is measured over this many earlier days, if a quarter of them have one.
 _CHECKED_DAYS = 42
+#: A kind of weather is needed if it explains this share of what the other kinds leave unexplained.
+_NEEDED_SHARE = 0.2
+#: Temperature is far beyond the history from this many °C past its record.
+_NEAR_DEGREES = 3.0
+#: Of the way further out, the share that counts as a standard error of the weather.
+_DOUBTED_SHARE = 0.5
+#: A history without heat shows nothing of cooling. So each such degree also adds this share of the load.
+_UNLEARNED_PER_DEGREE = 0.025
 
 
 @dataclass(frozen=True)
@@ -49,7 +57,10 @@ class Outlook:
     covered: dict[str, Flags] = field(default_factory=dict)
     #: The standard deviation of each value's error, for the inputs whose error the bands allow for.
     errors: dict[str, Floats] = field(default_factory=dict)
+    #: From the cutoff on, a standard error for the effect of weather that the history lacks, as a share of load.
+    unlearned: Floats | None = None
     notes: list[str] = field(default_factory=list)
+    check: WeatherCheck = field(default_factory=WeatherCheck)
 
 
 @dataclass(frozen=True)
@@ -63,29 +74,104 @@ class WeatherDesk:
         """Nothing past the horizon is read, so a file that ends with the horizon gives the same forecast."""
         timeline, slots, outlook = self.timeline, self.timeline.slots, Outlook()
         first, end = cutoff - WINDOW_DAYS * slots, cutoff + int(leads.max()) + 1
-        origin = cutoff + int(leads[0]) - (request.stamps[0] - request.origin) // timeline.series.step
-        issued = self._issued(request, days_earlier=0)
+        origin, stamps = self._origin(request), cutoff - first + leads
+        issued, beyond, unlearned = self._issued(request, days_earlier=0), {}, None
         for name in self._learnable(start, cutoff, outlook.notes):
             known = timeline.ahead[name].between(first, end)
-            if name in issued:
-                known[origin - first :] = issued[name].between(origin, end)
+            known[origin - first :] = self._expected(request, name, end - origin)
             held = hold_over_short_gaps(np.append(known, np.full(slots_in_group(slots, 1), np.nan)), slots)
-            covered = ~np.isnan(held[cutoff - first + leads])
+            covered = ~np.isnan(held[stamps])
             # Holding the last observation for a few hours is no weather forecast for a longer horizon.
-            outlook.covered[name] = covered & (
-                covered.all() or not np.isnan(known[cutoff - first + leads]).all()
-            )
+            covered &= covered.all() or not np.isnan(known[stamps]).all()
+            outlook.covered[name] = covered
             values = outlook.values[name] = repeat_last_day(held, slots)
             if name in TYPICAL_ERRORS and (self.weather_error or name in issued):
-                error = np.zeros(len(values))
-                ahead = values[origin - first :]
-                error[origin - first :] = TYPICAL_ERRORS[name].of(ahead, np.arange(len(ahead)) / slots)
-                if name in issued and not TYPICAL_ERRORS[name].relative:
-                    measured = self._measured_error(request, name, origin, len(ahead))
-                    np.copyto(error[origin - first :], measured, where=measured > 0)
-                outlook.errors[name] = error
+                ahead = self._error(request, name, values[origin - first :])
+                outlook.errors[name] = np.concatenate([np.zeros(origin - first), ahead])
+            if name in timeline.series.weather and covered.any():
+                record = self._record(name, start, cutoff)
+                excess = _excess(name, values, record)
+                if excess[stamps[covered]].any():
+                    # The model's slope out there is as uncertain as if the weather were.
+                    outlook.errors[name] = np.hypot(outlook.errors.get(name, 0), _DOUBTED_SHARE * excess)
+                    if name == "temperature":
+                        felt = np.maximum(excess, np.convolve(excess, np.ones(slots) / slots)[: len(excess)])
+                        unlearned = _UNLEARNED_PER_DEGREE * felt[cutoff - first :]
+                    furthest = float(values[stamps[covered][excess[stamps[covered]].argmax()]])
+                    beyond[name] = furthest, float(np.clip(furthest, *record))
         outlook.notes.extend(_coverage_notes(outlook.covered, issued))
-        return outlook
+        lacking = tuple(name for name, known in outlook.covered.items() if not known.all())
+        needed = tuple(name for name in lacking if self._is_needed(name, outlook.covered, cutoff))
+        without = 1 - float(np.all([outlook.covered[name] for name in needed], axis=0).mean())
+        issues = [self._last_issue(request, name) for name, known in outlook.covered.items() if known.any()]
+        issued_at = min(filter(None, issues), default=None)
+        check = WeatherCheck(lacking, needed, without, issued_at, beyond)
+        return replace(outlook, unlearned=unlearned, check=check)
+
+    def _origin(self, request: Request) -> int:
+        first = int(self.timeline.positions(request.stamps[:1])[0])
+        return first - (request.stamps[0] - request.origin) // self.timeline.series.step
+
+    def _expected(self, request: Request, name: str, steps: int) -> Floats:
+        """From the origin on, with NaN where the request has no value."""
+        origin = self._origin(request)
+        observed = self.timeline.ahead[name].between(origin, origin + steps)
+        issued = self._issued(request, days_earlier=0).get(name)
+        values = observed if issued is None else issued.between(origin, origin + steps)
+        if request.repeats:
+            # Today's forecast may be the only one that was kept.
+            values = np.where(np.isnan(values), observed, values)
+            values[np.isnan(self._expected(request.repeats, name, steps))] = np.nan
+        return values
+
+    def _error(self, request: Request, name: str, ahead: Floats) -> Floats:
+        typical, days = TYPICAL_ERRORS[name], np.arange(len(ahead)) / self.timeline.slots
+        error = typical.of(ahead, days)
+        issued_at = self._last_issue(request, name)
+        if issued_at is None:
+            return error
+        # The usual errors are those of a forecast from the last day.
+        overdue = max((request.origin - issued_at) / DAY - 1, 0)
+        added = typical.of(ahead, days + overdue) - error
+        if not typical.relative:
+            measured = self._measured_error(request, name, self._origin(request), len(ahead))
+            error = np.where(measured > 0, measured, error)
+        return error + added
+
+    def _last_issue(self, request: Request, name: str) -> pd.Timestamp | None:
+        forecasts = self.timeline.series.forecasts
+        if forecasts is None or name not in forecasts.kinds:
+            return None
+        return forecasts.last_issue(name, request.weather_until or request.origin)
+
+    def _record(self, name: str, start: int, cutoff: int) -> tuple[float, float]:
+        """The lowest and highest values beside the load, less the few hours that may be a sensor's fault."""
+        seen = self.timeline.ahead[name].between(start, cutoff)
+        beside = seen[~np.isnan(seen + self.timeline.load(cutoff).between(start, cutoff))]
+        seen = beside if len(beside) else seen[~np.isnan(seen)]
+        skipped = min(self.timeline.slots // 12, len(seen) // 200)
+        ends = np.partition(seen, [skipped, -1 - skipped])
+        return float(ends[skipped]), float(ends[-1 - skipped])
+
+    def _is_needed(self, name: str, covered: dict[str, Flags], cutoff: int) -> bool:
+        """Temperature is. Other weather is if it explains the load's change from week to week."""
+        timeline, week = self.timeline, 7 * self.timeline.slots
+        if name == "temperature" or name not in timeline.series.weather:
+            return name == "temperature"
+        others = [other for other, known in covered.items() if known.any() and other != name]
+        if not others:
+            return "temperature" not in covered
+        tracks = [timeline.load(cutoff), *(timeline.ahead[one] for one in (name, *others))]
+        table = [track.between(cutoff - 9 * week, cutoff) for track in tracks]
+        if "temperature" in others:
+            table += degree_curves(table[2 + others.index("temperature")], 4)
+        changes = np.array([one[week:] - one[:-week] for one in table]).T
+        changes = changes[~np.isnan(changes).any(axis=1)]
+        if len(changes) < week:
+            return False
+        pair, rest = changes[:, :2], changes[:, 2:]
+        load, weather = (pair - rest @ np.linalg.lstsq(rest, pair)[0]).T
+        return bool((load @ weather) ** 2 > _NEEDED_SHARE * (load @ load) * (weather @ weather))
 
     def _learnable(self, start: int, cutoff: int, notes: list[str]) -> list[str]:
         timeline = self.timeline
@@ -132,6 +218,13 @@ class WeatherDesk:
             counts[: len(errors)] += np.abs(errors) > 0
         enough = np.bincount(days, counts) > np.bincount(days, counts > 0) * _CHECKED_DAYS / 4
         return np.sqrt(enough * np.bincount(days, squares) / np.maximum(np.bincount(days, counts), 1))[days]
+
+
+def _excess(name: str, values: Floats, record: tuple[float, float]) -> Floats:
+    """How far each value lies past what is still near the record."""
+    low, high = record
+    near = _NEAR_DEGREES if name == "temperature" else max(WEATHER_RANGES[name], high - low) / 2
+    return np.maximum(np.maximum(low - values, values - high) - near, 0)
 
 
 def _coverage_notes(covered: dict[str, Flags], issued: dict[str, Track]) -> list[str]:

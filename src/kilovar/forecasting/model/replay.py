@@ -102,7 +102,9 @@ class _Answer:
         offsets = bands.offsets(row, piece.origin, self._levels)
         deviations = bands.deviations(row, piece.origin, longest_lag, self._settings.seed)
         if count := len(queries.weather_errors):
-            changes = np.array(others[:count]) - median
+            changes = scenarios.weather_changes(
+                self.case, others[:count] - median, np.arange(piece.first, piece.end)
+            )
             offsets, deviations = scenarios.with_weather_error(offsets, deviations, changes, self._settings)
         undo, columns = piece.view.scale.undo, self.case.leads[piece.stamps] - piece.first
         self._quantiles[piece.stamps] = undo(median[:, None] + offsets)[columns]
@@ -117,7 +119,7 @@ class _Answer:
         case = self.case
         drivers = self._drivers() if case.request.explain else None
         notes = (*case.notes, *sorted(self._notes))
-        return Prediction(self._quantiles, self._paths, case.data_end, notes, drivers)
+        return Prediction(self._quantiles, self._paths, case.data_end, notes, drivers, case.outlook.check)
 
     def _drivers(self) -> pd.DataFrame:
         case, slots = self.case, self._timeline.slots

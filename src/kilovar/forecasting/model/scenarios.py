@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from kilovar.arrays import Floats, mean_of_present
+from kilovar.arrays import Floats, Integers, mean_of_present
 from kilovar.forecasting.model.block import Query
 from kilovar.forecasting.model.cases import Case, Piece
 from kilovar.forecasting.model.timeline import Timeline, repeat_last_day
@@ -21,9 +21,20 @@ def weather_errors(case: Case, query: Query) -> list[Query]:
     for name, error in case.outlook.errors.items():
         for sign in (-1, 1) if name in query.inputs else ():
             changed = query.inputs[name] + sign * error
-            possible = changed if name == "temperature" else np.maximum(changed, 0)
+            possible = changed if name in ("temperature", "dew_point") else np.maximum(changed, 0)
             variations.append(replace(query, inputs=query.inputs | {name: possible}))
     return variations
+
+
+def weather_changes(case: Case, varied: Floats, leads: Integers, size: float = 1.0) -> Floats:
+    """`varied` is how far each of `weather_errors` moves the median. To it come the effects not yet learned.
+
+    `size` is the usual load, on the scale of `varied`.
+    """
+    if case.outlook.unlearned is None:
+        return varied
+    effect = size * case.outlook.unlearned[leads]
+    return np.vstack([varied, -effect, effect])
 
 
 def with_weather_error(
@@ -31,7 +42,7 @@ def with_weather_error(
 ) -> tuple[Floats, Floats]:
     """Quantiles' offsets from the median and paths' deviations from it, with a normal error added.
 
-    `changes` has a row for each of `weather_errors`: how far that moves the median.
+    `changes` is what `weather_changes` gives.
     """
     less, more = changes[::2], changes[1::2]
     effects = np.copysign(np.sqrt((less**2 + more**2) / 2), more - less)

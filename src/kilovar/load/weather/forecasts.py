@@ -10,6 +10,7 @@ from kilovar.arrays import Floats
 from kilovar.load.grid import Grid
 from kilovar.load.weather.averaging import OFFSET_SPAN, are_ragged, station_mean
 from kilovar.load.weather.runs import Intervals, Runs
+from kilovar.load.weather.samples import as_stamps
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,12 @@ class WeatherForecasts:
         """
         intervals, moment = Intervals(stamps, self.grid), int(by.as_unit("us").asm8.view(np.int64))
         return {kind: self._mean(kind, intervals, moment) for kind in self.runs}
+
+    def last_issue(self, kind: str, by: pd.Timestamp) -> pd.Timestamp | None:
+        """The time of the latest issue at or before `by`."""
+        issues = np.concatenate([runs.issued for runs in self.runs[kind].values()])
+        issues = issues[issues <= by.as_unit("us").asm8.view(np.int64)]
+        return as_stamps(issues[[issues.argmax()]], self.grid.zone)[0] if len(issues) else None
 
     def of_stations(self, names: Collection[str]) -> "WeatherForecasts":
         """With the temperature of these stations alone, if it is forecast for any of them."""
