@@ -1,4 +1,4 @@
-"""Ranks series by what needs attention: overload, bad data, poor accuracy, estimates, and failure."""
+"""Ranks series by what needs attention: overload, bad data or weather, poor accuracy, estimates, failure."""
 
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -25,6 +25,7 @@ def overview(
         {
             "overload": table["p_over_rating"] >= NOTABLE_CHANCE,
             "bad data": table["bad_data"] >= NOTABLE_BAD_DATA,
+            "no weather": table["no_weather"] > 0,
             "poor accuracy": table["error"] >= max(_POOR_ERROR, _TIMES_USUAL * usual),
             "estimated": table["estimated"] != "",
             "failed": [name in failures for name in names],
@@ -32,14 +33,17 @@ def overview(
     )
     flags = concerns.to_numpy()
     first = np.where(flags.any(axis=1), flags.argmax(axis=1), len(concerns.columns))
-    size = np.choose(first, [table["p_over_rating"], table["bad_data"], table["error"], 0, 0, 0])
+    size = np.choose(
+        first, [table["p_over_rating"], table["bad_data"], table["no_weather"], table["error"], 0, 0, 0]
+    )
     labels = {
         "series": names,
         "parent": [parents.get(name, "") for name in names],
         "attention": [", ".join(concerns.columns[row]) for row in flags],
     }
     table = pd.DataFrame(labels).join(table).assign(failure=[failures.get(name, "") for name in names])
-    table["estimated"] = table.pop("estimated")
+    for column in ("estimated", "no_weather"):
+        table[column] = table.pop(column)
     return table.iloc[np.lexsort([-size, table["over_from"].to_numpy(dtype=str), first])].reset_index(
         drop=True
     )

@@ -26,6 +26,8 @@ class Vitals:
     error: float = nan
     #: Of a parent: the series below it that have no result, so that their load was estimated.
     estimated: tuple[str, ...] = ()
+    #: The share of a forecast's horizon that lacks the weather which the load follows.
+    no_weather: float = nan
 
 
 @dataclass(frozen=True)

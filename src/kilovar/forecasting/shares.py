@@ -8,7 +8,7 @@ import pandas as pd
 
 from kilovar.fleet.runner import Wanted
 from kilovar.fleet.summing import Common, Summand
-from kilovar.forecasting.request import Prediction, Refusal, Request, Settings
+from kilovar.forecasting.request import Prediction, Refusal, Request, Settings, WeatherCheck
 from kilovar.load.series import LoadSeries
 
 _SUMMED = (
@@ -22,9 +22,14 @@ class _Answer:
     request: Request
     summand: Summand
     data_end: pd.Timestamp
+    #: Of the series that lacks most of its weather.
+    weather: WeatherCheck
 
     def __add__(self, other: "_Answer") -> "_Answer":
-        return _Answer(self.request, self.summand + other.summand, min(self.data_end, other.data_end))
+        weather = max(self.weather, other.weather, key=lambda one: (one.share_without, len(one.beyond)))
+        return _Answer(
+            self.request, self.summand + other.summand, min(self.data_end, other.data_end), weather
+        )
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,9 @@ class Shares:
                 median = answer.quantiles[:, settings.quantiles.index(0.5)]
                 summand = Summand.of(common, series, request.stamps, answer.paths, median)
                 if len(summand.stamps):
-                    self.answers[settings.model, request.origin] = _Answer(request, summand, answer.data_end)
+                    self.answers[settings.model, request.origin] = _Answer(
+                        request, summand, answer.data_end, answer.weather
+                    )
 
     def __add__(self, other: "Shares") -> "Shares":
         both = {key: one + other.answers[key] for key, one in self.answers.items() if key in other.answers}
@@ -90,4 +97,6 @@ def _prediction(answer: _Answer, levels: Sequence[float]) -> Prediction:
     paths = answer.summand.paths.astype(float)
     quantiles = np.quantile(paths, levels, axis=0)
     shift = answer.summand.median - quantiles[list(levels).index(0.5)]
-    return Prediction((quantiles + shift).T, paths + shift, answer.data_end, (_SUMMED,))
+    return Prediction(
+        (quantiles + shift).T, paths + shift, answer.data_end, (_SUMMED,), weather=answer.weather
+    )

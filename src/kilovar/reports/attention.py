@@ -11,7 +11,7 @@ from kilovar.reports.page import Block, Summary, Table
 
 #: Of each concern, so that one does not crowd out the others.
 _MOST_LISTED = 25
-_CONCERNS = ("overload", "bad data", "poor accuracy", "estimated", "failed")
+_CONCERNS = ("overload", "bad data", "no weather", "poor accuracy", "estimated", "failed")
 
 
 def attention_facts(overview: pd.DataFrame) -> list[str]:
