@@ -85,3 +85,9 @@ def town():
         return pd.DataFrame({"timestamp": stamps, "load": load, "temperature": temperature})
 
     return make
+
+
+@pytest.fixture
+def no_recent_record(monkeypatch):
+    """Spares tests of many live forecasts the replay of the four weeks before each."""
+    monkeypatch.setattr("kilovar.forecasting.forecast.earlier_requests", lambda *_: [])

@@ -30,11 +30,8 @@ def test_other_quantiles_and_explaining_change_no_number(feeder_frame):
     np.testing.assert_allclose(other.table["q95"], plain.table["q95"], rtol=1e-9)
     np.testing.assert_allclose(other.series["load"].band, plain.table[["q10", "q50", "q90"]], rtol=1e-9)
     unexplained = plain.series["load"]
-    assert (unexplained.drivers, len(unexplained.recent_forecasts), unexplained.recent_scores) == (
-        None,
-        0,
-        {},
-    )
+    assert unexplained.drivers is None
+    assert unexplained.recent_scores["mae"] == pytest.approx(other.series["load"].recent_scores["mae"])
 
 
 def test_the_last_weeks_are_the_first_days_of_the_same_forecast(feeder_frame):

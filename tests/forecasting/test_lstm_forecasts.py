@@ -42,7 +42,7 @@ def test_it_beats_last_week_and_its_bands_cover(town):
     assert 0.72 < scores.loc["lstm", "coverage80"] < 0.88
 
 
-@pytest.mark.usefixtures("quick")
+@pytest.mark.usefixtures("quick", "no_recent_record")
 @pytest.mark.parametrize(
     ("days", "step", "horizon", "every"),
     [(60, "30min", "1h", "413h"), (45, "30min", "30h", "317h"), (450, "6h", "30h", "197d")],

@@ -14,6 +14,8 @@ from kilovar.learners.presets import PRESETS
 
 QUANTILES = ["q05", "q10", "q25", "q50", "q75", "q90", "q95"]
 
+pytestmark = pytest.mark.usefixtures("no_recent_record")
+
 
 @pytest.mark.parametrize("model", PRESETS)
 def test_each_preset_forecasts_the_evening_peak_with_bands(feeder_frame, model):

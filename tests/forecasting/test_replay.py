@@ -7,6 +7,7 @@ import pytest
 import kilovar as kv
 
 QUANTILES = ["q05", "q10", "q25", "q50", "q75", "q90", "q95"]
+pytestmark = pytest.mark.usefixtures("no_recent_record")
 
 
 def live(frame, origin, **options):

@@ -68,6 +68,7 @@ class ForecastResult(FleetResult[SeriesForecast]):
                 "origin": one.origin.isoformat(),
                 "data_end": one.data_end.isoformat(),
                 "data_age_hours": one.data_age / pd.Timedelta(hours=1),
+                "no_weather": one.weather.share_without,
             }
             for name, one in self._run.briefs.items()
         }
@@ -84,7 +85,7 @@ def forecast(
     ----------
     source : path, pandas.DataFrame, or what `read_load` returned
     explain : bool
-        Also replay the last weeks and work out what drives the forecast, for `scores` and the report.
+        Also work out what drives the forecast, for the report. No table depends on it.
     progress : callable
         Called with the work done and the work in all.
     """

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,7 @@ from kilovar.forecasting.schedule import LiveSchedule, earlier_requests
 from kilovar.forecasting.scores import number_columns, score_rows
 from kilovar.forecasting.shares import Shares
 from kilovar.forecasting.times import NO_TIME, parse_span
+from kilovar.io.tables import listed
 from kilovar.load.audit.repair import Audit, audit
 from kilovar.load.audit.wording import recent_repairs, repair_notes
 from kilovar.load.calendar import Calendar
@@ -39,7 +41,7 @@ _BAND_COLUMNS = [quantile_column(level) for level in BAND]
 def run_forecast(
     data: LoadData, options: ForecastOptions, *, explain: bool = True, progress: Progress | None = None
 ) -> Forecast:
-    """Forecast each series. Without `explain`, the drivers and the last weeks' forecasts are left out."""
+    """Forecast each series. Without `explain`, the drivers are left out."""
     choices = Choices.parse(options, default_weather_error="typical")
     if len(choices.models) > 1:
         raise InputError("A forecast takes one --model. To compare several, run a backtest.")
@@ -69,7 +71,7 @@ class _Job:
         known = audit(series, self.calendar, request.readings_until)
         # Chronos-2 takes seconds for each origin, where the others share their work.
         replayed = 7 if settings.model == "chronos" else RECENT_DAYS
-        requests = [*(earlier_requests(series, request, replayed) if self.explain else []), request]
+        requests = [*earlier_requests(series, request, replayed), request]
         answers = engine.predict(known, self.calendar, requests, settings)
         if common:
             shares.keep(common, series, requests, answers, settings)
@@ -104,12 +106,12 @@ class _Job:
         series, request, answer, levels = known.series, requests[-1], answers[-1], self.choices.computed
         if isinstance(answer, Refusal):
             raise InputError(f"Cannot forecast from {time_text(request.origin)}. {sentence(answer.reason)}")
-        age = max(asked_at - answer.data_end, NO_TIME)
-        if self.max_age is not None and age > self.max_age:
-            raise InputError(
-                f"The readings end at {time_text(answer.data_end)} and are {duration_text(age)} old, "
-                f"more than --max-age allows ({duration_text(self.max_age)}). Give newer readings."
-            )
+        age, issued_at = max(asked_at - answer.data_end, NO_TIME), answer.weather.issued_at
+        weather_age = None if issued_at is None else max(asked_at - issued_at, NO_TIME)
+        if self.max_age is not None:
+            _check_age(answer, age, weather_age, self.max_age)
+        dates = wall_clock(request.stamps).normalize().unique()
+        calendar = self.calendar.for_load(series.load.iloc[: len(known.values)])
         recent_load = known.repaired.tail(RECENT_DAYS * (DAY // series.step)).copy()
         rating, rating_notes = _rating(self.ratings.of(series.name), series, request, recent_load)
         rows = forecast_rows([request], [answer.quantiles], levels)
@@ -124,6 +126,7 @@ class _Job:
             end=series.grid.after(request.stamps[-1]),
             data_end=answer.data_end,
             data_age=age,
+            weather_age=weather_age,
             band=rows.set_index("timestamp")[_BAND_COLUMNS],
             rating=rating,
             recent_load=recent_load,
@@ -134,7 +137,8 @@ class _Job:
             recent_scores={}
             if recent is None
             else score_rows(number_columns(recent), self.choices.quantiles),
-            warnings=warnings,
+            weather=answer.weather,
+            warnings=(*warnings, *calendar.table_warnings(dates), *calendar.regional_warnings(dates)),
             notes=(*notes, *answer.notes, *rating_notes),
         )
         empty = pd.DataFrame()
@@ -143,8 +147,37 @@ class _Job:
             {"peaks": peaks, "audit": known.table},
             details,
             replace(details, band=empty, recent_load=pd.Series(), drivers=None, recent_forecasts=empty),
-            _vitals(details, peaks, series.stamps(request.readings_until - 7 * DAY, request.readings_until)),
+            _vitals(details, peaks, _last_week(series, request.readings_until)),
         )
+
+
+def _check_age(
+    answer: Prediction, age: pd.Timedelta, weather_age: pd.Timedelta | None, max_age: pd.Timedelta
+) -> None:
+    allowed, weather = f"more than --max-age allows ({duration_text(max_age)})", answer.weather
+    if age > max_age:
+        raise InputError(
+            f"The readings end at {time_text(answer.data_end)} and are {duration_text(age)} old, "
+            f"{allowed}. Give newer readings."
+        )
+    if weather.needed:
+        raise InputError(
+            f"The weather stops early: {weather.share_without:.0%} of the horizon has no "
+            f"{listed(weather.needed)}, which --max-age does not allow. Give a newer weather forecast, "
+            "or shorten --horizon."
+        )
+    if weather_age is not None and weather_age > max_age:
+        raise InputError(
+            f"The latest weather forecast is {duration_text(weather_age)} old, {allowed}. Give a newer one."
+        )
+
+
+def _last_week(series: LoadSeries, until: pd.Timestamp) -> pd.DatetimeIndex:
+    """Of the readings that are due. Many arrive once a day, so none is late until a day has passed."""
+    last = series.load.iloc[: series.readings_by(until)].last_valid_index()
+    arrived = until if last is None else series.grid.after(cast("pd.Timestamp", last))
+    end = until if until - arrived > DAY + HOUR else arrived  # a day may have 25 hours
+    return series.stamps(end - 7 * DAY, end)
 
 
 def _vitals(details: SeriesForecast, peaks: pd.DataFrame, last_week: pd.DatetimeIndex) -> Vitals:
@@ -155,6 +188,7 @@ def _vitals(details: SeriesForecast, peaks: pd.DataFrame, last_week: pd.Datetime
         over_from=f"{notable.iloc[0]:%Y-%m-%d}" if len(notable) else "",
         bad_data=float(np.isnan(readings_at(details.recent_load, last_week)).mean()),
         error=details.recent_scores.get("wape", np.nan),
+        no_weather=details.weather.share_without,
     )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from kilovar.fleet.results import Run
+from kilovar.forecasting.request import WeatherCheck
 from kilovar.load.units import Unit
 
 
@@ -22,6 +23,8 @@ class SeriesForecast:
     data_end: pd.Timestamp
     #: How old that reading is: now, or at the origin where one was given.
     data_age: pd.Timedelta
+    #: The same for the weather forecast, if it has a time of issue.
+    weather_age: pd.Timedelta | None
     #: `q10, q50, q90` by stamp, whichever quantiles were asked for.
     band: pd.DataFrame
     #: The rating in the load's unit, by stamp of the forecast, if one was given.
@@ -34,7 +37,8 @@ class SeriesForecast:
     recent_forecasts: pd.DataFrame
     #: Their scores, by the names of the metrics in `Backtest.scores`. Empty if they are.
     recent_scores: dict[str, float]
-    #: What was found in the last two weeks of readings, as sentences.
+    weather: WeatherCheck
+    #: What was found in the last two weeks of readings, and what the calendar lacks, as sentences.
     warnings: tuple[str, ...]
     notes: tuple[str, ...]
 

@@ -6,6 +6,7 @@ from kilovar.fleet.attention import NOTABLE_CHANCE
 from kilovar.forecasting.results import Forecast, SeriesForecast
 from kilovar.io.table import listed
 from kilovar.load.grid import DAY
+from kilovar.load.series import WEATHER_UNITS
 from kilovar.load.wording import duration_text
 from kilovar.reports import wording
 from kilovar.reports.attention import attention_facts
@@ -19,7 +20,7 @@ def summarise(result: Forecast) -> Summary:
     worst = worst_peaks(result)
     several = len(result.briefs) > 1
     return Summary(
-        headline=_headline(result, worst.iloc[0]),
+        headline=" ".join([_headline(result, worst.iloc[0]), *_weather_caveats(result)]),
         facts=[
             *attention_facts(result.overview),
             _coverage(result),
@@ -29,7 +30,9 @@ def summarise(result: Forecast) -> Summary:
         warnings=[
             *failure_warnings(result.failures),
             *_age_warnings(result),
-            *merged_notes((), {name: one.warnings for name, one in result.briefs.items()}),
+            *merged_notes(
+                (), {name: (*_weather_warnings(one), *one.warnings) for name, one in result.briefs.items()}
+            ),
         ],
         table=peak_table(result, worst if several else result.peaks, named=several),
         notes=merged_notes(result.notes, {name: one.notes for name, one in result.briefs.items()}),
@@ -113,6 +116,56 @@ def _headline(result: Forecast, peak: pd.Series) -> str:
             f" That is the day most at risk; the highest peak is {wording.amount(days.max(), one.unit)}."
         )
     return sentence
+
+
+def _weather_caveats(result: Forecast) -> list[str]:
+    """For the headline."""
+
+    def whose(names: list[str]) -> str:
+        if len(names) == len(result.briefs):
+            return ""
+        return f" for {names[0]}" if len(names) == 1 else f" for {len(names):,} of the series"
+
+    checks, caveats = {name: one.weather for name, one in result.briefs.items()}, []
+    if stopped := [name for name, one in checks.items() if one.needed]:
+        part = (
+            "the forecast"
+            if all(checks[name].share_without == 1 for name in stopped)
+            else "part of the forecast"
+        )
+        kinds = listed(sorted({kind for name in stopped for kind in checks[name].needed}))
+        caveats.append(f"The weather stops early{whose(stopped)}, so {part} does without {kinds}.")
+    if old := [name for name, one in result.briefs.items() if _has_old_weather(one)]:
+        caveats.append(f"The weather forecast{whose(old)} is more than {OLD_DATA.days} days old.")
+    if extreme := [name for name, one in checks.items() if one.beyond]:
+        caveats.append(f"The weather{whose(extreme)} lies far beyond the history, so the range is wider.")
+    return caveats
+
+
+def _has_old_weather(one: SeriesForecast) -> bool:
+    return one.weather_age is not None and one.weather_age > OLD_DATA
+
+
+def _weather_warnings(one: SeriesForecast) -> list[str]:
+    check, warnings = one.weather, []
+    if check.needed:
+        part = "The horizon" if check.share_without == 1 else f"{check.share_without:.0%} of the horizon"
+        warnings.append(
+            f"{part} has no {listed(check.needed)}, so it is forecast without that weather, and less well. "
+            "Give a weather forecast that covers it (--weather or --location)."
+        )
+    if minor := [name for name in check.lacking if name not in check.needed]:
+        warnings.append(f"Some or all of the horizon has no {listed(minor)}, and is forecast without.")
+    if check.issued_at is not None and _has_old_weather(one):
+        warnings.append(f"The latest weather forecast was issued on {wording.moment(check.issued_at)}.")
+    for kind, (value, record) in check.beyond.items():
+        unit = WEATHER_UNITS[kind]
+        warnings.append(
+            f"The weather lies far beyond the history: {kind} reaches {value:.0f} {unit}, and the load has "
+            f"been seen only {'up' if value > record else 'down'} to {record:.0f} {unit}. The range is wider "
+            "for that. Check the weather and its unit."
+        )
+    return warnings
 
 
 def _forecast_end(result: Forecast) -> pd.Timestamp:

@@ -57,7 +57,7 @@ class Outlook:
     covered: dict[str, Flags] = field(default_factory=dict)
     #: The standard deviation of each value's error, for the inputs whose error the bands allow for.
     errors: dict[str, Floats] = field(default_factory=dict)
-    #: From the cutoff on, a standard error for the effect of weather that the history lacks, as a share of load.
+    #: From the cutoff on, the doubt over heat or cold that the history lacks, as a share of the load.
     unlearned: Floats | None = None
     notes: list[str] = field(default_factory=list)
     check: WeatherCheck = field(default_factory=WeatherCheck)
@@ -127,11 +127,11 @@ class WeatherDesk:
     def _error(self, request: Request, name: str, ahead: Floats) -> Floats:
         typical, days = TYPICAL_ERRORS[name], np.arange(len(ahead)) / self.timeline.slots
         error = typical.of(ahead, days)
-        issued_at = self._last_issue(request, name)
-        if issued_at is None:
+        live = request.repeats or request
+        if (issued_at := self._last_issue(live, name)) is None:
             return error
         # The usual errors are those of a forecast from the last day.
-        overdue = max((request.origin - issued_at) / DAY - 1, 0)
+        overdue = max((live.origin - issued_at) / DAY - 1, 0)
         added = typical.of(ahead, days + overdue) - error
         if not typical.relative:
             measured = self._measured_error(request, name, self._origin(request), len(ahead))
