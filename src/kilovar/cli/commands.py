@@ -66,7 +66,7 @@ def _forecast(*, report: bool, files: list[str] | None = None, **options: Any) -
 
 def _compare(*, report: bool, files: list[str] | None = None, **options: Any) -> "Result":
     source = named_files(files)
-    return kilovar.compare(source, explain=report, watch=_watcher(options["progress"]), **options)
+    return kilovar.compare(source, watch=_watcher(options["progress"]), **options)
 
 
 def _watcher(live: "LiveProgress | None") -> Callable[[Any], None] | None:
