@@ -117,7 +117,7 @@ HOURS = [f"2024-01-01 {hour:02d}:00" for hour in range(8, 12)]
         ([*HOURS, None], {}, "row 5: timestamp is blank"),
         ([2020, 2021, 2022], {}, "no column of dates"),
         ([*HOURS, "2024-01-01 12:00Z"], {}, "row 5: only some stamps have a UTC offset"),
-        ([*HOURS, "2204-01-01 12:00"], {}, "row 5: .* over ten years"),
+        ([*HOURS, "2204-01-01 12:00", "2204-01-01 13:00"], {}, "row 5: .* over ten years"),
         (pd.date_range("2024", periods=9, freq="7min"), {}, "7 minutes apart"),
         (pd.date_range("2024", periods=9, freq="MS"), {}, "31 days apart"),
         ([f"{HOURS[0]}+01:00", f"{HOURS[1]}-07:00"], {}, "fit no time zone"),

@@ -96,7 +96,8 @@ def audit_figure(audit: Audit, points: int = MAX_POINTS) -> Figure:
         traces.append(_outline("Repaired", repaired, points // 2, figures.INK))
     colours = cycle((figures.RED, *figures.PALETTE))
     for kind, rows in audit.table[audit.table["column"] == "load"].groupby("kind"):
-        starts = rows["start"].tail(MAX_MARKS)
+        # A stray stamp would stretch the axis over years.
+        starts = rows["start"].tail(MAX_MARKS).clip(load.index[0], load.index[-1])
         heights = shown.reindex(starts).fillna(low)
         marks = figures.dots(
             noun(str(kind)).capitalize(), figures.local_times(starts), heights, next(colours), 9

@@ -19,6 +19,7 @@ _FOUND = {
     "duplicate": "Some times appear twice",
     "overlap": "The files overlap",
     "off_grid": "Some stamps are off the step",
+    "stray_stamp": "Some stamps lie far from the rest, as with a mistyped year",
     "unit": "The stated unit changes",
     "register": "The readings are a meter's running total",
     "step_change": "The step changes",

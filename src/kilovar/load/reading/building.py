@@ -17,12 +17,10 @@ from kilovar.load.reading.merging import Event, merge
 from kilovar.load.reading.pieces import Cut, Piece
 from kilovar.load.reading.registers import as_intervals
 from kilovar.load.reading.stamps import pick
+from kilovar.load.reading.strays import LONGEST_GAP, strays
 from kilovar.load.series import LoadSeries
 from kilovar.load.units import Unit
 from kilovar.load.wording import time_text
-
-#: Rows this far apart come from a mistyped year, and would make a grid that fills the memory.
-_LONGEST_GAP = 3653 * DAY
 
 
 def build_series(
@@ -30,13 +28,17 @@ def build_series(
 ) -> LoadSeries:
     pieces = [piece for cut in cuts for piece in _by_last_reading(cut, notes)]
     pieces = [replace(piece, starts=at_one_time_of_day(piece.starts, zone)) for piece in pieces]
-    _check_no_stray(pieces, zone)
     stated, unit = _units(pieces, given_unit, notes)
     events: list[Event] = []
     readings = merge(pieces, stated, zone, events)
     table = pieces[-1].table
     if len(readings.starts) < 2:
         raise table.error(f"{name!r} has {'only one reading' if len(readings.starts) else 'no readings'}.")
+    is_stray = strays(readings.starts, zone)
+    dropped, readings = readings.starts[is_stray], readings.take(~is_stray)
+    _check_no_long_gap(pieces, readings.starts, zone)
+    if len(dropped):
+        events = [replace(event, starts=np.setdiff1d(event.starts, dropped)) for event in events]
     last = cuts[-1].source.timed
     try:
         readings = as_intervals(cuts[-1].column, readings, unit, last.marking.is_end, events)
@@ -44,8 +46,9 @@ def build_series(
     except InputError as error:
         raise table.error(str(error)) from error
     grid = gridded.grid
+    pieces, findings = _without_strays(pieces, dropped, readings.starts, grid)
     weather, known = _ahead(pieces, gridded)
-    findings = [
+    findings += [
         Finding(start, end, event.kind, event.action, event.detail)
         for event in events
         for start, end in _runs(event.starts, grid)
@@ -65,20 +68,50 @@ def _by_last_reading(cut: Cut, notes: list[str]) -> list[Piece]:
     return pieces if len(pieces) == 1 else sorted(pieces, key=lambda piece: piece.starts.max())
 
 
-def _check_no_stray(pieces: Sequence[Piece], zone: tzinfo | None) -> None:
-    spans = [(piece.starts.min(), piece.starts.max()) for piece in pieces if len(piece.starts)]
-    if not spans or np.ptp(spans) <= _LONGEST_GAP:
+def _check_no_long_gap(pieces: Sequence[Piece], starts: Integers, zone: tzinfo | None) -> None:
+    """Its grid would fill the memory, and there are too many rows on each side to drop."""
+    if starts[-1] - starts[0] <= LONGEST_GAP or (gaps := np.diff(starts)).max() <= LONGEST_GAP:
         return
-    days = np.unique(np.concatenate([piece.starts // DAY for piece in pieces]))
-    before = int(np.diff(days).argmax())
-    if (days[before + 1] - days[before]) * DAY > _LONGEST_GAP:
-        stray = days[before if 2 * before < len(days) - 1 and len(days) > 2 else before + 1]
-        piece = next(piece for piece in pieces if (piece.starts // DAY == stray).any())
-        row = int((piece.starts // DAY == stray).argmax())
-        when = time_text(from_micros(piece.starts, zone)[row])
-        raise piece.table.error_at(
-            piece.positions[row], f"{when} is over ten years from the other rows. Mend or delete it."
+    before = int(gaps.argmax())
+    stray = starts[before if 2 * before < len(gaps) - 1 else before + 1]
+    piece = next(piece for piece in pieces if stray in piece.starts)
+    when = time_text(from_micros(np.array([stray]), zone)[0])
+    raise piece.table.error_at(
+        piece.positions[int((piece.starts == stray).argmax())],
+        f"{when} is over ten years from the other rows. Mend or delete it.",
+    )
+
+
+def _without_strays(
+    pieces: Sequence[Piece], dropped: Integers, kept: Integers, grid: Grid
+) -> tuple[list[Piece], list[Finding]]:
+    """Without the rows of the `dropped` readings, and those with only weather and a placeholder's date."""
+    earliest, latest = kept[0] - LONGEST_GAP, kept[-1] + LONGEST_GAP
+    left, details = list(pieces), dict[int, str]()
+    for number, piece in enumerate(pieces):
+        starts = piece.starts
+        if (
+            not len(dropped)
+            and earliest <= starts.min(initial=latest)
+            and starts.max(initial=earliest) <= latest
+        ):
+            continue
+        # Weather may start decades before the load, without a gap.
+        days = np.unique(np.append(starts, kept[[0, -1]]) // DAY)
+        eras = np.append(0, np.cumsum(np.diff(days) * DAY > LONGEST_GAP))
+        era, first, last = (eras[days.searchsorted(one // DAY)] for one in (starts, kept[0], kept[-1]))
+        is_stray, positions = (
+            (era < first) | (era > last) | np.isin(starts, dropped),
+            np.asarray(piece.positions),
         )
+        for start, position in zip(starts[is_stray], positions[is_stray], strict=True):
+            details.setdefault(start, f"row {piece.table.row_at(position)} of {piece.table.name}")
+        left[number] = replace(piece, positions=positions[~is_stray], starts=starts[~is_stray])
+    stamps = from_micros(np.array(list(details), dtype=np.int64), grid.zone) if details else ()
+    return left, [
+        Finding(stamp, stamp + grid.step, "stray_stamp", "dropped", detail)
+        for stamp, detail in zip(stamps, details.values(), strict=True)
+    ]
 
 
 def _units(pieces: Sequence[Piece], given: Unit | None, notes: list[str]) -> tuple[Unit | None, Unit | None]:

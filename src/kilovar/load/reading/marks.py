@@ -91,6 +91,12 @@ def _with_days_closed(wall: Integers) -> tuple[Integers, str | None]:
 
 def _fills_days_as_ends(wall: Integers) -> bool:
     first, last = int(wall.min()), int(wall.max())
+    if min(np.count_nonzero(wall <= first + DAY), np.count_nonzero(wall >= last - DAY)) < 12:
+        # A stray stamp must not hide where the whole days start and end.
+        whole = np.flatnonzero(np.bincount((wall - first) // DAY) >= 20) * DAY + first
+        if len(whole):
+            wall = wall[(wall >= whole[0] - DAY) & (wall <= whole[-1] + 2 * DAY)]
+            first, last = int(wall.min()), int(wall.max())
     if last % DAY or not 0 < first % DAY <= HOUR:
         return False
     return usual_step(np.unique(wall[wall <= first + DAY])) == first % DAY
