@@ -149,8 +149,8 @@ def test_a_fault_is_named_by_its_row_in_the_file(read_both, tmp_path, cell):
 
 def test_a_series_that_fails_is_listed_with_its_row(read_both):
     frame = fleet()
-    frame.loc[700, "time"] = pd.Timestamp("2054-01-01")
-    assert "row 701" in read_both(frame).failures["F4"]
+    frame.loc[(frame.index >= 650) & (frame["feeder"] == "F4"), "time"] += pd.Timedelta(days=11_000)
+    assert "row 651" in read_both(frame).failures["F4"]
 
 
 @pytest.mark.parametrize("series", [None, "file"])

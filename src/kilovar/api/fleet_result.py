@@ -9,7 +9,7 @@ import pandas as pd
 from kilovar.api.reading import Provenance
 from kilovar.api.result import Result, plot_series
 from kilovar.fleet.results import Details, Run
-from kilovar.reports.attention import with_estimates
+from kilovar.reports.attention import with_fleet_doubts
 from kilovar.reports.page import Figure, Summary
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ class FleetResult(Result, Generic[Details]):
 
     @cached_property
     def _summary(self) -> Summary:
-        return with_estimates(self._summarise(), self.overview)
+        return with_fleet_doubts(self._summarise(), self.overview, self._run.unknowns)
 
     @property
     def table(self) -> pd.DataFrame:

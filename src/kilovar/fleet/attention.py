@@ -1,6 +1,6 @@
 """Ranks series by what needs attention: overload, bad data or weather, poor accuracy, estimates, failure."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import asdict
 
 import numpy as np
@@ -15,7 +15,10 @@ _POOR_ERROR, _TIMES_USUAL = 10, 2
 
 
 def overview(
-    vitals: Mapping[str, Vitals], failures: Mapping[str, str], parents: Mapping[str, str]
+    vitals: Mapping[str, Vitals],
+    failures: Mapping[str, str],
+    parents: Mapping[str, str],
+    unknowns: Container[str] = (),
 ) -> pd.DataFrame:
     names = sorted({*vitals, *failures})
     table = pd.DataFrame([asdict(vitals.get(name, Vitals())) for name in names])
@@ -27,6 +30,7 @@ def overview(
             "bad data": table["bad_data"] >= NOTABLE_BAD_DATA,
             "no weather": table["no_weather"] > 0,
             "poor accuracy": table["error"] >= max(_POOR_ERROR, _TIMES_USUAL * usual),
+            "fleet table": [name in unknowns for name in names],
             "estimated": table["estimated"] != "",
             "failed": [name in failures for name in names],
         }
@@ -34,7 +38,7 @@ def overview(
     flags = concerns.to_numpy()
     first = np.where(flags.any(axis=1), flags.argmax(axis=1), len(concerns.columns))
     size = np.choose(
-        first, [table["p_over_rating"], table["bad_data"], table["no_weather"], table["error"], 0, 0, 0]
+        first, [table["p_over_rating"], table["bad_data"], table["no_weather"], table["error"], 0, 0, 0, 0]
     )
     labels = {
         "series": names,

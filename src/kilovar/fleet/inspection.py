@@ -66,9 +66,9 @@ def run_inspection(data: LoadData, compute: ComputeOptions, progress: Progress |
     # An audit takes less time than sending its series to another process.
     if compute.jobs is None and compute.scheduler is None:
         compute = replace(compute, jobs=1)
-    job, parents = partial(_inspect, data.calendar), data.fleet.parents
+    job = partial(_inspect, data.calendar)
     run = run_each(
-        job, data.series, compute, progress, notes=data.notes, failures=data.failures, parents=parents
+        job, data.series, compute, progress, notes=data.notes, failures=data.failures, fleet=data.fleet
     )
     others = list(dict.fromkeys(column for one in run.briefs.values() for column in one.others))
     rows = _Derived(run.briefs, data.series, partial(_tidy, others))

@@ -56,6 +56,8 @@ class Run(Generic[Details]):
     overview: pd.DataFrame
     #: The reason, for each series that failed while others did not.
     failures: dict[str, str]
+    #: See `Fleet.unknowns`.
+    unknowns: Mapping[str, str] = field(default_factory=dict)
     #: Assumptions that hold for all series, those of the reader included.
     notes: tuple[str, ...]
     tables: dict[str, pd.DataFrame]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Generator, Hashable, Iterable, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Generic, Protocol, Self, TypeVar
 
@@ -17,7 +17,7 @@ from kilovar.fleet.summing import Common
 from kilovar.fleet.trees import REST, Trees
 from kilovar.io.stacking import stacked
 from kilovar.load.audit.repair import COLUMNS as AUDIT_COLUMNS
-from kilovar.load.series import LoadData, LoadSeries
+from kilovar.load.series import Fleet, LoadData, LoadSeries
 from kilovar.parallel import Lost, Progress, Steps, stream_map
 from kilovar.shelf import Shelf
 
@@ -71,14 +71,14 @@ def run_each(
     *,
     notes: Iterable[str],
     failures: Mapping[str, str],
-    parents: Mapping[str, str],
+    fleet: Fleet,
 ) -> Run[Details]:
     """For a job that sums nothing into parents."""
     names, gathered = sorted(series), _Gathered[Details](failures, Steps(progress, len(series)))
     with closing(_attempts(job, (series[name] for name in names), len(names), compute)) as outcomes:
         for name, outcome in zip(names, outcomes, strict=True):
             gathered.add(name, outcome)
-    return gathered.finish(notes, parents)
+    return gathered.finish(notes, fleet)
 
 
 def run_fleet(
@@ -129,7 +129,7 @@ def run_fleet(
     with closing(answers):
         for root in trees.roots:
             share_of(root, trees.commons.get(root))
-    run = gathered.finish(notes, trees.parents)
+    run = gathered.finish(notes, replace(data.fleet, parents=trees.parents))
     run.tables.setdefault("audit", pd.DataFrame(columns=["series", *AUDIT_COLUMNS]))  # parents have none
     return run
 
@@ -243,14 +243,15 @@ class _Gathered(Generic[Details]):
                 self._tables.setdefault(table, {})[name] = rows
         self._steps.advance()
 
-    def finish(self, notes: Iterable[str], parents: Mapping[str, str]) -> Run[Details]:
+    def finish(self, notes: Iterable[str], fleet: Fleet) -> Run[Details]:
         if not self._briefs:
             raise _all_failed(self._failed)
         return Run(
             rows=self._rows.in_order(),
             series=self._series.in_order(),
             briefs=dict(sorted(self._briefs.items())),
-            overview=overview(self._vitals, self.failures, parents),
+            overview=overview(self._vitals, self.failures, fleet.parents, fleet.unknowns),
+            unknowns=fleet.unknowns,
             failures=dict(sorted(self.failures.items())),
             notes=tuple(dict.fromkeys(notes)),
             tables={table: stacked(dict(sorted(rows.items()))) for table, rows in self._tables.items()},

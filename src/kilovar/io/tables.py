@@ -95,7 +95,7 @@ def check_has_sheets(tables: Sequence[Table], sheet: str | None) -> None:
 def read_cells(path: Path, notes: list[str]) -> list[Cells]:
     """Every row of a small file, such as a list of dates, with no header picked out."""
     found = []
-    for part in _parts(path, None, notes):
+    for part in _parts(path, None, notes, shows_errors=True):
         if isinstance(part, Table):
             rows = pd.concat([pd.DataFrame([part.columns], columns=part.columns), part.frame.astype("str")])
             part = Cells(part.name, rows)
@@ -133,7 +133,9 @@ def file_tables(path: Path, sheet: str | None, notes: list[str]) -> list[Table]:
     return filled
 
 
-def _parts(path: Path, sheet: str | None, notes: list[str]) -> Iterator[Table | Cells]:
+def _parts(
+    path: Path, sheet: str | None, notes: list[str], shows_errors: bool = False
+) -> Iterator[Table | Cells]:
     # A pipe can be read only once.
     if path.is_file() and read_bytes(path, len(PARQUET_MARK)) == PARQUET_MARK:
         yield _parquet_table(path.name, path)
@@ -142,7 +144,7 @@ def _parts(path: Path, sheet: str | None, notes: list[str]) -> Iterator[Table | 
         if content.startswith(PARQUET_MARK):
             yield _parquet_table(name, pa.BufferReader(content))
         elif content.startswith(WORKBOOK_MARKS):
-            yield from read_workbook(name, content, _sheet_chooser(name, sheet, notes))
+            yield from read_workbook(name, content, _sheet_chooser(name, sheet, notes), shows_errors)
         elif is_arff(content):
             yield frame_table(name, read_arff(name, content))
         else:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 
 import pandas as pd
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from kilovar.errors import InputError
 from kilovar.io import limits
@@ -20,8 +20,13 @@ WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _DAY_ZERO = datetime(1899, 12, 31)
 
 
-def read_workbook(name: str, content: bytes, choose: Callable[[dict[str, bool]], list[str]]) -> list[Cells]:
-    """The sheets that `choose` picks, given each sheet's name and whether it is visible."""
+def read_workbook(
+    name: str, content: bytes, choose: Callable[[dict[str, bool]], list[str]], shows_errors: bool
+) -> list[Cells]:
+    """The sheets that `choose` picks, given each sheet's name and whether it is visible.
+
+    A cell with an error is blank, or with `shows_errors` a text such as `#N/A`.
+    """
     try:
         if zipfile.is_zipfile(io.BytesIO(content)):
             _check_size(name, content)
@@ -33,7 +38,7 @@ def read_workbook(name: str, content: bytes, choose: Callable[[dict[str, bool]],
                 if sheet.typ == SheetTypeEnum.WorkSheet
             }
             return [
-                _cells(book, name if len(visible) == 1 else f"{name}, sheet {sheet}", sheet)
+                _cells(book, name if len(visible) == 1 else f"{name}, sheet {sheet}", sheet, shows_errors)
                 for sheet in choose(visible)
             ]
     except (CalamineError, OSError, RuntimeError, zlib.error, zipfile.BadZipFile) as error:
@@ -64,9 +69,9 @@ def _cells_spanned(sheet: bytes) -> int:
     return width * max(map(int, re.findall(rb' r="[A-Z]+(\d+)' + filled, sheet)))
 
 
-def _cells(book: CalamineWorkbook, name: str, sheet_name: str) -> Cells:
+def _cells(book: CalamineWorkbook, name: str, sheet_name: str, shows_errors: bool) -> Cells:
     sheet = book.get_sheet_by_name(sheet_name)
-    rows = sheet.to_python()
+    rows = sheet.to_python(preserve_errors=shows_errors)
     columns = {
         position: pd.array([_text(cell) for cell in column], dtype="str")
         for position, column in enumerate(zip(*rows, strict=True))
@@ -85,4 +90,4 @@ def _text(cell: object) -> str | None:
     if isinstance(cell, timedelta):
         minutes, seconds = divmod(round(cell.total_seconds()), 60)
         return f"{minutes // 60:02d}:{minutes % 60:02d}:{seconds:02d}"
-    return str(cell).strip() or None
+    return (cell.value if isinstance(cell, CellError) else str(cell).strip()) or None

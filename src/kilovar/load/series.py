@@ -86,6 +86,8 @@ class Fleet:
     parents: Mapping[str, str] = field(default_factory=dict)
     #: As `--rating` takes them, such as `("summer=18MVA", "20MVA")`.
     ratings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    #: For each name whose rating or parent is a mark such as `#N/A`: which it is, as a phrase.
+    unknowns: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

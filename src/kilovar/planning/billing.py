@@ -41,7 +41,7 @@ def run_billing_plan(
             f"--{given[0]} needs readings at most a day apart, and this is monthly energy. Leave it out."
         )
     job = partial(_plan_bills, choices)
-    return Plan(**vars(run_each(job, bills, options, progress, notes=notes, failures={}, parents={})))
+    return Plan(**vars(run_each(job, bills, options, progress, notes=notes, failures={}, fleet=Fleet())))
 
 
 def _plan_bills(choices: Choices, bills: Bills) -> PlanOutcome:

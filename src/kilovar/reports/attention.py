@@ -1,6 +1,7 @@
 """The table of the series that need attention, with which a fleet's report opens."""
 
 import textwrap
+from collections.abc import Mapping
 from dataclasses import replace
 
 import pandas as pd
@@ -11,7 +12,7 @@ from kilovar.reports.page import Block, Summary, Table
 
 #: Of each concern, so that one does not crowd out the others.
 _MOST_LISTED = 25
-_CONCERNS = ("overload", "bad data", "no weather", "poor accuracy", "estimated", "failed")
+_CONCERNS = ("overload", "bad data", "no weather", "poor accuracy", "fleet table", "estimated", "failed")
 
 
 def attention_facts(overview: pd.DataFrame) -> list[str]:
@@ -19,7 +20,7 @@ def attention_facts(overview: pd.DataFrame) -> list[str]:
     if len(overview) < 2 or not any(counts.values()):
         return []
     needy = int((overview["attention"] != "").sum())
-    phrases = {"estimated": "partly estimated", "failed": "failed"}
+    phrases = {"fleet table": "for the fleet's table", "estimated": "partly estimated", "failed": "failed"}
     kinds = ", ".join(
         f"{count:,} {phrases.get(name, f'for {name}')}" for name, count in counts.items() if count
     )
@@ -28,8 +29,14 @@ def attention_facts(overview: pd.DataFrame) -> list[str]:
     ]
 
 
-def with_estimates(summary: Summary, overview: pd.DataFrame) -> Summary:
-    """Names, in the headline and the warnings, the children whose load a parent holds only as an estimate."""
+def with_fleet_doubts(summary: Summary, overview: pd.DataFrame, unknowns: Mapping[str, str]) -> Summary:
+    """Says what the fleet's table fails to give, and which children a parent holds only as an estimate."""
+    if unknowns:
+        cells = listed([f"{name} ({what})" for name, what in unknowns.items()], 4)
+        warning = (
+            f"An overload may go unseen, as the fleet's table has no usable value for {cells}. Mend it there."
+        )
+        summary = replace(summary, warnings=[warning, *summary.warnings])
     parents = overview[overview["estimated"] != ""]
     if parents.empty:
         return summary

@@ -24,6 +24,9 @@ _Key = TypeVar("_Key")
 
 #: A tenth of a degree is 11 km at most, as fine as the reanalysis. It also tells the service no address.
 _PLACE_DIGITS = 1
+#: Cells that say that there is no value; that a formula failed; and that a value exists, but is not known.
+_NONE, _ERROR = r"[-–—]+|none", r"#[a-z/0_]+[!?]?|err:\d+"
+_UNKNOWN = rf"{_ERROR}|{MISSING}|tb[acd]|unknown"
 
 
 @dataclass(frozen=True)
@@ -43,8 +46,11 @@ def read_fleet(table: Table, series: Sequence[str], fetches: bool, notes: list[s
     stations = _inherited(rows.stations(), parents, series)
     if fetches and not places:
         raise table.error("--location fleet needs the series' places. Add columns of latitude and longitude.")
-    fleet = Fleet(parents, rows.ratings())
+    fleet = Fleet(parents, rows.ratings(), rows.unknowns())
     notes += rows.describe(parents)
+    if fleet.unknowns:
+        cells = listed([f"{name} ({what})" for name, what in fleet.unknowns.items()], 8)
+        notes.append(f"Cells of {table.name} that hold no value were taken as blank: {cells}.")
     if has_places and not fetches:
         notes.append(
             f"The places in {table.name} were not used. --location fleet sends them to Open-Meteo, to fetch "
@@ -144,10 +150,22 @@ class _Rows:
             ratings[name] = (*ratings.get(name, ()), f"{season}={text}" if season else text)
         return ratings
 
+    def unknowns(self) -> dict[str, str]:
+        """By name, the ratings and parents that the table fails to give, each as a phrase."""
+        ratings = [(one.name, one.level, _UNKNOWN) for one in self.columns.ratings]
+        found: dict[str, list[str]] = {}
+        for column, level, pattern in (*ratings, *((name, None, _ERROR) for name in list(self._names)[1:])):
+            cells = self._table.frame[column].fillna("").astype("str")
+            is_unknown = cells.str.fullmatch(pattern, case=False) & ~cells.str.fullmatch(_NONE, case=False)
+            for position in np.flatnonzero(is_unknown):
+                if name := self._names[level][position] if level else self._subjects[position]:
+                    found.setdefault(name, []).append(f"{column!r} is {cells.iloc[position]}")
+        return {name: " and ".join(dict.fromkeys(phrases)) for name, phrases in found.items()}
+
     def _ratings_in(self, column: RatingColumn) -> Iterator[tuple[int, str | None, str]]:
         table = self._table
         cells = table.frame[column.name].reset_index(drop=True).dropna().astype("str")
-        cells = cells[~cells.str.fullmatch(f"{MISSING}|tb[cd]|unknown", case=False)]
+        cells = cells[~cells.str.fullmatch(f"{_NONE}|{_UNKNOWN}", case=False)]
         if cells.empty:
             return
         cells = cells.str.normalize("NFKC").str.split(";").explode().astype("str").str.strip()
