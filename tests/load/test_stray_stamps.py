@@ -83,3 +83,11 @@ def test_a_stray_in_one_feeder_does_not_move_its_trees_origin(town):
         ("Sub", "a", "b"), (END, END)
     )
     assert result.audit.query("kind == 'stray_stamp'")["series"].tolist() == ["b"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "first"), [(24 * 9, "00:00"), (24 * 9 + 12, "00:00"), (24 * 9 - 1, "01:00")]
+)
+def test_an_export_that_stops_at_noon_is_read_like_one_of_whole_days(town, rows, first):
+    frame = town(10).iloc[1 : rows + 1].rename(columns={"timestamp": "time"})
+    assert kv.read_load(frame).series["load"].load.index[0] == pd.Timestamp(f"2023-01-02 {first}")

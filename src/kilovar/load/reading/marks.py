@@ -57,7 +57,7 @@ def settle_marking(
         and stamps.offsets is None
         and _fills_days_as_ends(wall)
     ):
-        evidence = "they run from a step after midnight to a midnight"
+        evidence = "they start a step after midnight"
     return stamps, Marking(evidence is not None, evidence)
 
 
@@ -97,7 +97,9 @@ def _fills_days_as_ends(wall: Integers) -> bool:
         if len(whole):
             wall = wall[(wall >= whole[0] - DAY) & (wall <= whole[-1] + 2 * DAY)]
             first, last = int(wall.min()), int(wall.max())
-    if last % DAY or not 0 < first % DAY <= HOUR:
+    # An export up to the present stops at any time, but whole days of starts stop a step before midnight.
+    is_open = last - first >= 2 * DAY and (last + first % DAY) % DAY
+    if (last % DAY and not is_open) or not 0 < first % DAY <= HOUR:
         return False
     return usual_step(np.unique(wall[wall <= first + DAY])) == first % DAY
 
