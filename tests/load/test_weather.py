@@ -190,7 +190,7 @@ def test_temperature_comes_out_in_celsius(header, size, zero, options):
 def test_values_that_fit_both_units():
     with pytest.raises(InputError, match="could be in °C or in °F"):
         read(MONTH, {"temperature": cycle(MONTH, 36, 8)})
-    assert "hard winter in °F" in read(MONTH, {"temperature": cycle(MONTH)})[1]
+    assert "taken to be in °C" in read(MONTH, {"temperature": cycle(MONTH)})[1]
     year = hours("2023-01-01", 8760)
     desert = cycle(year, 31, 7) + 11 * np.sin(np.arange(8760) * 2 * np.pi / 8760)
     np.testing.assert_array_equal(read(year, {"temperature": desert})[0].weather["temperature"], desert)

@@ -35,7 +35,7 @@ def clean_table(
     columns, findings = [], list[Finding]()
     for column in table.columns:
         kind, written = column.name.kind, column.samples.values
-        unit = _unit(column, temperature_unit)
+        unit = written_unit(column, temperature_unit)
         values = (written - unit.zero) * unit.size
         possible = (values >= _POSSIBLE[kind][0]) & (values <= _POSSIBLE[kind][1])
         if not possible.all():
@@ -58,7 +58,7 @@ def clean_table(
     return replace(table, columns=tuple(columns)), tuple(findings)
 
 
-def _unit(column: Column, temperature_unit: Conversion) -> Conversion:
+def written_unit(column: Column, temperature_unit: Conversion) -> Conversion:
     own, values = WEATHER_UNITS[column.name.kind], column.samples.values
     if column.name.unit:
         return column.name.unit

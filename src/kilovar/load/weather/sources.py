@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from kilovar.load.weather.layouts import columns_on_rows
 from kilovar.load.weather.names import CELSIUS, Conversion
 from kilovar.load.weather.samples import WeatherTable, as_stamps
 from kilovar.load.weather.temperature_units import parse_temperature_unit, unstated_units
+from kilovar.load.weather.unit_changes import check_units
 from kilovar.shelf import Shelf
 
 Location = str | tuple[float, float]
@@ -83,20 +85,35 @@ class Sources:
             has_history = options.location is not None or any(table.columns for table in tables.values())
             _check_overlap(files, start, end, has_history)
         groups = [list(tables.values()), *([table] for table in files)]
-        self._unit, *file_units = unstated_units(groups, named_unit, notes)
-        self.sample = {key: self._cleaned(table, self._unit) for key, table in tables.items()}
+        self._unit, *file_units = unstated_units(groups, named_unit, _uses_fahrenheit(options), notes)
+        self._check = partial(check_units, zone=start.tz, is_named=named_unit is not None)
+        filed = list(zip(files, file_units, strict=True))
+        # The first series stands for all beside the weather files, and each is checked by itself.
+        self._check([*((table, self._unit) for table in list(tables.values())[:1]), *filed])
+        self.sample = {key: self._own_cleaned(table) for key, table in tables.items()}
         #: The last given comes first, since it wins.
-        self.files = [self._cleaned(*pair) for pair in zip(files, file_units, strict=True)][::-1]
+        self.files = [self._cleaned(*pair) for pair in filed][::-1]
 
     def _cleaned(self, table: WeatherTable, unit: Conversion) -> Source:
         return Source(*clean_table(table, unit, self._start.tz, self._notes))
 
+    def _own_cleaned(self, table: WeatherTable) -> Source:
+        self._check([(table, self._unit)])
+        return self._cleaned(table, self._unit)
+
     def own(self, key: str) -> Source:
-        return self.sample.get(key) or self._cleaned(self._own.table(key), self._unit)
+        return self.sample.get(key) or self._own_cleaned(self._own.table(key))
 
     def fetch(self, place: Location, years: int) -> Source:
         """For the load's whole history, and for at least so many years."""
         return _fetch(place, min(self._start, self._end - years * 365.25 * DAY), self._end, self._notes)
+
+
+def _uses_fahrenheit(options: ReadOptions) -> bool | None:
+    """Whether the load's place has winters in °F, if that can be told. Canada's files come in both units."""
+    if country := (options.country or "").strip().upper():
+        return None if country in ("CA", "CAN") else country in ("US", "USA")
+    return False if str(options.timezone).startswith(("Africa/", "Asia/", "Australia/", "Europe/")) else None
 
 
 def _check_overlap(

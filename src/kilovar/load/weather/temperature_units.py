@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kilovar.arrays import Floats
+from kilovar.arrays import Flags, Floats
 from kilovar.errors import InputError
 from kilovar.io.durations import DAY
 from kilovar.load.weather.names import CELSIUS, FAHRENHEIT, KELVIN, Conversion, parse_name
@@ -48,6 +48,18 @@ class _Evidence:
             return FAHRENHEIT
         return CELSIUS if self.span_days >= _ALL_SEASONS_DAYS else None
 
+    def fits_hard_winter(self, uses_fahrenheit: bool | None) -> bool:
+        """In °F. As °C it would be warm weather in the northern winter, and more changeable than that is."""
+        days, rows = np.unique(self.days, return_inverse=True)
+        months = days.astype(np.int64).astype("datetime64[D]").astype("datetime64[M]").astype(int) % 12 + 1
+        if uses_fahrenheit is False or ((months >= 4) & (months <= 10)).any():
+            return False
+        low, median, top = np.quantile(self.values, [0.02, 0.5, 0.98])
+        spread = np.std(np.bincount(rows, self.values) / np.bincount(rows))
+        # In °C, daily means vary by up to 7 degrees around a mean of 10 or less, and by 3 around 20 or more.
+        is_changeable = len(days) >= 5 and spread > np.interp(median, [10, 20], [7, 3])
+        return bool(is_changeable or top >= 35 or top - low >= 36 or (uses_fahrenheit and median >= 18))
+
 
 def parse_temperature_unit(text: str | None) -> Conversion | None:
     if text is None:
@@ -59,9 +71,15 @@ def parse_temperature_unit(text: str | None) -> Conversion | None:
 
 
 def unstated_units(
-    files: Sequence[Sequence[WeatherTable]], named: Conversion | None, notes: list[str]
+    files: Sequence[Sequence[WeatherTable]],
+    named: Conversion | None,
+    uses_fahrenheit: bool | None,
+    notes: list[str],
 ) -> list[Conversion]:
-    """For each file, given as its tables, the unit of the temperatures and dew points that state none."""
+    """For each file, given as its tables, the unit of the temperatures and dew points that state none.
+
+    `uses_fahrenheit` is whether the load's place has winters in °F, if that is known.
+    """
     if named:
         return [named] * len(files)
     evidence = [_evidence(tables) for tables in files]
@@ -71,9 +89,14 @@ def unstated_units(
     for number in sorted(range(len(files)), key=lambda n: (not evidence[n].stated, -evidence[n].span_days)):
         one = evidence[number]
         if len(one.values):
-            units[number] = one.stated or _inferred(one, settled, notes)
+            units[number] = one.stated or _inferred(one, settled, uses_fahrenheit, notes)
             settled.append((one, units[number]))
     return units
+
+
+def are_telling(values: Floats) -> Flags:
+    """False for what may be a mark for a missing temperature, in any unit."""
+    return (values > -100) & (values < 400) & ~np.isin(values, _USUAL_MARKS)
 
 
 def _evidence(tables: Sequence[WeatherTable]) -> _Evidence:
@@ -88,11 +111,16 @@ def _evidence(tables: Sequence[WeatherTable]) -> _Evidence:
     columns = columns[:: len(columns) // 50 + 1]
     days = np.concatenate([thinned(one.samples.times) // DAY for one in columns])
     values = np.concatenate([thinned(one.samples.values) for one in columns])
-    telling = (values > -100) & (values < 400) & ~np.isin(values, _USUAL_MARKS)
+    telling = are_telling(values)
     return _Evidence(tables[0].title, days[telling], values[telling], columns[0].name.unit)
 
 
-def _inferred(one: _Evidence, settled: list[tuple[_Evidence, Conversion]], notes: list[str]) -> Conversion:
+def _inferred(
+    one: _Evidence,
+    settled: list[tuple[_Evidence, Conversion]],
+    uses_fahrenheit: bool | None,
+    notes: list[str],
+) -> Conversion:
     beside = next(((*pair, usual) for pair in settled if (usual := _usual(one, *pair)) is not None), None)
     if beside:
         other, other_unit, usual = beside
@@ -102,8 +130,10 @@ def _inferred(one: _Evidence, settled: list[tuple[_Evidence, Conversion]], notes
         reason = "as only that fits its values"
     else:
         median, top = np.quantile(one.values, [0.5, 0.98])
-        unit = CELSIUS if median <= _DOUBTFUL_MEDIAN and top <= _DOUBTFUL_TOP else None
-        reason = "though its values would also fit a hard winter in °F"
+        is_doubtful = (
+            median > _DOUBTFUL_MEDIAN or top > _DOUBTFUL_TOP or one.fits_hard_winter(uses_fahrenheit)
+        )
+        unit, reason = None if is_doubtful else CELSIUS, "as that fits its values and season best"
     if unit is None:
         low, high = np.quantile(one.values, [0.01, 0.99])
         raise InputError(
