@@ -149,11 +149,13 @@ def test_old_load_needs_no_forecast_and_a_damaged_cache_is_refetched(server, tmp
     assert [path for path, _ in server.requests] == ["/v1/archive"] * 2
 
 
-def test_the_users_own_weather_wins_and_a_bias_is_told():
+def test_the_users_own_weather_wins_and_a_bias_is_taken_out():
     data = read(columns={"temperature (C)": -12.0})
     temperature = data.series["load"].weather["temperature"]
     assert (temperature["2024-01-20":"2024-02-09"] == -12).all()
-    assert (temperature["2024-02-10":] >= 0).all()
+    fetched = read().series["load"].weather["temperature"]
+    bias = (fetched["2024-02-03":"2024-02-09"] + 12).mean()
+    assert temperature["2024-02-10":].to_numpy() == pytest.approx(fetched["2024-02-10":].to_numpy() - bias)
     assert any("warmer than your own" in note for note in data.notes)
 
 

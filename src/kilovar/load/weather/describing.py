@@ -44,7 +44,7 @@ def describe_precedence(titles: Sequence[str]) -> list[str]:
 
 
 def describe_bias(own: Layer, fetched: Layer) -> list[str]:
-    """A model that learns from one thermometer is misled by forecasts for another that reads differently."""
+    """A large difference may be that of a wrong place."""
     if "temperature" not in own or "temperature" not in fetched:
         return []
     differences = fetched["temperature"][""] - np.array(list(own["temperature"].values()))
@@ -53,7 +53,7 @@ def describe_bias(own: Layer, fetched: Layer) -> list[str]:
         return []
     return [
         f"Open-Meteo runs {abs(bias):.1f} °C {'warmer' if bias > 0 else 'colder'} than your own "
-        "temperatures, and is not adjusted where it fills in. Check --location, or leave your own out."
+        "temperatures, and is shifted to match where it fills in. Check --location."
     ]
 
 

@@ -10,7 +10,7 @@ from kilovar.arrays import Floats
 from kilovar.io.durations import HOUR
 from kilovar.load.grid import Grid
 from kilovar.load.series import WEATHER_UNITS
-from kilovar.load.weather.averaging import station_mean
+from kilovar.load.weather.averaging import filled_from, station_mean
 from kilovar.load.weather.forecasts import WeatherForecasts
 from kilovar.load.weather.runs import LONGEST_BRIDGE, Intervals, Runs, observed_on
 from kilovar.load.weather.samples import Column, Samples
@@ -93,6 +93,10 @@ def merge(observed: Sequence[Layer], forecast: Layer, fetched: Layer, intervals:
         )
         choices = [seen_mean, seen_anywhere, expected_mean, expected_anywhere, fetched.get(kind, {}).get("")]
         if any(values is not None and not np.isnan(values).all() for values in choices):
+            *own, from_place = choices
+            if kind == "temperature" and from_place is not None and any(one is not None for one in own):
+                # A model that learns from one thermometer is misled by another that reads differently.
+                choices = [filled_from(_first_of(own), from_place, step)]
             weather[kind] = _first_of(choices)
             if kind == "temperature" and len(stations) > 1:
                 temperatures = stations
