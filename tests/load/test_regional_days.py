@@ -60,3 +60,10 @@ def test_a_plan_says_when_the_holiday_tables_end():
     said = [kv.plan(load, country="LK", horizon=span).to_dict()["warnings"] for span in ("1y", "2y")]
     assert [f"holidays of {last + 1}" in " ".join(one) for one in said] == [False, True]
     assert "holiday tables" not in " ".join(said[0])
+
+
+def test_a_forecast_warns_of_a_regional_holiday_that_is_still_in_doubt():
+    load = works("GB", "ENG", "2024-03-01", "2024-04-01").to_frame()
+    alone, named = (kv.forecast(load, country="GB", subdivision=one) for one in (None, "ENG"))
+    assert "2024-04-01 is Easter Monday in only part of GB" in " ".join(alone.to_dict()["warnings"])
+    assert "Easter" not in " ".join(named.to_dict()["warnings"])

@@ -18,8 +18,8 @@ _ENOUGH_HISTORY_DAYS = 60
 _CHECKED_DAYS = 42
 #: A kind of weather is needed if it explains this share of what the other kinds leave unexplained.
 _NEEDED_SHARE = 0.2
-#: Temperature is far beyond the history from this many °C past its record.
-_NEAR_DEGREES = 3.0
+#: The range widens from the first of these, in °C past the history's record. From the second, that is said.
+_NEAR_DEGREES, _FAR_DEGREES = 1.0, 3.0
 #: Of the way further out, the share that counts as a standard error of the weather.
 _DOUBTED_SHARE = 0.5
 #: A history without heat shows nothing of cooling. So each such degree also adds this share of the load.
@@ -98,7 +98,9 @@ class WeatherDesk:
                         felt = np.maximum(excess, np.convolve(excess, np.ones(slots) / slots)[: len(excess)])
                         unlearned = _UNLEARNED_PER_DEGREE * felt[cutoff - first :]
                     furthest = float(values[stamps[covered][excess[stamps[covered]].argmax()]])
-                    beyond[name] = furthest, float(np.clip(furthest, *record))
+                    nearest = float(np.clip(furthest, *record))
+                    if abs(furthest - nearest) > _FAR_DEGREES:
+                        beyond[name] = furthest, nearest
         outlook.notes.extend(_coverage_notes(outlook.covered, issued))
         lacking = tuple(name for name, known in outlook.covered.items() if not known.all())
         needed = tuple(name for name in lacking if self._is_needed(name, outlook.covered, cutoff))
