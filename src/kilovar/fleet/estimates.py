@@ -53,7 +53,7 @@ class Estimate:
             np.std(y - slope * x),
             _LEAST_DOUBT * size,
             _MOST_DOUBT * size * silence / (silence + _FORGETTING_DAYS),
-            _MOST_DOUBT * max(size, usual / 2) / (1 + days),  # a new feeder may still be filling up
+            2 * _LEAST_DOUBT * max(size, usual) / (1 + days),  # a new feeder may still be filling up
         ]
         return cls(name, base, slope, math.hypot(*doubts))
 
