@@ -37,11 +37,12 @@ def test_the_command_tunes_a_forecaster_and_its_files_work(run_kilovar, town, tm
     )
     assert run_kilovar("predict", folder / "model.kilovar", "town.csv").status == 0
 
-    # The last test is the backtest that a user would run, even into the same folder.
+    # The last test is the backtest that a user would run. Its scores must not replace the search's.
     errors = pd.read_csv(folder / "scores.csv", index_col="technique")["rmse"]
     models = ("--model", "kilovar-tune/settings.json,linear,default", "--no-report")
-    assert run_kilovar("backtest", *place, *models, "--start", "2023-03-24", "--out", folder).status == 0
-    replayed = pd.read_csv(folder / "scores.csv").query("by == 'all'")["rmse"][:3]
+    assert run_kilovar("backtest", *place, *models, "--start", "2023-03-24", "--out", folder).status == 2
+    assert run_kilovar("backtest", *place, *models, "--start", "2023-03-24").status == 0
+    replayed = pd.read_csv(tmp_path / "kilovar-backtest" / "scores.csv").query("by == 'all'")["rmse"][:3]
     np.testing.assert_allclose(
         replayed, errors[[settings["found_by"]["optimizer"], "untuned", "default"]], 1e-5
     )
