@@ -30,7 +30,7 @@ def without_experts(*prefixes: str) -> AbstractContextManager:
 
 
 def unrepaired(series, calendar, until=None) -> Audit:
-    return Audit(series, series.load.to_numpy(), [], [])
+    return Audit(series, series.load.to_numpy())
 
 
 def plain_spread(conditions, median, disagreement):

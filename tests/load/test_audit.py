@@ -137,10 +137,15 @@ def test_no_verdict_depends_on_later_readings(town, seed):
     for count in range(72, len(series.load), 7):
         cut = audit(series, data.calendar, whole.edges[count])
         known = [one for one in whole.rescales if one.known <= count]
-        assert cut.rescales == [replace(one, factor=pytest.approx(one.factor, rel=1e-5)) for one in known]
+        assert cut.rescales == known
         if known == whole.rescales:
             for seen in (count, count - 24):
                 np.testing.assert_array_equal(cut.usable(seen)[:seen], whole.usable(seen)[:seen])
+                ours, theirs = (
+                    [(step.first, *step.as_known(seen)) for step in one.steps if step.holds(seen)]
+                    for one in (cut, whole)
+                )
+                np.testing.assert_allclose(ours, theirs, rtol=1e-9)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -78,7 +78,7 @@ class _Job:
     def add_up(self, total: LoadSeries, share: Shares) -> Outcome[SeriesBacktest]:
         if not (requests := share.requests(self.choices.models[0])):
             raise InputError("Its children have no origin in common. Change --start or --end.")
-        outcome = _score(self, Audit(total, total.load.to_numpy(), [], []), requests, share.predict, [])
+        outcome = _score(self, Audit(total, total.load.to_numpy()), requests, share.predict, [])
         outcome = outcome.estimating(share.estimated(requests))
         return replace(outcome, tables={name: outcome.tables[name] for name in ("scores", "peaks")})
 

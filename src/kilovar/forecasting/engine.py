@@ -11,6 +11,7 @@ from kilovar.forecasting.model.regression import PresetModel
 from kilovar.forecasting.model.replay import BlockModel
 from kilovar.forecasting.model.timeline import Timeline
 from kilovar.forecasting.request import Prediction, Refusal, Request, Settings
+from kilovar.forecasting.switching import with_switching
 from kilovar.learners.presets import LEARNERS, Preset
 from kilovar.load.audit.repair import Audit
 from kilovar.load.calendar import Calendar
@@ -42,6 +43,7 @@ def predict(
         answered = model(Timeline(era.audit, calendar), asked, settings)
         for number, answer in zip(era.numbers, answered, strict=True):
             if isinstance(answer, Prediction):
+                answer = with_switching(answer, era.audit, requests[number], settings)
                 answer = replace(answer, notes=(*era.notes, *answer.notes))
             answers[number] = answer
     return [answers[number] for number in range(len(requests))]

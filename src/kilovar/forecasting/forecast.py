@@ -112,12 +112,13 @@ class _Job:
             _check_age(answer, age, weather_age, self.max_age)
         dates = wall_clock(request.stamps).normalize().unique()
         calendar = self.calendar.for_load(series.load.iloc[: len(known.values)])
-        recent_load = known.repaired.tail(RECENT_DAYS * (DAY // series.step)).copy()
+        carried = pd.Series(known.carried, known.repaired.index, name=series.name)
+        recent_load = carried.tail(RECENT_DAYS * (DAY // series.step)).copy()
         rating, rating_notes = _rating(self.ratings.of(series.name), series, request, recent_load)
         rows = forecast_rows([request], [answer.quantiles], levels)
         limits = None if rating is None else rating.to_numpy()
         peaks = daily_peaks(series, [request], [answer.paths], rating=limits).drop(columns="origin")
-        recent = _recent_rows(known, requests[:-1], answers[:-1], levels)
+        recent = _recent_rows(known, carried, requests[:-1], answers[:-1], levels)
         details = SeriesForecast(
             unit=series.unit,
             step=series.step,
@@ -209,12 +210,13 @@ def _rating(
 
 def _recent_rows(
     known: Audit,
+    carried: pd.Series,
     requests: Sequence[Request],
     answers: Sequence[Prediction | Refusal],
     levels: Sequence[float],
 ) -> pd.DataFrame | None:
     """The first day of each earlier forecast, beside the sound readings that the live forecast may see."""
-    # A forecast from before a rescaling was known is of another size than the repaired readings.
+    # A forecast from before a change of unit was known is of another size than the readings.
     since = known.edges[max((rescale.known for rescale in known.rescales), default=0)]
     answered = [
         (request, answer.quantiles)
@@ -226,7 +228,7 @@ def _recent_rows(
     rows = forecast_rows([pair[0] for pair in answered], [pair[1] for pair in answered], levels)
     wall = wall_clock(pd.DatetimeIndex(rows["timestamp"]))
     on_first_day = wall < pd.Series(wall).groupby(rows["origin"]).transform("first") + DAY
-    rows = rows[on_first_day & (rows["timestamp"] <= known.repaired.index[-1])]
+    rows = rows[on_first_day & (rows["timestamp"] <= carried.index[-1])]
     rows = rows.drop_duplicates("timestamp", keep="last", ignore_index=True)  # at a clock change
-    rows["actual"] = readings_at(known.repaired, pd.DatetimeIndex(rows["timestamp"]))
+    rows["actual"] = readings_at(carried, pd.DatetimeIndex(rows["timestamp"]))
     return rows if rows["actual"].notna().any() else None

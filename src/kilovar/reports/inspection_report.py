@@ -34,7 +34,7 @@ MAX_LISTED = 100
 
 _GLOSSARY = {
     "Masked": "Left out of fitting. It stays in tidy.csv, and backtests are still scored on it.",
-    "Outage": "A sudden fall far below the usual lowest load.",
+    "Outage": "A sudden fall far below what is usual at that time of the week, and in that weather.",
     "Stuck spell": "One value, repeated for over twice as long as is usual in this series.",
     "Spike": "A jump of over twice the usual largest, which is undone within a day.",
     "Load transfer": "An abrupt step that lasts, and that weather and calendar do not explain.",
@@ -91,8 +91,9 @@ def audit_figure(audit: Audit, points: int = MAX_POINTS) -> Figure:
     low, high = np.fmin(sound.min(), repaired.min()), np.fmax(sound.max(), repaired.max())
     # A sentinel would flatten the plot, so it is drawn at the edge.
     shown = load.clip(low - (high - low) / 3, high + (high - low) / 3)
-    traces = [_outline("As read", shown, points // 2, figures.GREY if audit.rescales else figures.INK)]
-    if audit.rescales:
+    is_rescaled = bool(audit.rescales or audit.transfers or audit.switchings)
+    traces = [_outline("As read", shown, points // 2, figures.GREY if is_rescaled else figures.INK)]
+    if is_rescaled:
         traces.append(_outline("Repaired", repaired, points // 2, figures.INK))
     colours = cycle((figures.RED, *figures.PALETTE))
     for kind, rows in audit.table[audit.table["column"] == "load"].groupby("kind"):
@@ -166,8 +167,8 @@ def _findings(table: pd.DataFrame) -> Block:
             noun(row["kind"]).capitalize()
             + ("" if row["column"] == "load" else f" in {noun(row['column'])}"),
             wording.moment(row["start"]),
-            "for good"
-            if row["kind"] in ("transfer", "unit_change")
+            "from then on"
+            if row["kind"] in ("transfer", "unit_change", "energised")
             else duration_text(row["end"] - row["start"]),
             row["action"],
             row["detail"],

@@ -22,10 +22,9 @@ def readings_as_known(
     A change of unit is always undone, as it is for the target: it only chooses the unit of the results.
     """
     values = found.values[positions]
-    for change in found.rescales:
-        if change.kind != "unit_change":
-            is_unknown = (np.asarray(seen) < change.known) | (not transfers)
-            values = np.where((positions < change.first) & is_unknown, values / change.factor, values)
+    for step in found.steps if transfers else ():
+        factor, offset = step.as_known(seen)
+        values = np.where(positions < step.first, values * factor + offset, values)
     is_fit = (seen < found.masked_from[positions]) & (seen >= found.doubted_until[positions])
     return np.where(is_fit, values, np.nan)
 

@@ -12,6 +12,7 @@ import pandas as pd
 
 from kilovar.arrays import Flags, Floats, Integers
 from kilovar.load.audit.repair import Audit
+from kilovar.load.audit.transfers import combined
 from kilovar.load.calendar import Calendar
 from kilovar.load.grid import DAY, in_micros, micros, wall_clock
 from kilovar.load.predictors import Days
@@ -69,7 +70,7 @@ class Timeline:
         return self.positions(pd.DatetimeIndex(self.series.load.index))
 
     def load(self, cutoff: int) -> Track:
-        """The readings as seen once a day, at the time of day of this position.
+        """The readings as seen once a day, at the time of day of this position, and without any transfers.
 
         Each keeps the verdict that the audit had reached when it was first seen. Later verdicts would make
         the past differ from one origin to the next, and each would then have to learn for itself.
@@ -79,9 +80,9 @@ class Timeline:
             positions = self.reading_positions[: len(self.audit.values)]
             ended = np.maximum.accumulate(positions) + 1
             seen = np.searchsorted(ended, ended + (phase - ended) % self.slots, side="right")
-            self._loads[phase] = Track.of(
-                positions, np.where(self.audit.usable(seen), self.audit.values, np.nan)
-            )
+            factors, offsets = combined(self.audit.steps, np.arange(len(seen)), seen)
+            values = np.where(self.audit.usable(seen), (self.audit.values - offsets) / factors, np.nan)
+            self._loads[phase] = Track.of(positions, values)
         return self._loads[phase]
 
     @cached_property

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kilovar.arrays import Floats, runs
-from kilovar.load.audit.usual import WEEKLY, by_day, largest, mean_size, readings_in, usual
+from kilovar.arrays import Floats, Integers, runs
+from kilovar.load.audit.usual import WEEKLY, Habits, by_day, largest, readings_in, usual, usual_size
 
 NEVER = np.iinfo(np.int64).max
 
@@ -15,7 +15,7 @@ _NINES = [10.0**digits - last for digits in range(2, 10) for last in (1, 0.1, 0.
 _SENTINELS = np.array([*_NINES, 2**15 - 1, 2**15, 2**16 - 1, 2**31 - 1, 2**31, 2**32 - 1])
 _IMPOSSIBLE = 1e15
 #: A jump is taken for a spike this long, unless the load comes back and confirms it.
-_DOUBT_HOURS = 3
+DOUBT_HOURS = 3
 
 
 @dataclass(frozen=True)
@@ -51,55 +51,95 @@ def sentinels(values: Floats, slots: int) -> Iterator[Fault]:
         yield Fault("sentinel", first, end, min(known, len(values)))
 
 
-def outages(values: Floats, slots: int) -> Iterator[Fault]:
-    """A sudden fall far below the usual lowest load. Solar power pulls it down smoothly, or past zero."""
+def outages(values: Floats, habits: Habits) -> Iterator[Fault]:
+    """A fall far below the usual lowest load, or to about nothing, at a time that has no such lull."""
+    slots = habits.slots
     days = by_day(values, slots)
     zero = days == 0
     live = np.where(zero, np.nan, days) if zero.any() else days
-    level, lowest = usual(mean_size(live), 0.5), usual(np.fmin.reduce(live, axis=1), 1 - WEEKLY)
-    often_zero = usual(zero.any(axis=1).astype(float), 0.75) > 0
-    low = (days < np.where(lowest > 0.05 * level, 0.35 * lowest, np.nan)[:, None]).ravel()
-    for first, end in zip(*runs(low), strict=True):
-        day = first // slots
-        sudden = not values[first - 1] < 0.7 * lowest[day] or values[first] == 0
-        reversed_flow = np.flatnonzero(values[first:end] < -0.02 * level[day])
-        end = first + reversed_flow[0] if len(reversed_flow) else end
-        if sudden and end > first and not (often_zero[day] and values[first] == 0):
+    level, lowest = np.nan_to_num(usual_size(live)), usual(np.fmin.reduce(live, axis=1), 1 - WEEKLY)
+    has_floor = lowest > 0.05 * level
+    ceiling = np.where(has_floor, 0.35 * lowest, 0.02 * level)
+    is_low = ((days <= ceiling[:, None]) & (days >= -0.02 * level[:, None])).ravel()[: len(values)]
+    low = np.flatnonzero(is_low & (np.repeat(level, slots)[: len(values)] > 0))
+    if not len(low):
+        return
+    lulls = np.where(np.isnan(values), np.nan, is_low)
+    odd = low[~(habits.on_like_days(lulls, low) > 0) & ~(habits.a_year_before(lulls, low) > 0)]
+    firsts, ends = runs(is_low)
+    chosen, onsets = np.unique(np.searchsorted(ends, odd, side="right"), return_index=True)
+    # Where odd lulls come more than once a week, or the flow reverses, only a long lull is a fault.
+    is_habit = usual(_daily_most(odd[onsets], np.ones(len(onsets)), days), WEEKLY) > 0
+    is_habit |= (lowest < 0) & (usual(largest(days), WEEKLY) > 0)
+    longest = usual(_daily_most(ends - 1, ends - firsts, days), WEEKLY)
+    for run, first in zip(chosen, odd[onsets].tolist(), strict=True):
+        day, end = first // slots, int(ends[run])
+        if is_habit[day]:
+            known = first + max(2 * int(longest[day]) + 1, readings_in(3, slots, at_least=3))
+            if end >= known:
+                yield Fault("outage", first, end, known)
+            continue
+        is_sudden = first > firsts[run] or not values[first - 1] < 0.7 * lowest[day] or not has_floor[day]
+        if (has_floor[day] and values[first] == 0) or (is_sudden and _is_unexplained(values, first, habits)):
             yield Fault("outage", first, end)
 
 
-def stuck(values: Floats, slots: int) -> Iterator[Fault]:
-    """A value that repeats for over twice as long as values usually do in this series."""
-    firsts, lasts = runs(values[1:] == values[:-1])
+def _is_unexplained(values: Floats, reading: int, habits: Habits) -> bool:
+    """Neither the weather nor the sun, nor what the load does unforeseen at that hour, makes it so low."""
+    table = habits.expect(values[: reading + 1], max(reading + 1 - habits.hour, 0), 1)
+    if table is None:
+        return True
+    expected, error = abs(table.expected[table.before, 0]), table.errors[table.before, 0]
+    return bool(abs(values[reading]) < min(0.35 * expected, expected - 3 * error))
+
+
+def _daily_most(readings: Integers, sizes: Floats | Integers, days: Floats) -> Floats:
+    """For each day that has readings, the largest of the sizes that belong to its readings, or zero."""
+    most = np.where(np.isnan(days).all(axis=1), np.nan, 0)
+    np.fmax.at(most, readings // days.shape[1], sizes)
+    return most
+
+
+def stuck(values: Floats, habits: Habits) -> Iterator[Fault]:
+    """A value that repeats for over twice as long as is usual, on any day and at that time of the week."""
+    slots = habits.slots
+    firsts, lasts = runs((values[1:] == values[:-1]) & (values[1:] != 0))
     lengths = lasts - firsts + 1
-    longest = np.where(np.isnan(by_day(values, slots)).all(axis=1), np.nan, 1)
-    np.fmax.at(longest, lasts // slots, lengths)
+    longest = np.maximum(_daily_most(lasts, lengths, by_day(values, slots)), 1)
     limits = np.nan_to_num(2 * usual(longest, WEEKLY) + 1, nan=max(slots, 3))[firsts // slots].astype(int)
     limits = np.maximum(limits, readings_in(1, slots))
-    for run in np.flatnonzero((lengths >= limits) & (firsts > 0)):
-        first, end = firsts[run], lasts[run] + 1
-        # The first of the repeats was a true reading, unless it is zero.
-        kind, start = ("stuck", first + 1) if values[first] else ("outage", first)
-        yield Fault(kind, start, end, first + limits[run])
+    suspects = np.flatnonzero((lengths >= limits) & (firsts > 0))
+    if len(suspects):
+        lasting = np.ones(len(values))
+        for first, length in zip(firsts[lengths > 2], lengths[lengths > 2], strict=True):
+            lasting[first : first + length] = length
+        then = np.nan_to_num(habits.on_like_days(lasting, firsts[suspects] + 1), posinf=0)
+        limits[suspects] = np.maximum(limits[suspects], 2 * then + 1)
+    for run in suspects[lengths[suspects] >= limits[suspects]]:
+        # The first of the repeats was a true reading.
+        yield Fault("stuck", firsts[run] + 1, lasts[run] + 1, firsts[run] + limits[run])
 
 
-def spikes(values: Floats, slots: int) -> Iterator[Fault]:
-    """A jump of over twice the usual largest, and another that undoes it within a day."""
+def spikes(values: Floats, slots: int, scales: Floats) -> Iterator[Fault]:
+    """A jump of over twice the usual largest, and another that undoes it within a day.
+
+    `scales` has what transfers had multiplied the load by, as known before each reading.
+    """
     jumps = np.diff(values, prepend=np.nan)
     starts, ends = runs(np.isnan(values))
     starts, ends = (edges[(starts > 0) & (ends < len(values))] for edges in (starts, ends))
-    sizes, level = by_day(np.abs(jumps), slots), usual(mean_size(by_day(values, slots)), 0.5)
+    sizes, level = by_day(np.abs(jumps) / scales, slots), usual_size(by_day(values / scales, slots))
     # Over longer steps, a change in the weather is a jump too.
     limits = np.maximum(2 * usual(largest(sizes), WEEKLY), (0.2 if slots >= 24 else 0.6) * level)
     sudden = (sizes > limits[:, None]).ravel()
     jumps[ends] = values[ends] - values[starts - 1]
     drift = 2 * level[ends // slots] * (ends - starts >= readings_in(1, slots, at_least=2))
-    sudden[ends] = np.abs(jumps[ends]) > limits[ends // slots] + drift
+    sudden[ends] = np.abs(jumps[ends]) / scales[ends] > limits[ends // slots] + drift
 
-    doubt, reach = readings_in(_DOUBT_HOURS, slots, at_least=2), max(slots, 3)
+    doubt, reach = readings_in(DOUBT_HOURS, slots, at_least=2), max(slots, 3)
     explained: set[int] = set()
     for first in np.flatnonzero(sudden).tolist():
-        if first in explained or not level[first // slots]:
+        if first in explained:
             continue
         size, later = jumps[first], slice(first + 1, first + reach + 1)
         undone = -np.sign(size) * jumps[later] > 0.4 * abs(size)

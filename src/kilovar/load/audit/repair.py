@@ -1,6 +1,6 @@
 """The audit of one series: what was found, and the readings as fit to learn from."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,23 +9,26 @@ import pandas as pd
 from kilovar.arrays import Flags, Floats, Integers, runs
 from kilovar.load.audit import faults
 from kilovar.load.audit.faults import NEVER, Fault
-from kilovar.load.audit.rescales import Rescale, unit_changes
-from kilovar.load.audit.transfers import Circumstances, transfers
+from kilovar.load.audit.rescales import Rescale, energisings, unit_changes
+from kilovar.load.audit.transfers import Transfer, combined, transfers
+from kilovar.load.audit.usual import Habits
 from kilovar.load.calendar import Calendar
-from kilovar.load.grid import DAY, in_micros, micros, wall_clock
-from kilovar.load.predictors import Days
+from kilovar.load.grid import DAY, micros
 from kilovar.load.series import LoadSeries
 
 COLUMNS = ["start", "end", "kind", "action", "detail", "column"]
+_RESCALED = "earlier readings rescaled"
 
 
 @dataclass(frozen=True)
 class Audit:
     series: LoadSeries
-    #: The readings that were audited, each brought to the size of the latest.
+    #: The readings that were audited, in the latest unit.
     values: Floats
-    faults: list[Fault]
-    rescales: list[Rescale]
+    faults: list[Fault] = field(default_factory=list)
+    rescales: list[Rescale] = field(default_factory=list)
+    #: Each that was taken for a transfer, if only for some hours.
+    steps: list[Transfer] = field(default_factory=list)
 
     @property
     def edges(self) -> pd.DatetimeIndex:
@@ -50,22 +53,31 @@ class Audit:
         return ~np.isnan(self.values) & (seen < self.masked_from) & (seen >= self.doubted_until)
 
     @cached_property
-    def repaired(self) -> pd.Series:
-        """With NaN for each reading that is missing or masked."""
-        values = np.where(self.usable(len(self.values)), self.values, np.nan)
-        return pd.Series(values, index=self.series.load.index[: len(values)], name=self.series.name)
+    def transfers(self) -> list[Transfer]:
+        """The steps that hold at the end, but for one whose readings are all still masked."""
+        count = len(self.values)
+        return [one for one in self.steps if one.holds(count) and self.usable(count)[one.first :].any()]
 
-    @property
-    def transfers(self) -> list[Rescale]:
-        return [one for one in self.rescales if one.kind == "transfer"]
+    @cached_property
+    def switchings(self) -> list[Transfer]:
+        """The steps that outlasted a spike, and went back before they were confirmed."""
+        slots = DAY // self.series.step
+        return [one for one in self.steps if one.jumped_back and one.end and one.end - one.first > slots]
 
     @cached_property
     def carried(self) -> Floats:
-        """The repaired readings in the latest unit, but as they were before any transfer."""
-        values = self.repaired.to_numpy(copy=bool(self.transfers))
-        for transfer in self.transfers:
-            values[: transfer.first] /= transfer.factor
-        return values
+        """The readings as the series carried them, with NaN for each that is missing or masked."""
+        return np.where(self.usable(len(self.values)), self.values, np.nan)
+
+    @cached_property
+    def repaired(self) -> pd.Series:
+        """Those, as they would have been with the network as it is at the end."""
+        values = self.carried.copy() if self.steps else self.carried
+        for one in self.switchings:
+            values[one.first : one.end] = (values[one.first : one.end] - one.offsets[-1]) / one.factors[-1]
+        for one in self.transfers:
+            values[: one.first] = values[: one.first] * one.factors[-1] + one.offsets[-1]
+        return pd.Series(values, index=self.series.load.index[: len(values)], name=self.series.name)
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -76,16 +88,19 @@ class Audit:
             for fault in self.faults
             if fault.cleared > count
         ]
-        rows += [
-            (
-                one.first,
-                one.first + 1,
-                one.kind,
-                "earlier readings rescaled",
-                f"by a factor of {float(f'{one.factor:.3g}'):,.10g}",
+        for one in self.rescales:
+            if one.kind == "energised":
+                rows.append((one.first, one.first + 1, one.kind, "earlier readings left out", ""))
+            else:
+                rows.append((one.first, one.first + 1, one.kind, _RESCALED, _change(one.factor, 0)))
+        for step in self.transfers:
+            detail = _change(step.factors[-1], step.offsets[-1]) + (
+                "" if step.undoes is None else ", back again"
             )
-            for one in self.rescales
-        ]
+            rows.append((step.first, step.first + 1, "transfer", _RESCALED, detail))
+        for step in self.switchings:
+            detail = _change(step.factors[-1], step.offsets[-1])
+            rows.append((step.first, step.end or count, "switching", "rescaled", detail))
         found = np.array(rows, dtype=object).reshape(-1, 5).T
         gaps = runs(np.isnan(as_read[:count]))
         firsts, ends = (np.concatenate([one.astype(int), gap]) for one, gap in zip(found, gaps, strict=False))
@@ -102,28 +117,49 @@ class Audit:
 def audit(series: LoadSeries, calendar: Calendar, until: pd.Timestamp | None = None) -> Audit:
     """The audit of the readings that had ended by then, or of all."""
     count = None if until is None else max(series.readings_by(until), 1)
-    values, slots = series.load.to_numpy(dtype=np.float64)[:count], DAY // series.step
-    excluded = _excluded(series, len(values))
-    found = [*excluded, *faults.sentinels(_without(values, excluded), slots)]
-    marked = found.copy()
-    changes = list(unit_changes(_without(values, marked), slots))
-    values = _rescaled(values, changes)
-    found += _meter_faults(_without(values, marked), slots)
+    values, habits = series.load.to_numpy(dtype=np.float64)[:count], Habits(series, calendar)
+    marked = _excluded(series, len(values))
+    marked += faults.sentinels(_without(values, marked), habits.slots)
+    rescales: list[Rescale] = []
+    for find in (unit_changes, energisings):
+        rescales += (changes := list(find(_without(values, marked), habits.slots)))
+        values = _rescaled(values, changes)
+    sound = _without(values, marked)
+    outages = list(faults.outages(sound, habits))
+    stuck = list(faults.stuck(_without(sound, outages), habits))
 
-    # A load that falls by most of its size looks like an outage at first, so outages count as readings here.
-    certain = [fault for fault in found if fault.cleared == NEVER and fault.kind != "outage"]
-    circumstances = _Surroundings(series, calendar).at
-    if steps := list(transfers(values, slots, _masked_from(certain, len(values)), circumstances)):
-        values = _rescaled(values, steps)
-        found = marked + _meter_faults(_without(values, marked), slots)
-    return Audit(series, values, found, sorted(changes + steps, key=lambda one: one.known))
+    # A load that falls by most of its size looks like an outage at first, so only zeros are left out here.
+    dead = [one for one in outages if sound[one.first] == 0] + stuck
+    steps = transfers(
+        _without(sound, [replace(one, first=max(one.first, one.known - 1)) for one in dead]), habits
+    )
+    scales: Floats = np.ones(len(values))
+    if steps:
+        seen = np.arange(len(values))
+        scales, outages = combined(steps, seen, seen)[0], _outages_between(steps, sound, habits)
+    spikes = faults.spikes(_without(sound, outages + stuck), habits.slots, scales)
+    rescales.sort(key=lambda one: one.known)
+    return Audit(series, values, [*marked, *outages, *stuck, *spikes], rescales, steps)
 
 
-def _meter_faults(values: Floats, slots: int) -> list[Fault]:
-    outages = list(faults.outages(values, slots))
-    values = _without(values, outages)
-    stuck = list(faults.stuck(values, slots))
-    return outages + stuck + list(faults.spikes(_without(values, stuck), slots))
+def _outages_between(steps: list[Transfer], values: Floats, habits: Habits) -> list[Fault]:
+    """Judged without the confirmed transfers, each of which clears what looked like an outage till then."""
+    confirmed = [one for one in steps if one.end is None and one.decided <= len(values)]
+    values = values.copy()
+    for step in reversed(confirmed):
+        later = values[step.decided :]
+        np.divide(later - step.offsets[-1], step.factors[-1], out=later, where=later != 0)
+    found = list(faults.outages(values, habits))
+    for step in confirmed:
+        for number, fault in enumerate(found):
+            if step.first <= fault.first < step.decided and values[fault.first]:
+                found[number] = replace(fault, cleared=step.decided)
+    return found
+
+
+def _change(factor: float, offset: float) -> str:
+    amount = float(f"{offset or factor:.3g}")
+    return f"by {amount:+,.10g}" if offset else f"by a factor of {amount:,.10g}"
 
 
 def _detail(fault: Fault, as_read: Floats) -> str:
@@ -167,29 +203,3 @@ def _rescaled(values: Floats, changes: list[Rescale]) -> Floats:
     factors = np.ones(len(values))
     factors[[change.first - 1 for change in changes]] = [change.factor for change in changes]
     return values * np.cumprod(factors[::-1])[::-1]
-
-
-@dataclass(frozen=True)
-class _Surroundings:
-    """Looked up only when a step needs explaining, which for most series is never."""
-
-    series: LoadSeries
-    calendar: Calendar
-
-    def at(self, span: slice) -> Circumstances:
-        numbers, days = self._days
-        festive = days.holiday | days.year_end
-        return Circumstances(self._temperature[span], days.off[numbers[span]], festive[numbers[span]])
-
-    @cached_property
-    def _days(self) -> tuple[Integers, Days]:
-        wall = wall_clock(pd.DatetimeIndex(self.series.load.index))
-        first = wall.min().normalize()
-        numbers = micros(wall) // in_micros(DAY) - (first - pd.Timestamp(0)).days
-        return numbers, Days.of(self.calendar.for_load(self.series.load), first, int(numbers.max()) + 1)
-
-    @cached_property
-    def _temperature(self) -> Floats:
-        return self.series.weather.reindex(self.series.load.index, columns=["temperature"]).to_numpy(float)[
-            :, 0
-        ]

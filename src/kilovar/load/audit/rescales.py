@@ -1,14 +1,23 @@
-"""Changes that leave all earlier readings the wrong size, and the simplest of them: a new unit."""
+"""Changes after which all earlier readings are of another size: a new unit, or a feeder's first load.
+
+Either is a leap to a size that the load has not had, and which it then keeps for a whole day.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from kilovar.arrays import Floats
-from kilovar.load.audit.usual import readings_in
+from kilovar.arrays import Floats, mean_of_present
+from kilovar.load.audit.usual import by_day
 
-_UNIT_FACTORS = (1e3, 1e-3, 1e6, 1e-6)
+_UNIT_FACTORS = np.array([1e3, 1e-3, 1e6, 1e-6])
+#: A new unit's day is this many times beyond all of the last weeks'.
+_LEAP = 30
+#: A day is like earlier ones unless one of its `_traits` is this many times beyond all of theirs.
+_LEEWAY = np.array([2, 4, 3, 1.5])
+#: A feeder was idle if it never carried this share of its new load, for longer than a long weekend.
+_IDLE_SHARE, _IDLE_DAYS = 0.1, 4
 
 
 @dataclass(frozen=True)
@@ -17,36 +26,58 @@ class Rescale:
     #: The first reading of the new size, and how many readings it takes to be sure of it.
     first: int
     known: int
-    #: What earlier readings are multiplied by.
+    #: What earlier readings are multiplied by. NaN where they say nothing of the load.
     factor: float
 
 
 def unit_changes(values: Floats, slots: int) -> Iterator[Rescale]:
-    """From one reading to the next, a thousand times larger or smaller, and then as before but for that."""
-    at = np.flatnonzero(np.abs(values) > 0)
-    readings, count = values[at], readings_in(3, slots, at_least=3)
+    """The load leaps by a power of a thousand, and a whole day is then like earlier days but for that."""
+    at, width = np.flatnonzero(np.abs(values) > 0), max(slots, 7)
+    readings, last = values[at], 0
     ratios = np.abs(readings[1:] / readings[:-1])
-    last = 0
-    for number in (np.flatnonzero((ratios > 30) | (ratios < 1 / 30)) + 1).tolist():
-        before, after = (
-            readings[max(number - 7 * max(slots, 4), last) : number],
-            readings[number : number + count],
-        )
-        if len(before) < (3 if last else max(slots // 2, 3)) or len(after) < count or len(set(after)) < 3:
+    numbers = np.flatnonzero((ratios > _LEAP) | (ratios < 1 / _LEAP)) + 1
+    for number in numbers[(numbers >= max(slots // 2, 3)) & (numbers + width <= len(at))].tolist():
+        before, after = readings[max(number - 28 * width, 0) : number], readings[number : number + width]
+        times = np.abs(after).mean() / np.abs(before).mean()
+        if 1 / _LEAP < times < _LEAP or number < last + 3:
             continue
-        ratio = np.abs(after).max() / np.median(np.abs(before))
-        for factor in _UNIT_FACTORS:
-            if 1 / 30 < ratio / factor < 30 and _continues(before, after / factor):
-                last = number
-                yield Rescale("unit_change", at[number], at[number + count - 1] + 1, factor)
+        factor = float(_UNIT_FACTORS[np.abs(np.log(_UNIT_FACTORS / times)).argmin()])
+        earlier, day = _traits(before, width), _traits(after, width)[0]
+        is_new = not earlier[:, 0].min() / _LEAP < day[0] < _LEAP * earlier[:, 0].max()
+        starts_here = earlier[:, 1].min() / _LEAP < abs(after[0] / factor) < _LEAP * earlier[:, 0].max()
+        if is_new and starts_here and _is_alike(earlier, day, factor):
+            readings[:number] *= factor
+            last = number
+            yield Rescale("unit_change", int(at[number]), int(at[number + width - 1]) + 1, factor)
 
 
-def _continues(before: Floats, after: Floats) -> bool:
-    """In size and in smoothness. The noise of a dead meter is small too, but rough."""
-    low, middle, high = np.quantile(np.abs(before), [0.05, 0.5, 0.95])
-    # Load that swings between standby and full power could pass for a change of unit at any time.
-    steady = high < 15 * middle and middle < 50 * low
-    smooth = np.median(np.abs(np.diff(after))) <= 3 * np.quantile(np.abs(np.diff(before)), 0.95)
-    sizes = np.abs(after)
-    alike = low / 3 < np.median(sizes) < 3 * high and sizes.max() < 6 * high and sizes[0] > low / 30
-    return bool(steady and smooth and alike)
+def energisings(values: Floats, slots: int) -> Iterator[Rescale]:
+    """The load dwarfs all that came before, and is no mere multiple of it."""
+    sizes, width, done = by_day(np.abs(values), slots), max(slots, 7), 0
+    means = mean_of_present(sizes, axis=1)
+    limits = np.fmax.accumulate(means)[:-1] / _IDLE_SHARE
+    limits[np.cumsum(~np.isnan(means[:-1])) <= _IDLE_DAYS] = np.nan
+    for first in (np.flatnonzero(sizes[1:] > limits[:, None]) + slots).tolist():
+        after, limit = values[first : first + width], limits[first // slots - 1]
+        if first < done or len(after) < width or np.mean(np.abs(after) > limit) < 0.25:
+            continue
+        done, before, after = first + width, values[:first], after[~np.isnan(after)]
+        before = before[~np.isnan(before)][-28 * width :]
+        if len(after) > 2 and np.abs(after).mean() > limit:
+            earlier, day = _traits(before, width), _traits(after, width)[0]
+            size = np.median(earlier[:, 0])
+            if not size or not _is_alike(earlier, day, day[0] / size):
+                yield Rescale("energised", first, done, np.nan)
+
+
+def _traits(readings: Floats, width: int) -> Floats:
+    """Of each day: its mean size, its least, its swing, and how rough it is, as a dead meter's noise is."""
+    days = readings[len(readings) % width :].reshape(-1, width) if len(readings) >= width else readings[None]
+    sizes, swing = np.abs(days), days.std(axis=1)
+    roughness = np.abs(np.diff(days)).mean(axis=1) / np.where(swing > 0, swing, 1)
+    return np.column_stack([sizes.mean(axis=1), np.quantile(sizes, 0.1, axis=1), swing, roughness])
+
+
+def _is_alike(earlier: Floats, day: Floats, factor: float) -> bool:
+    day = day / np.array([factor, factor, factor, 1])
+    return bool(((earlier.min(axis=0) / _LEEWAY <= day) & (day <= earlier.max(axis=0) * _LEEWAY)).all())

@@ -1,188 +1,326 @@
-"""Finds lasting transfers of load between feeders.
+"""Finds transfers of load between feeders as they happen, and sees them go back.
 
 A heat wave, a storm or a holiday may move the load as far, but not abruptly and at all hours alike. So a
-transfer is a step within one or two readings that then holds, day and night, by about the same share, and
-that weather and calendar do not explain. Sizes here are differences of logarithms.
+transfer is a jump that then holds, day and night, and that weather and calendar do not explain. It is taken
+up as soon as it is clear, measured again each hour, and confirmed after two days.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from kilovar.arrays import Flags, Floats, Integers, mean_of_present, runs
-from kilovar.load.audit.rescales import Rescale
-from kilovar.load.audit.usual import WEEKLY, by_day, largest, readings_in, usual
+from kilovar.load.audit.faults import DOUBT_HOURS
+from kilovar.load.audit.usual import (
+    WEEKLY,
+    Expectation,
+    Habits,
+    by_day,
+    largest,
+    readings_in,
+    usual,
+    usual_size,
+)
 
-_LEAST_TRANSFER = 0.14
-_CONFIRMING_DAYS = 2
-_REFERENCE_DAYS = 42
+#: As a share of the larger of the loads before and after. What leaves less than the second is an outage.
+_LEAST_TRANSFER, _LEAST_LEFT = 0.12, 0.02
+#: The jump, in usual weeks' largest, times the change of level, in standard errors.
+_LEAST_EVIDENCE = 7
+#: In usual weeks' largest. A jump between these counts only once a whole day bears it out.
+_LEAST_JUMP, _PLAIN_JUMP = 0.6, 1.5
+#: The logarithm of the odds that the load is as before again, at which a transfer is given up.
+_MOST_DOUBT = 4
+_KEPT_UP = 0.7
+#: A transfer may go back for this long, and is then the feeder's own load.
+SETTLING_DAYS = 28
 
 
 @dataclass(frozen=True)
-class Circumstances:
-    """What else moves the load, for some readings. NaN where the temperature is not known."""
+class Transfer:
+    """From its first reading on, the load is what it would have been, times a factor, plus an offset."""
 
-    temperature: Floats
-    off: Flags
-    festive: Flags
-
-
-@dataclass(frozen=True)
-class _Step:
     first: int
-    #: Over one reading, and with its neighbour, for switching within an interval. NaN if a gap hides it.
-    size: float = np.nan
-    two_step_size: float = np.nan
-    #: The largest such step of a usual week.
-    usual: float = np.nan
+    #: How many readings it took to make each estimate. The first is when it was taken up.
+    known: Integers
+    factors: Floats
+    offsets: Floats
+    #: How many readings it takes to confirm it, or to give it up.
+    decided: int
+    #: Where it is given up: the reading from which the load was as before, and whether it jumped back.
+    end: int | None = None
+    jumped_back: bool = False
+    #: It takes back the transfer that starts at this reading.
+    undoes: int | None = None
+
+    def holds(self, seen: int | Integers) -> Flags:
+        """Whether it is taken for a transfer, once so many readings have been seen."""
+        return (self.known[0] <= seen) & ((self.end is None) | (np.asarray(seen) < self.decided))
+
+    def as_known(self, seen: int | Integers) -> tuple[Floats, Floats]:
+        """The factor and the offset at that time."""
+        latest, holds = np.searchsorted(self.known, seen, side="right") - 1, self.holds(seen)
+        return np.where(holds, self.factors[latest], 1), np.where(holds, self.offsets[latest], 0)
+
+
+def combined(steps: list[Transfer], readings: Integers, seen: Integers) -> tuple[Floats, Floats]:
+    """The factor and offset of all transfers up to each reading, as known when so many had been seen.
+
+    Both `readings` and `seen` are in ascending order.
+    """
+    factors, offsets = np.ones(len(readings)), np.zeros(len(readings))
+    for step in steps:
+        first = int(np.searchsorted(readings, step.first))
+        decided = max(int(np.searchsorted(seen, step.decided)), first)
+        spans = [(slice(first, decided), step.as_known(seen[first:decided]))]
+        if step.end is None:
+            spans.append((slice(decided, None), step.as_known(step.decided)))
+        for span, (factor, offset) in spans:
+            factors[span], offsets[span] = factors[span] * factor, offsets[span] * factor + offset
+    return factors, offsets
+
+
+def unsettled(steps: list[Transfer], seen: int, slots: int) -> Transfer | None:
+    """The latest transfer that may yet go back."""
+    recent = [one for one in steps if seen - one.first < SETTLING_DAYS * slots and one.holds(seen)]
+    undone = {one.undoes for one in recent}
+    return next((one for one in reversed(recent) if one.undoes is None and one.first not in undone), None)
 
 
 @dataclass(frozen=True)
-class _Shift:
-    """How far the days after a step lie from what the weeks before it would lead one to expect."""
-
-    size: float
-    error: float
-
-
-def transfers(
-    values: Floats, slots: int, masked_from: Integers, circumstances: Callable[[slice], Circumstances]
-) -> Iterator[Rescale]:
-    if len(values) < 9 * slots:
-        return
-    logs = np.log(values, out=np.full(len(values), np.nan), where=values > 0)
-    masked = np.flatnonzero(masked_from <= len(values))
-    logs[masked[masked_from[masked] <= masked + 1]] = np.nan
-    steps = _after_gaps(logs, slots) | _abrupt_steps(logs, slots)
-    days_after, last = _CONFIRMING_DAYS if slots > 1 else 7, -slots
-    for _, step in sorted(steps.items()):
-        known, days_before = step.first + days_after * slots, min(step.first // slots, _REFERENCE_DAYS)
-        if known > len(values) or days_before < 7 or step.first < last + slots:
-            continue
-        span = slice(step.first - days_before * slots, known)
-        readings = np.where(masked_from[span] <= known, np.nan, values[span])
-        shift = _shift(readings, circumstances(span), slots, days_after)
-        if shift and abs(size := _agreed_size(step, shift)) >= _LEAST_TRANSFER:
-            last = step.first
-            values = np.append(values[:last] * np.exp(size), values[last:])
-            yield Rescale("transfer", last, known, float(np.exp(size)))
+class _Jump:
+    first: int
+    #: In usual weeks' largest. NaN if a gap hides it.
+    strength: float
+    #: How many readings it takes to see it.
+    known: int
 
 
-def _abrupt_steps(logs: Floats, slots: int) -> dict[int, _Step]:
-    """By day, the most abrupt step that might be a transfer."""
+def transfers(values: Floats, habits: Habits) -> list[Transfer]:
+    """In order of time. None begins while another is undecided, and of rivals the first to be clear wins."""
+    jumps = _jumps(values, habits.slots) if len(values) > 7 * habits.slots else []
+    values, found, best = values.copy() if jumps else values, list[Transfer](), None
+    for jump in [*jumps, None]:
+        if best and (jump is None or jump.first >= best.known[0]):
+            if best.end is None:
+                values[: best.first] = values[: best.first] * best.factors[-1] + best.offsets[-1]
+            else:
+                values[best.first : best.end] = np.nan
+            found, best = [*found, best], None
+        if jump and (not found or jump.first >= found[-1].decided):
+            one = _judge(jump, values, habits, unsettled(found, jump.first, habits.slots))
+            if one and (not best or one.known[0] <= best.known[0]):
+                best = one
+    return found
+
+
+def _jumps(values: Floats, slots: int) -> list[_Jump]:
+    """Where a transfer might start: at an unusual jump, or after a gap."""
     width, week = readings_in(0.5, slots), 7 * slots
-    held = logs.astype(np.float32)
-    for _ in range(2):  # so that one or two missing readings hide no step
+    levels = np.repeat(usual_size(by_day(values, slots)).astype(np.float32), slots)[: len(values)]
+    held = values.astype(np.float32)
+    for _ in range(2):  # so that one or two missing readings hide no jump
         missing = np.flatnonzero(np.isnan(held[1:])) + 1
         held[missing] = held[missing - 1]
-    change = np.full_like(held, np.nan)
-    means = np.convolve(held, np.full(width, 1 / width, dtype=np.float32), "valid")
-    change[width : len(means)] = means[width:] - means[:-width]
-    # A step is news only if it differs from no change, and from the change a day and a week before.
+    means = np.convolve(held, np.full(width, 1 / width, dtype=np.float32), "valid") if width > 1 else held
+    sizes, change, inner = np.abs(means), np.full_like(held, np.nan), slice(width, len(means))
+    change[inner] = means[width:] - means[:-width]
+    change[inner] /= 0.7 * np.minimum(sizes[width:], sizes[:-width]) + 0.3 * levels[inner]
+    # A jump is news only if it differs from no change, and from the change a day and a week before.
     news = np.abs(change)
     for lag in (slots, week):
-        np.minimum(
-            news[lag:], np.abs(change[lag:] - change[:-lag]), out=news[lag:], where=~np.isnan(change[:-lag])
-        )
+        np.fmin(news[lag:], np.abs(change[lag:] - change[:-lag]), out=news[lag:])
     daily = by_day(news, slots)
     limits = np.maximum(usual(largest(daily), WEEKLY), 0.01)
-    firsts = np.flatnonzero(daily > np.maximum(0.6 * limits, 0.4 * _LEAST_TRANSFER)[:, None])
-    firsts = firsts[(firsts > week + width) & (firsts < len(logs) - slots - width)]
-
-    if not len(firsts):
-        return {}
-
-    # One that hardly stands out from the noise must show in the means of whole days too.
-    shares = _day_changes(logs, firsts, firsts, slots) / change[firsts]
-    firsts = firsts[
-        (news[firsts] > 1.2 * limits[firsts // slots]) | ((shares > 0.7) & (shares < 1.5)).all(axis=0)
+    firsts = np.flatnonzero(daily > np.maximum(_LEAST_JUMP * limits, 0.5 * _LEAST_TRANSFER)[:, None])
+    around = news[np.clip(firsts[:, None] + np.arange(1 - width, width), 0, len(news) - 1)]
+    firsts = firsts[(firsts >= week + width) & (news[firsts] >= np.fmax.reduce(around, axis=1))]
+    doubt = readings_in(DOUBT_HOURS, slots, at_least=2)
+    firsts = firsts[firsts + doubt < len(values)]
+    firsts = firsts[_outlasts(held, firsts, doubt, slots)]
+    strengths = news[firsts] / limits[firsts // slots]
+    is_plain = (strengths > _PLAIN_JUMP) & (news[firsts] > _LEAST_TRANSFER)
+    moves = _day_moves(values, firsts, firsts, levels, slots) * np.sign(change[firsts])
+    is_borne_out = (moves > 0.8 * _LEAST_TRANSFER) & (news[firsts] > 0.4 * moves)
+    jumps = [
+        _Jump(
+            int(firsts[one]),
+            float(strengths[one]),
+            int(firsts[one]) + (doubt + 1 if is_plain[one] else max(slots, doubt + 1)),
+        )
+        for one in np.flatnonzero(is_plain | is_borne_out)
     ]
-    steps = {}
-    for first in firsts[np.argsort(news[firsts], kind="stable")]:
-        near = first + np.array([0, -width, width])
-        # The same weekday counts most, as a weekend's late morning ramp would otherwise pass for a step.
-        earlier = near - slots * np.array([1, 2, 3, 7, 7, 14, 14, 21, 21])[:, None]
-        before = np.sort(np.where(earlier >= 0, change[np.maximum(earlier, 0)], np.nan), axis=0)
-        medians = before[np.count_nonzero(~np.isnan(before), axis=0) // 2, [0, 1, 2]]
-        sizes = np.nan_to_num(change[near] - medians)
-        neighbour = sizes[1:][np.argmax(sizes[1:] * sizes[0])]
-        if max(abs(sizes[0]), abs(sizes[0] + neighbour)) > 0.7 * _LEAST_TRANSFER:
-            steps[first // slots] = _Step(int(first), sizes[0], sizes[0] + neighbour, limits[first // slots])
-    return steps
+    starts, ends = runs(np.isnan(held))
+    # Across a long gap, the weather too may have moved the load far.
+    least = np.where(ends - starts > 2 * slots, 0.5, 0.8 * _LEAST_TRANSFER)
+    is_moved = np.abs(_day_moves(values, starts - 2, ends, levels, slots)) > least
+    jumps += [_Jump(end, np.nan, end + slots) for end in ends[is_moved].tolist()]
+    return sorted(jumps, key=lambda one: one.first)
 
 
-def _after_gaps(logs: Floats, slots: int) -> dict[int, _Step]:
-    """By day, the end of a gap across which the load has moved."""
-    starts, ends = runs(np.isnan(logs))
-    if not len(starts):
-        return {}
-    chosen = (
-        (ends - starts > 2)
-        & (ends - starts <= 2 * slots)
-        & (starts >= 7 * slots)
-        & (ends + slots <= len(logs))
-    )
-    starts, ends = starts[chosen], ends[chosen]
-    moved = (np.abs(_day_changes(logs, starts, ends, slots)) > 0.7 * _LEAST_TRANSFER).any(axis=0)
-    return {end // slots: _Step(int(end)) for end in ends[moved]}
+def _outlasts(values: Floats, firsts: Integers, count: int, slots: int) -> Flags:
+    """Whether most of each jump stays for so many more readings, beside a day or a week before."""
+    width = readings_in(0.5, slots)
+    readings = firsts[:, None] + np.append(-width, np.arange(width - 1, count + 1))
+    now, *then = (values[readings - lag] for lag in (0, slots, 7 * slots))
+    moves = now - np.array(then)
+    moves = moves[..., 1:] - moves[..., :1]
+    return ~(np.fmin.reduce(moves * moves[..., :1], axis=2) < 0.6 * moves[..., 0] ** 2).all(axis=0)
 
 
-def _day_changes(logs: Floats, starts: Integers, ends: Integers, slots: int) -> Floats:
-    """The mean of the day from each end on, less that of the day before each start, and of a week earlier."""
-    days = sliding_window_view(logs, slots)[np.array([ends, starts - slots, ends - 7 * slots])]
-    means = np.nan_to_num(mean_of_present(days, axis=2))
-    return means[0] - means[1:]
+def _day_moves(values: Floats, starts: Integers, ends: Integers, levels: Floats, slots: int) -> Floats:
+    """By what share the day from each end on differs from the day before each start, and from a week before.
+
+    The smaller of the two, or zero unless both, and every quarter of the day in one of them, go the same way.
+    """
+    moves, whole = np.zeros(len(ends)), np.flatnonzero((starts >= 7 * slots) & (ends + slots <= len(values)))
+    if len(whole):
+        parts = max(count for count in (1, 2, 3, 4) if slots % count == 0)
+        days = sliding_window_view(values, slots)[
+            np.array([ends, starts - slots, ends - 7 * slots])[:, whole]
+        ]
+        after, *before = mean_of_present(days.reshape(3, len(whole), parts, -1), axis=3)
+        changes = (after - before) / np.fmax(largest(np.abs(after)) / 2, levels[starts[whole]])[:, None]
+        means = mean_of_present(changes, axis=2)
+        signs = np.sign(np.nansum(means, axis=0))
+        is_steady = (np.fmin.reduce(changes * signs[:, None], axis=2) >= 0.25 * np.abs(means)).any(axis=0)
+        moves[whole] = np.nan_to_num(signs * is_steady * np.fmin.reduce(means * signs).clip(min=0))
+    return moves
 
 
-def _shift(values: Floats, circumstances: Circumstances, slots: int, days_after: int) -> _Shift | None:
-    """None unless every quarter of each of the last days has moved the same way."""
-    parts = max(count for count in (1, 2, 3, 4) if slots % count == 0)
-
-    def means(readings: Floats) -> Floats:
-        table = readings.reshape(-1, parts, slots // parts)
-        counts = np.count_nonzero(~np.isnan(table), axis=2)
-        return np.nansum(table, axis=2) / np.where(4 * counts > 3 * table.shape[2], counts, np.nan)
-
-    load, temperature = means(np.where(values > 0, values, np.nan)), means(circumstances.temperature)
-    logs = np.log(np.where(means(circumstances.festive.astype(float)) > 0, np.nan, load))
-    if np.isnan(temperature[-14:]).mean() > 0.3:
-        temperature = np.full_like(temperature, 16)
-    temperature = (temperature + np.vstack([temperature[:1], temperature[:-1]]) / 3) * 0.75
-    degrees = [np.maximum(sign * (temperature - 16), 0) / 10 for sign in (-1, 1)]
-    ages = np.broadcast_to(np.arange(len(logs))[::-1, None] - days_after, logs.shape)
-    predictors = np.stack([np.ones_like(logs), means(circumstances.off.astype(float)), *degrees], axis=2)
-    usable = ~np.isnan(logs + predictors.sum(axis=2))
-    if usable[:-days_after].sum(axis=0).min() < 5 or usable[-days_after:].mean() < 0.5:
+def _judge(jump: _Jump, values: Floats, habits: Habits, last: Transfer | None) -> Transfer | None:
+    """`last` is the transfer that it might take back, for which less evidence will do."""
+    days = 2 if habits.slots > 1 else 7
+    table = habits.expect(values, jump.first, days)
+    if table is None or not len(table.ends):
         return None
-
-    # A regression for each part of the day, on the days before the step.
-    rows, weights = np.nan_to_num(predictors), usable * (ages >= 0) * 0.5 ** (ages / 14)
-    gram = np.einsum("dp,dpi,dpj->pij", weights, rows, rows) + np.diag([1e-9, 0.01, 0.01, 0.01])
-    moments = np.einsum("dp,dpi,dp->pi", weights, rows, np.nan_to_num(logs))
-    errors = logs - np.einsum("dpi,pi->dp", predictors, np.linalg.solve(gram, moments[..., None])[..., 0])
-    daily = np.nansum(errors[:-days_after], axis=1) / np.maximum(usable[:-days_after].sum(axis=1), 1)
-    daily = daily[usable[:-days_after].any(axis=1)]
-    after = errors[-days_after:][usable[-days_after:]]
-    size = float(np.median(after) - np.median(daily[-4:]))
-    # The second test refuses the mere end of some abnormal days, which moves the load back to normal.
-    if abs(size) < 0.7 * _LEAST_TRANSFER or np.median(after) / size < 0.6 or (after / size).min() < 0.25:
-        return None
-    # The more the weather has changed, the less the regression is to be trusted.
-    warming = np.nanmean(temperature[-days_after:]) - np.nanmedian(temperature[:-days_after][-14:])
-    return _Shift(size, float(np.hypot(max(1.4826 * np.median(np.abs(daily)), 0.005), 0.004 * warming)))
-
-
-def _agreed_size(step: _Step, shift: _Shift) -> float:
-    """The size of the transfer, or zero if the evidence falls short."""
-    clarity = abs(shift.size) / shift.error
-    if np.isnan(step.size):
-        return shift.size if clarity > 6 else 0
+    step, count = _Step(table), len(table.ends)
+    sizes, clarity = np.abs(step.sizes), np.abs(step.shifts) / step.shift_errors
     # Storms make small steps too, so those need more evidence.
-    evidence = clarity * abs(step.size) / step.usual * min(abs(shift.size) / 0.22, 1) ** 2
-    for size, needed in ((step.size, 7), (step.two_step_size, 20)):
-        if evidence > needed and 0.7 < size / shift.size < 1.6:
-            size = step.two_step_size if abs(step.two_step_size - size) > step.usual else size
-            return float(np.average([size, shift.size], weights=[(step.usual / 2) ** -2, shift.error**-2]))
-    return 0
+    evidence = clarity * np.minimum(sizes / 0.2, 1) ** 2
+    if np.isnan(jump.strength):
+        evidence *= _LEAST_EVIDENCE / 6
+    else:
+        evidence *= min(jump.strength, 3) * (step.abruptness > 0.5)
+    undoes = np.zeros(count, dtype=bool)
+    if last:
+        back = (step.levels - last.offsets[-1]) / last.factors[-1] - step.levels
+        undoes = np.abs(step.shifts - back) < 0.2 * np.abs(back) + step.shift_errors
+    # The mere end of some abnormal days moves the load back to normal, and is no transfer.
+    evidence *= np.where(undoes, 2, step.lately * step.shifts > -0.35 * step.shifts**2)
+    is_clear = (evidence > _LEAST_EVIDENCE) & (sizes > _LEAST_TRANSFER * (1 - undoes / 3))
+    is_clear &= (table.ends >= jump.known) & (step.factors > _LEAST_LEFT)
+    is_clear &= (step.doubts < 1) & (np.maximum.accumulate(step.doubts) <= _MOST_DOUBT)
+    if not is_clear.any():
+        return None
+
+    measured = 1.0 if np.isnan(jump.strength) else step.by_its_jump
+    factors = np.maximum(1 + (step.factors - 1) * measured, 0.8 * step.factors)
+    offsets = step.offsets * measured
+    is_over = (step.doubts > _MOST_DOUBT) | (sizes < _LEAST_TRANSFER / 2) | (step.factors <= _LEAST_LEFT)
+    is_whole = count == table.actual[table.before :].size
+    is_over[-1] |= is_whole and evidence[-1] < 0.8 * _LEAST_EVIDENCE
+    start = int(is_clear.argmax())
+    over = start + int(np.append(is_over[start:], True).argmax())
+    decided = int(table.ends[-1]) if is_whole else len(values) + 1
+    found = Transfer(jump.first, table.ends[start:over], factors[start:over], offsets[start:over], decided)
+    if last and undoes[start]:
+        factors = np.full(over - start, 1 / last.factors[-1])
+        found = replace(found, factors=factors, offsets=-factors * last.offsets[-1], undoes=last.first)
+    if over == count:
+        return found
+    hour = int(np.flatnonzero(step.doubts[:over] == 0)[-1])
+    fall = (step.moved[hour] - step.moved[min(hour + 2, over)]) / step.shifts[over - 1]
+    jumped_back = bool(fall > 0.7 and clarity[over - 1] > 5)
+    return replace(found, decided=int(table.ends[over]), end=int(table.ends[hour]), jumped_back=jumped_back)
+
+
+class _Step:
+    """A step at the start of the days that were asked about, as it seems after each of their hours."""
+
+    def __init__(self, table: Expectation) -> None:
+        self._table, self._count = table, len(table.ends)
+        self._misses = (table.actual - table.expected)[: table.before]
+        past = self._misses[~np.isnan(self._misses)]
+        #: What the regression has missed of late, it will mostly go on missing.
+        self.lately = lately = _KEPT_UP * np.median(past[-max(2 * self._misses.shape[1], 4) :])
+        self._last_hours = past[-3:] - lately
+        actual, expected, self._errors = (
+            one[table.before :].ravel()[: self._count] for one in (table.actual, table.expected, table.errors)
+        )
+        self._is_read = ~np.isnan(actual)
+        self._expected = expected = np.where(self._is_read, expected + lately, 0)
+        self.moved = moved = np.nan_to_num(actual) - expected
+
+        #: The mean load without the step, what the step adds to that, and its share of the larger load.
+        self.levels, self.shifts = self._means(expected), self._means(moved)
+        usual_level = np.abs(table.expected[table.before - 7 : table.before]).mean()
+        self._size = np.maximum(self._means(np.abs(expected)), 0.5 * usual_level) + 1e-300
+        self.sizes = self.shifts / np.maximum(self._size, self._means(np.abs(expected + moved)))
+
+        # Added or multiplied: whichever leaves the smaller squares. Load about zero has no factor.
+        has_factor = (np.abs(self.levels) > 0.8 * self._size) & (
+            self.shifts * self.levels > -(self.levels**2)
+        )
+        growth = np.divide(self.shifts, self.levels, out=np.zeros(self._count), where=has_factor)
+        squares, cross, own = map(self._means, (moved**2, moved * expected, expected**2))
+        if_added, if_multiplied = squares - self.shifts**2, squares - 2 * growth * cross + growth**2 * own
+        is_added = ~has_factor | (if_added < 0.8 * if_multiplied - 0.1 * self._means(self._errors**2))
+        self.factors, self.offsets = np.where(is_added, 1, 1 + growth), np.where(is_added, self.shifts, 0)
+
+    @cached_property
+    def shift_errors(self) -> Floats:
+        """Those of a mean over so many hours from this time of day, as the earlier days show them."""
+        is_read = ~np.isnan(self._misses)
+        means = np.nancumsum(self._misses, axis=1) / np.maximum(np.cumsum(is_read, axis=1), 1)
+        means = means[is_read.any(axis=1)]
+        spread = 1.25 * np.abs(means[2:] - _KEPT_UP * (means[1:-1, -1:] + means[:-2, -1:]) / 2).mean(axis=0)
+        usual_errors = np.resize(self._table.errors[: self._table.before].mean(axis=0), self._count)
+        strangeness = np.cumsum(self._errors) / np.cumsum(usual_errors)
+        return spread.take(np.arange(self._count), mode="clip") * strangeness + 0.003 * self._size
+
+    @cached_property
+    def abruptness(self) -> Floats:
+        """The share of the step that came at once. Switching moves two hours' means, and weather many."""
+        rises = self._rises.clip(min=0)
+        second = rises[:, 1:4:2].max(axis=1)
+        drift = rises.sum(axis=1) - rises[:, 2] - second if self._misses.shape[1] > 4 else 0
+        return self._rises[:, 2] + second - drift
+
+    @cached_property
+    def by_its_jump(self) -> Floats:
+        """What to multiply the step by, to weigh its jump too: weather hardly moves the load in an hour."""
+        noise = 1.25 * np.nanmean(np.abs(np.diff(self._misses.ravel(), prepend=0)))
+        noise = np.divide(
+            noise, np.abs(self._effects), out=np.full(self._count, 1e9), where=self._effects != 0
+        )
+        second = self._rises[:, 1:4:2].max(axis=1)
+        jumps = self._rises[:, 2] + np.where(second > 2 * noise, second, 0)
+        doubt = (self.shift_errors / (np.abs(self.shifts) + 1e-9 * self._size)) ** 2
+        return 1 + (jumps.clip(0.5, 1.5) - 1) * doubt / (doubt + 2 * noise**2 + 0.1**2)
+
+    @cached_property
+    def doubts(self) -> Floats:
+        """Page's cumulative sum of the evidence, hour by hour, that the load is as it was before."""
+        effects = (self.factors[:-1] - 1) * self._expected[1:] + self.offsets[:-1]
+        effects = np.append(self.moved[0], effects) * self._is_read
+        against = np.cumsum(
+            effects * (0.4 * effects - self.moved) / (self._errors**2 + (0.15 * effects) ** 2)
+        )
+        return against - np.minimum.accumulate(np.minimum(against, 0))
+
+    @cached_property
+    def _effects(self) -> Floats:
+        """What the step adds to its first hour."""
+        return (self.factors - 1) * self._expected[0] + self.offsets
+
+    @cached_property
+    def _rises(self) -> Floats:
+        """From hour to hour around the step, as far as seen, as shares of it. The third is its own."""
+        rises = np.diff([*self._last_hours, *np.resize(self.moved, 3)])
+        rises = np.where(np.arange(5) <= np.arange(2, self._count + 2)[:, None], rises, 0)
+        return rises / np.where(self._effects == 0, np.inf, self._effects)[:, None]
+
+    def _means(self, values: Floats) -> Floats:
+        return np.cumsum(values * self._is_read) / np.maximum(np.cumsum(self._is_read), 1)

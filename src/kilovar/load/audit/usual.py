@@ -1,26 +1,33 @@
-"""What has been usual in the weeks before each day. A day here is 24 hours, from the first reading."""
+"""What was usual in the weeks before a reading: on any day, at that time of the week, in that weather."""
+
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
-from kilovar.arrays import Floats, mean_of_present
+from kilovar.arrays import Flags, Floats, Integers, mean_of_present
+from kilovar.load.calendar import Calendar
+from kilovar.load.grid import DAY, in_micros, micros, wall_clock
+from kilovar.load.predictors import WEATHER_RANGES, Days, degree_curves
+from kilovar.load.series import LoadSeries
 
 _WEEKS_DAYS = 28
 _LEAST_DAYS = 2
-#: A quantile that something seen once a week reaches, and that a few faulty days do not.
+#: A quantile that something seen more than once a week reaches, and that a few faulty days do not.
 WEEKLY = 0.87
+#: The expected load is learned from this many days, at least and at most.
+_LEAST_REFERENCE_DAYS, _REFERENCE_DAYS = 7, 42
+_SUNDAY = 6
 
 
 def by_day(values: Floats, slots: int) -> Floats:
+    """Rows of 24 hours, from the first reading."""
     return np.append(values, np.full(-len(values) % slots, np.nan, values.dtype)).reshape(-1, slots)
 
 
 def largest(days: Floats) -> Floats:
     return np.fmax.reduce(days, axis=1)
-
-
-def mean_size(days: Floats) -> Floats:
-    """Of about 24 readings a day, which is enough to tell the level."""
-    return mean_of_present(np.abs(days[:, :: max(days.shape[1] // 24, 1)]), axis=1)
 
 
 def usual(daily: Floats, quantile: float) -> Floats:
@@ -33,5 +40,172 @@ def usual(daily: Floats, quantile: float) -> Floats:
     return np.where(counts >= _LEAST_DAYS, windows[np.arange(len(counts)), ranks], np.nan)
 
 
+def usual_size(days: Floats) -> Floats:
+    """For each day, the usual mean size of the load on days that have any."""
+    sizes = mean_of_present(np.abs(days[:, :: max(days.shape[1] // 24, 1)]), axis=1)  # 24 a day are enough
+    return usual(np.where(sizes > 0, sizes, np.nan), 0.5)
+
+
 def readings_in(hours: float, slots: int, at_least: int = 1) -> int:
     return max(round(hours * slots / 24), at_least)
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """Tables of days by hours, or by readings where those are longer. Each day starts at the same time."""
+
+    actual: Floats
+    #: By the days before the first that was asked about. For those, by the others.
+    expected: Floats
+    #: The standard error of `expected`.
+    errors: Floats
+    #: How many of the days come before the first that was asked about.
+    before: int
+    #: For each hour from then on, the number of the reading after it.
+    ends: Integers
+
+
+@dataclass(frozen=True)
+class Habits:
+    """Looked up only when a reading needs explaining, which for many series is never."""
+
+    series: LoadSeries
+    calendar: Calendar
+
+    @cached_property
+    def slots(self) -> int:
+        return DAY // self.series.step
+
+    @cached_property
+    def hour(self) -> int:
+        """The most readings that fit in an hour and divide a day."""
+        return max(size for size in range(1, max(self.slots // 24, 1) + 1) if self.slots % size == 0)
+
+    def on_like_days(self, values: Floats, readings: Integers) -> Floats:
+        """The value at the time of each of these readings, on most of the last four such weekdays.
+
+        Each day gives its highest within an hour of that time, and a holiday counts as a Sunday. The result
+        is NaN where those days have no value, and infinite where no such day has come yet.
+        """
+        days, times = np.divmod(self._positions[readings], self.slots)
+        earlier = self._like_days[days]
+        found = self._near(values, earlier * self.slots + times[:, None])
+        found = np.sort(np.where(earlier < 0, np.nan, found), axis=1)
+        middle = found[np.arange(len(found)), np.count_nonzero(~np.isnan(found), axis=1) // 2]
+        return np.where(earlier[:, 0] < 0, np.inf, middle)
+
+    def a_year_before(self, values: Floats, readings: Integers) -> Floats:
+        """The highest within an hour of each of these readings, 52 weeks earlier."""
+        return self._near(values, self._positions[readings] - 364 * self.slots)
+
+    def expect(self, values: Floats, first: int, days: int) -> Expectation | None:
+        """For so many days from this reading on, by a regression for each hour on weather and calendar."""
+        position, slots = self._positions[first], self.slots
+        before = min((position - self._positions[0]) // slots, _REFERENCE_DAYS)
+        positions = position + np.arange(-before * slots, days * slots)
+        readings = self._readings_at(positions, len(values))
+
+        def hourly(track: Floats) -> Floats:
+            table = np.where(readings < 0, np.nan, track[readings])
+            return mean_of_present(table.reshape(before + days, -1, self.hour), axis=2)
+
+        actual = hourly(values)
+        is_known = ~np.isnan(actual[:before])
+        if np.median(is_known.sum(axis=0)) < _LEAST_REFERENCE_DAYS:
+            return None
+        kinds = self._days.take(positions[:: self.hour].reshape(actual.shape) // slots)
+        predictors, penalties = _predictors(kinds, {name: hourly(one) for name, one in self._weather}, before)
+        is_festive = kinds.holiday | kinds.year_end
+        weights = is_known * 0.5 ** (np.arange(before)[::-1, None] / 14) * (1 - 0.7 * is_festive[:before])
+        expected, errors = _regress(actual, predictors, penalties, weights)
+        hours = position + self.hour * np.arange(1, actual[before:].size + 1)
+        ends = np.searchsorted(self._latest, hours - 1) + 1
+        ends = ends[(ends <= len(values)) & (hours - 1 <= self._latest[-1])]
+        return Expectation(actual, expected, errors * (1 + 2 * is_festive), before, ends)
+
+    def _near(self, values: Floats, positions: Integers) -> Floats:
+        reach = self.slots // 24
+        readings = self._readings_at(positions[..., None] + np.arange(-reach, reach + 1), len(values))
+        return np.fmax.reduce(np.where(readings < 0, np.nan, values[readings]), axis=-1)
+
+    def _readings_at(self, positions: Integers, count: int) -> Integers:
+        """The number of the first reading at each, or -1 if it is not among the first `count`."""
+        readings = np.searchsorted(self._latest, positions).clip(max=count - 1)
+        return np.where(self._positions[readings] == positions, readings, -1)
+
+    @cached_property
+    def _wall(self) -> pd.DatetimeIndex:
+        return wall_clock(pd.DatetimeIndex(self.series.load.index))
+
+    @cached_property
+    def _positions(self) -> Integers:
+        """Of each reading, in slots of the local clock from the first day's midnight."""
+        positions = micros(self._wall) // in_micros(self.series.step)
+        return positions - positions[0] // self.slots * self.slots
+
+    @cached_property
+    def _latest(self) -> Integers:
+        return np.maximum.accumulate(self._positions)
+
+    @cached_property
+    def _days(self) -> Days:
+        return Days.of(
+            self.calendar.for_load(self.series.load),
+            self._wall[0].normalize(),
+            self._latest[-1] // self.slots + 9,
+        )
+
+    @cached_property
+    def _like_days(self) -> Integers:
+        """For each day, the last four of its weekday, or -1. At first, any that are also off or not."""
+        days = self._days
+        weekdays, like = np.where(days.holiday, _SUNDAY, days.weekday), np.full((len(days.off), 4), -1)
+        for weekday in np.unique(weekdays):
+            first, *_ = own = np.flatnonzero(weekdays == weekday)
+            for back in range(1, 5):
+                like[own[back:], back - 1] = own[:-back]
+            others = np.flatnonzero(days.off[:first] == days.off[first])[::-1][:4]
+            like[first, : len(others)] = others
+        return like
+
+    @cached_property
+    def _weather(self) -> list[tuple[str, Floats]]:
+        weather, index = self.series.weather, self.series.load.index
+        names = [name for name in ("temperature", "irradiance", "cloud_cover") if name in weather]
+        return [(name, weather[name].reindex(index).to_numpy(float)) for name in names]
+
+
+def _predictors(days: Days, weather: dict[str, Floats], before: int) -> tuple[Floats, Floats]:
+    """Days by hours by predictors, and the ridge penalty of each."""
+    predictors: list[tuple[Floats | Flags, float]] = [(np.ones(days.off.shape), 1e-9), (days.off, 0.01)]
+    predictors += [(days.kind == 2, 0.1), *(((days.weekday == day) & ~days.off, 1) for day in range(5))]
+    for name, values in weather.items():
+        mean = np.nan_to_num(mean_of_present(values[:before], axis=0))
+        values = np.where(np.isnan(values), mean, values)
+        if name == "temperature":
+            felt = np.convolve(values.ravel(), np.ones(values.shape[1]))[: values.size].reshape(values.shape)
+            felt[0] = values[0] * values.shape[1]
+            felt = 0.7 * values + 0.3 * felt / values.shape[1]
+            predictors += [(curve, 0.02) for curve in degree_curves(felt, 2)]
+        else:
+            predictors.append((values / WEATHER_RANGES[name], 0.02))
+    columns, penalties = zip(*predictors, strict=True)
+    return np.stack(columns, axis=2, dtype=float), np.array(penalties)
+
+
+def _regress(actual: Floats, predictors: Floats, penalties: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Each hour of each day as the first days, which have weights, would have it, and its standard error."""
+    before, rows = len(weights), predictors.transpose(1, 0, 2)
+    target, is_known = np.nan_to_num(actual[:before]), weights > 0
+    least = 0.003 * np.abs(target[is_known]).mean() + 1e-300
+    for _ in range(2):  # the second time with Huber's weights
+        weighted = rows[:, :before] * weights.T[..., None]
+        inverse = np.linalg.inv(weighted.mT @ rows[:, :before] + np.diag(penalties))
+        expected = (rows @ (inverse @ (weighted.mT @ target.T[..., None])))[..., 0].T
+        leverage = ((rows @ inverse) * rows).sum(axis=2).T
+        misses = (target - expected[:before]) / np.maximum(1 - weights * leverage[:before], 0.1)
+        sizes = np.where(is_known, np.abs(misses), np.nan)
+        scale = 1.25 * np.fmax(mean_of_present(sizes, axis=0), 0.3 * np.nanmean(sizes)) + least
+        weights = weights / np.maximum(np.abs(misses) / (1.5 * scale), 1)
+    expected[:before] = np.where(is_known, target - misses, expected[:before])
+    return expected, scale * np.sqrt(1 + np.minimum(leverage, 25))

@@ -3,6 +3,8 @@
 import pandas as pd
 
 from kilovar.load.audit.repair import Audit
+from kilovar.load.audit.transfers import unsettled
+from kilovar.load.grid import DAY
 from kilovar.load.wording import counted, duration_text, time_text
 
 _NOUNS = {
@@ -10,6 +12,8 @@ _NOUNS = {
     "sentinel": "impossible value",
     "excluded": "excluded period",
     "transfer": "load transfer",
+    "switching": "switching spell",
+    "energised": "first load",
     "unit_change": "unit change",
     "off_grid": "off-grid stamp",
     "unit": "converted unit",
@@ -36,19 +40,26 @@ def repair_notes(findings: pd.DataFrame) -> list[str]:
 
 
 def recent_repairs(audit: Audit) -> tuple[str, ...]:
-    """What bears most on a forecast: a rescaling in the last two weeks, or a fault in the last day."""
-    table, end = audit.table, audit.edges[len(audit.values)]
-    rescaled = table["kind"].isin([one.kind for one in audit.rescales]) & (table["end"] > end - _RECENT)
-    masked = table["kind"].isin([one.kind for one in audit.faults]) & (
-        table["end"] > end - pd.Timedelta(days=1)
-    )
+    """What bears most on a forecast: a lasting change in the last two weeks, or a fault in the last day."""
+    table, count = audit.table, len(audit.values)
+    ages, is_masked = audit.edges[count] - table["end"], table["action"] == "masked"
+    has_changed = table["kind"].isin([*(one.kind for one in audit.rescales), "transfer"]) & (ages < _RECENT)
+    is_faulty = is_masked & table["kind"].isin([one.kind for one in audit.faults]) & (ages < DAY)
+    step = unsettled(audit.steps, count, DAY // audit.series.step)
     sentences = []
-    for _, row in table[(rescaled | masked) & (table["column"] == "load")].tail(_MOST_WARNINGS).iterrows():
+    for _, row in table[(has_changed | is_faulty) & (table["column"] == "load")].iterrows():
         name, start = noun(row["kind"]).capitalize(), time_text(row["start"])
         if row["action"] == "masked":
             detail = f" (the load {row['detail']})" if row["detail"] else ""
             length = duration_text(row["end"] - row["start"])
-            sentences.append(f"{name} from {start}, for {length}{detail}. The forecast is for normal days.")
+            sentence = f"{name} from {start}, for {length}{detail}. The forecast is for normal days."
+            if row["end"] == audit.edges[count] and row["kind"] in ("outage", "spike"):
+                sentence += " Its range allows for the load staying as it is."
+        elif row["kind"] == "energised":
+            sentence = f"The load starts at {start}. The forecast learns nothing from the idle time before."
         else:
-            sentences.append(f"{name} at {start}, {row['detail']}. The forecast follows the new level.")
-    return tuple(sentences)
+            sentence = f"{name} at {start}, {row['detail']}. The forecast follows the new level."
+            if step and row["start"] == audit.edges[step.first]:
+                sentence += " Its range allows for the load going back."
+        sentences.append(sentence)
+    return tuple(sentences[-_MOST_WARNINGS:])
