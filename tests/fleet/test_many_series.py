@@ -102,11 +102,16 @@ def test_thousands_of_notes_stay_a_few_lines():
     assert "F1, F3, F5, F7, F9, F11 and 2494 more: No weather." in lines
 
 
-def test_a_vast_plan_writes_its_intervals_only_when_asked(town, monkeypatch):
+def test_a_vast_plan_writes_its_intervals_only_when_asked(town, monkeypatch, tmp_path):
     monkeypatch.setattr(plan, "_MOST_ROWS_UNASKED", 100)
     data = kv.read_load(town(400, step="6h"))
     left_out, asked = kv.plan(data, horizon="2mo"), kv.plan(data, horizon="2mo", quantiles=[0.9])
-    assert left_out.table.empty
-    assert "plan.csv is left empty" in left_out.summary()
+    with pytest.raises(kv.InputError, match="Plan again with quantiles"):
+        _ = left_out.table
+    assert "plan.csv is not written" in left_out.summary()
+    assert "plan.csv" in {path.name for path in asked.save(tmp_path, report=False)}
+    left_out.save(tmp_path, report=False)
+    assert {path.stem for path in tmp_path.glob("*.csv")} >= {"months", "years", "audit"}
+    assert not {path.stem for path in tmp_path.glob("*.csv")} & {"plan", "check"}
     assert list(asked.table) == ["series", "origin", "timestamp", "q90"]
     pd.testing.assert_frame_equal(left_out.months, asked.months)

@@ -46,7 +46,7 @@ class FleetResult(Result, Generic[Details]):
     def _files(self, long: str, short: Iterable[str]) -> dict[str, pd.DataFrame | Mapping[str, pd.DataFrame]]:
         tables = {f"{name}.csv": self._run.tables[name] for name in (*short, "audit")}
         return {
-            long: self.rows,
+            long: self._run.rows,
             **tables,
             **({"series.csv": self.overview} if len(self.overview) > 1 else {}),
         }

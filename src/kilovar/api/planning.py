@@ -41,7 +41,8 @@ class PlanResult(FleetResult[SeriesPlan]):
     Attributes
     ----------
     table : pandas.DataFrame
-        `plan.csv`: the quantiles of each interval.
+        `plan.csv`: the quantiles of each interval. Beyond 20 million rows it needs `quantiles`, and is an
+        error without them.
     months, seasons, years : pandas.DataFrame
         `months.csv`, `seasons.csv` and `years.csv`: energy, peaks, and the chance of passing the rating.
     history : pandas.DataFrame
@@ -61,6 +62,25 @@ class PlanResult(FleetResult[SeriesPlan]):
             plan.tables[name] for name in _TABLES
         )
 
+    @property
+    def table(self) -> pd.DataFrame:
+        """The long table of all series. For a large fleet, take one series at a time from `rows`."""
+        self._check_intervals()
+        return super().table
+
+    @property
+    def rows(self) -> Mapping[str, pd.DataFrame]:
+        """Each series' rows of `table`, which a fleet keeps on disk until they are asked for."""
+        self._check_intervals()
+        return super().rows
+
+    def _check_intervals(self) -> None:
+        if not self._plan.rows:
+            raise InputError(
+                "This plan is too large to keep each interval unasked. Plan again with quantiles, such as "
+                "quantiles=[0.1, 0.5, 0.9], or use its months, seasons and years."
+            )
+
     def plot(self, series: str | None = None) -> "graph_objects.Figure":
         """The fan of one series' peaks (by default the first's) against its rating, as a Plotly figure."""
         return self._plot(lambda name: fan_figure(self._plan, name), series)
@@ -72,7 +92,9 @@ class PlanResult(FleetResult[SeriesPlan]):
         return plan_page(self._plan, self._summary)
 
     def _tables(self) -> Mapping[str, pd.DataFrame | Mapping[str, pd.DataFrame]]:
-        return self._files("plan.csv", _TABLES)
+        # A file of headings alone would look like a result. Only an empty audit is one.
+        files = self._files("plan.csv", _TABLES)
+        return {name: table for name, table in files.items() if len(table) or name == "audit.csv"}
 
     def _key_figures(self) -> dict[str, Any]:
         series = {

@@ -41,8 +41,8 @@ def run_plan(data: LoadData, options: PlanOptions, *, progress: Progress | None 
     if options.quantiles is None and rows > _MOST_ROWS_UNASKED:
         levels = ()
         notes.append(
-            f"plan.csv is left empty, as it would hold about {rows / 1e6:,.0f} million rows. --quantiles "
-            "fills it."
+            f"plan.csv is not written, as it would hold about {rows / 1e6:,.0f} million rows. --quantiles "
+            "asks for it."
         )
     return Plan(**vars(run_fleet(_Job(data.calendar, choices, levels), data, options, progress, notes)))
 

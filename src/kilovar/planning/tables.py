@@ -31,12 +31,10 @@ def plan_outcome(
     checked = (months.iloc[:0] if check is None else check.months).reindex(columns=_CHECK_COLUMNS)
     tables = {"months": months, "seasons": seasons, "years": years, **others}
     tables["check"] = _from(check.origin if check else details.origin, checked)
-    rows = quantiles if len(quantiles.columns) else quantiles.iloc[:0]
-    rows = (
-        rows.reindex(columns=[*map(quantile_column, choices.quantiles)])
-        .rename_axis("timestamp")
-        .reset_index()
-    )
+    rows = None
+    if len(quantiles.columns):
+        asked = quantiles[[*map(quantile_column, choices.quantiles)]]
+        rows = _from(details.origin, asked.rename_axis("timestamp").reset_index())
 
     first_poe10, first_poe50 = (_first_over(years, f"loading_poe{level}") for level in (10, 50))
     details = replace(details, first_poe10=first_poe10, first_poe50=first_poe50)
@@ -47,7 +45,7 @@ def plan_outcome(
         bad_data=bad_data,
         error=wape(checked["actual_energy"], checked["energy_q50"]),
     )
-    return Outcome(_from(details.origin, rows), tables, details, brief, vitals)
+    return Outcome(rows, tables, details, brief, vitals)
 
 
 def _first_over(years: pd.DataFrame, loading: str) -> str | None:

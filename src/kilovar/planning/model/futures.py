@@ -19,6 +19,8 @@ _BEYOND_RECORD = 4.5
 _YEAR_DAYS, _WEATHER_MEMORY_DAYS = 365, 3
 #: A mean needs fewer scenarios than a peak. This prime steps through nearly any count of years.
 _MEAN_OF_EVERY = 11
+#: A new load draws in full for this share of the time, so that it does at the peak of a mild year too.
+_SHARE_AT_FULL = 0.01
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Addition:
 
     day: int
     at_peak: float
-    #: Its mean over its peak. Below one, it rises and falls with the series.
+    #: Its mean over its peak. Below one, it rises and falls with the series, between zero and `at_peak`.
     load_factor: float
 
 
@@ -103,20 +105,47 @@ class Futures:
         scaled = self._scaled(ahead, from_today=True)
         scaled += self._unseen[:, ahead, None]
         load = fit.scale.undo(scaled)
+        added = [self._added(one, load, days) for one in self._additions if one.day <= days[-1]]
         gain, shift = fit.size.stretch(
             *(
                 centre[ahead] + doubts[:, self._months[ahead]]
                 for centre, doubts in zip(self._growth, self._doubts, strict=True)
             )
         )
-        for one in self._additions:
-            size = one.at_peak * (days >= one.day)
-            swing = size * (1 - one.load_factor) / max(fit.size.swing, 0.05 * fit.size.magnitude)
-            gain, shift = gain + swing, shift + size * one.load_factor - swing * fit.size.mean
         load *= gain[..., None].astype(np.float32)
         load += shift[..., None].astype(np.float32)
-        stays_positive = fit.scale.rooted and all(one.at_peak >= 0 for one in self._additions)
-        return np.maximum(load, 0, out=load) if stays_positive else load
+        if fit.scale.rooted:
+            np.maximum(load, 0, out=load)
+        for one in added:
+            load += one
+        return load
+
+    def _added(self, new: Addition, load: Floats, days: Integers) -> Floats:
+        """What a new load draws beside this load of today's size."""
+        size = (new.at_peak * (days >= new.day))[:, None]
+        if new.load_factor == 1:
+            return size
+        idle, full = self._ranges[new.load_factor]
+        return size * np.clip((self._busyness(load) - idle) / (full - idle), 0, 1)
+
+    def _busyness(self, load: Floats) -> Floats:
+        """The load as a share of its size. Among equal readings, those nearer noon count as higher."""
+        hours = (np.arange(load.shape[-1]) + 0.3) / load.shape[-1]
+        return load / self.fit.size.magnitude - 1e-3 * np.abs(hours - 0.5).astype(np.float32)
+
+    @cached_property
+    def _ranges(self) -> dict[float, tuple[float, float]]:
+        """By load factor: the busyness at which a new load starts to draw, and at which it draws in full."""
+        months = np.array_split(np.arange(_YEAR_DAYS), 12)
+        year = np.hstack([self._scaled(ahead, from_today=False)[::_MEAN_OF_EVERY] for ahead in months])
+        usual = np.quantile(self._busyness(self.fit.scale.undo(year)), np.linspace(0, 1, 4001)).astype(float)
+        ranges = {}
+        for factor in {one.load_factor for one in self._additions}:
+            full = float(np.quantile(usual, 1 - min(factor / 2, _SHARE_AT_FULL)))
+            widths = np.geomspace(1e-6, 1e3, 300)
+            means = np.clip(1 + (usual - full) / widths[:, None], 0, 1).mean(axis=1)
+            ranges[factor] = full - float(np.interp(factor, means, widths)), full
+        return ranges
 
     def _scaled(self, ahead: Integers, *, from_today: bool) -> Floats:
         def drawn(layer: Layer) -> Floats:
