@@ -9,9 +9,10 @@ from kilovar.load.grid import DAY, HOUR
 from kilovar.load.wording import duration_text
 from kilovar.planning.model.fitting import Fit
 from kilovar.planning.model.futures import Futures
-from kilovar.planning.model.growth import BOOM_HALF_LIFE, LASTING_RATE, Growth
+from kilovar.planning.model.growth import Growth
 from kilovar.planning.model.layers import WARMING
 from kilovar.planning.model.regression import PresetResponse
+from kilovar.planning.model.stories import BOOM_HALF_LIFE, LASTING_RATE
 from kilovar.planning.results import GrowthRates
 
 #: With fewer years than these, the bands are much wider for it.
@@ -51,7 +52,7 @@ def growth_notes(energy: Growth, end_year: int) -> list[str]:
         notes.append(f"The driver ends in {last}, and is taken to go on at its last rate.")
     if rule.driver and not energy.is_fitted:
         notes.append("The driver covers under two years of the history, so load follows it in proportion.")
-    if not rule.is_told and abs(energy.ahead(np.ones(1))[0]) > LASTING_RATE:
+    if not rule.is_told and abs(energy.likeliest.trend.slope) > LASTING_RATE:
         notes.append(
             f"Rates beyond {LASTING_RATE:.0%} a year seldom last, so the part beyond that halves every "
             f"{BOOM_HALF_LIFE} years. --growth sets a steady rate."

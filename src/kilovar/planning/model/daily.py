@@ -11,6 +11,8 @@ from kilovar.learners.ridge import NormalEquations
 from kilovar.planning.model.past import YEAR, Past
 from kilovar.planning.model.sizing import Size
 
+_MUCH_CLOSER = 0.75
+
 
 class DailySizes:
     def __init__(self, past: Past) -> None:
@@ -30,23 +32,39 @@ class DailySizes:
             *(replace(one, variance=30) for one in predictors.calendar_terms),
         ]
         ages = (past.today - days)[:, None] / YEAR
-        bends = [np.maximum(ages - age, 0) for age in np.arange(1, past.years - 0.5)]
-        self._trend = [Term([ONE], 1e6), Term([ages], 10), Term(bends, 3)]
+        self._trends = [
+            [
+                Term([ONE], 1e6),
+                Term([ages], 10 * freedom),
+                Term(
+                    [np.maximum(ages - age, 0) for age in np.arange(apart, past.years - apart / 2, apart)],
+                    3 * freedom,
+                ),
+            ]
+            for apart, freedom in ((1, 1), (max(1 / 6, past.years / 40), 300))
+        ]
 
     def leave_out(self, first: int, end: int) -> None:
         self.logs[first:end], self.left_out[first:end] = np.nan, True
 
     def normalised(self, steps: list[int]) -> Floats:
         """The sizes less the effects of weather and calendar, in a fit that allows for these steps."""
+        (stiff, misses), (supple, fewer) = (self._fit(trend, steps) for trend in self._trends)
+        # What a stiff trend misses of a ramp or a dip would be put down to the seasons.
+        return supple if fewer < _MUCH_CLOSER * misses else stiff
+
+    def _fit(self, trend: list[Term], steps: list[int]) -> tuple[Floats, float]:
+        """Also gives the mean error."""
         rows, target = np.arange(len(self.logs))[:, None], self.logs[:, None]
-        terms = [*self._terms, *self._trend, Term([rows >= step for step in steps], 1e6)]
+        terms = [*self._terms, *trend, Term([rows >= step for step in steps], 1e6)]
         design, weights = Design.stack(terms, target.shape, 1), np.ones_like(target)
         values = design.values[0, :, 0]
         for _ in range(2):
             [coefficients] = NormalEquations.of(design, target, weights).solve(design.terms)
-            weights = trust(target - (values @ coefficients)[:, None])
+            errors = target - (values @ coefficients)[:, None]
+            weights = trust(errors)
         count = sum(len(term.predictors) for term in self._terms)
-        return self.logs - values[:, :count] @ coefficients[:count]
+        return self.logs - values[:, :count] @ coefficients[:count], float(np.nanmean(np.abs(errors)))
 
 
 def trust(errors: Floats) -> Floats:

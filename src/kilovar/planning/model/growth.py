@@ -4,20 +4,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kilovar.arrays import Flags, Floats
+from kilovar.arrays import Flags, Floats, Integers
 from kilovar.errors import InputError
-from kilovar.planning.model.replay import even_normals
-from kilovar.planning.model.trend import Evidence, Prior, Trend
+from kilovar.planning.model.replay import SCENARIOS, even_normals
+from kilovar.planning.model.stories import Stories, Story
+from kilovar.planning.model.trend import Evidence, Prior
 from kilovar.planning.periods import month_name
 
 #: Of energy, and of how far peaks outgrow it.
-ENERGY = Prior(slope=0.01, slope_spread=0.015, slope_drift=0.004, level_drift=0.012, anomaly=0.02)
+ENERGY = Prior(
+    slope=0.01, slope_spread=0.015, slope_drift=0.004, level_drift=0.012, anomaly=0.02, has_spells=True
+)
 PEAKINESS = Prior(
     slope=0.0, slope_spread=0.007, slope_drift=0.001, level_drift=0.003, anomaly=0.025, shares_doubt=True
 )
 
-#: Booms and slumps end. The part of an estimated rate beyond this halves in so many years.
-LASTING_RATE, BOOM_HALF_LIFE = 0.05, 7
 _LEAST_MONTHS = 24
 #: The future holds recessions and new industry that a history of a few years does not.
 _SURPRISES = 1.3
@@ -60,7 +61,7 @@ class Growth:
 
     def __init__(self, evidence: Evidence, prior: Prior, rule: Rule, now: float) -> None:
         self.evidence, self.rule, self._prior, self._now = evidence, rule, prior, now
-        self.history = self._outlook = Trend(evidence, prior)
+        self.history = self._outlook = Stories(evidence, prior)
         self._times = evidence.times
         counts = now + evidence.times >= (rule.since or 0)
         if rule.since and counts.sum() < _LEAST_MONTHS and not counts.all():
@@ -73,8 +74,8 @@ class Growth:
         if self.is_fitted and (rule.driver or not counts.all()):
             chosen = _rows(evidence, counts)
             self._times = chosen.times
-            own = replace(prior, slope=0, slope_spread=0, slope_drift=0) if rule.driver else prior
-            self._outlook = Trend(chosen, own, self._driver(chosen.times))
+            driven = replace(prior, slope=0, slope_spread=0, slope_drift=0, has_spells=False)
+            self._outlook = Stories(chosen, driven if rule.driver else prior, self._driver(chosen.times))
 
     @property
     def span(self) -> tuple[str, str]:
@@ -86,25 +87,42 @@ class Growth:
         return Growth(self.evidence, self._prior, rule, self._now)
 
     @property
+    def likeliest(self) -> Story:
+        return self._outlook.likeliest
+
+    @property
     def elasticity(self) -> float:
-        return self._outlook.elasticity
+        return self.likeliest.trend.elasticity
 
     def ahead(self, times: Floats) -> Floats:
+        """The median of the stories."""
         if self.rule.rate is not None:
             return np.log1p(self.rule.rate) * times
         if (driver := self._driver(times)) is not None:
             return self.elasticity * driver
-        slope = self._outlook.slope
-        lasting, years = np.clip(slope, -LASTING_RATE, LASTING_RATE), BOOM_HALF_LIFE / np.log(2)
-        return lasting * times - (slope - lasting) * years * np.expm1(-times / years)
+        return np.median(self._paths(times, even_normals(np.eye(3), [0]))[1], axis=0)
 
     def doubts(
         self, times: Floats, seed: list[int], *, anomalies: bool, own_seed: int | None = None
     ) -> Floats:
         """Scenarios by times: how far the index may lie from `ahead`."""
         is_told, driver = self.rule.is_told, self._driver(times)
-        covariance = self._outlook.doubt(times, knows_slope=is_told, driver=driver, anomalies=anomalies)
-        return _SURPRISES * even_normals(covariance, seed, own_seed)
+        told, paths = self._paths(times, even_normals(np.eye(3), [*seed, 1], own_seed))
+        doubts = np.zeros_like(paths) if is_told else paths - self.ahead(times)
+        for number, story in enumerate(self._outlook.each):
+            covariance = story.trend.doubt(times, knows_slope=is_told, driver=driver, anomalies=anomalies)
+            doubts[told == number] += _SURPRISES * even_normals(covariance, seed, own_seed)[told == number]
+        return doubts
+
+    def _paths(self, times: Floats, normals: Floats) -> tuple[Integers, Floats]:
+        """For each scenario: the number of its story, and its index at these times."""
+        chances = (normals.argsort(axis=0).argsort(axis=0) + 0.5) / SCENARIOS
+        told = np.searchsorted(np.cumsum(self._outlook.weights), chances[:, 0])
+        paths = np.empty((SCENARIOS, len(times)))
+        for number, story in enumerate(self._outlook.each):
+            own = told == number
+            paths[own] = story.ahead(times, chances[own, 1], normals[own, 2])
+        return told, paths
 
     def _driver(self, times: Floats) -> Floats | None:
         driver = self.rule.driver

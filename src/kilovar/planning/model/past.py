@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
-from kilovar.arrays import Flags, Floats, Integers, Numbers
+from kilovar.arrays import Flags, Floats, Integers, Numbers, mean_of_present
 from kilovar.errors import InputError
 from kilovar.forecasting.eras import station_note
 from kilovar.forecasting.model.conditions import Predictors
@@ -26,6 +26,7 @@ MOST_YEARS = 30
 #: A year of readings may lack a few days at its ends, and have gaps.
 _LEAST_SPAN_DAYS, _LEAST_DAYS_READ = 358, 270
 _RECENT_DAYS = 180
+_LEAST_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -138,11 +139,24 @@ def read_past(
     today = (int(read.max()) + 1) // slots
     first = max(int(read.min()) // slots, int(today - MOST_YEARS * YEAR))
     load = Track.of(positions, values).between(first * slots, today * slots).reshape(-1, slots)
+    early = _days_before_service(load)
+    first, load = first + early, load[early:]
     last = max(int(timeline.positions(pd.DatetimeIndex([end]))[0]) // slots, today + 366)
     weather = _weather(timeline, first, load, last, notes) if uses_weather else None
     start = min(first, weather.first) if weather else first
     days = Days.of(timeline.own_calendar, pd.Timestamp(0) + start * DAY, last + 2 - start, series.grid.zone)
     return Past(timeline, first, load, (start, days), weather, tuple(notes))
+
+
+def _days_before_service(load: Floats) -> int:
+    """The first days, while the load was too small a part of the last year's to tell anything of it."""
+    sizes = pd.Series(mean_of_present(np.abs(load), axis=1)).rolling(7, min_periods=1).mean().to_numpy()
+    rows = np.arange(len(load))
+    lately = sizes[rows + (len(load) - 1 - rows) // 365 * 365]
+    in_service = (sizes >= _LEAST_SHARE * np.nan_to_num(lately, nan=np.nanmean(sizes[-365:]))) | (
+        rows >= len(load) - 365
+    )
+    return int(in_service.argmax())
 
 
 def _check_length(read: Integers, slots: int, origin: pd.Timestamp) -> None:

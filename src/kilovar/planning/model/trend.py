@@ -35,6 +35,10 @@ class Prior:
     anomaly: float
     #: Whether all months share one doubt about their pattern. Where some tell little, theirs would be vast.
     shares_doubt: bool = False
+    #: Whether it may also grow in a straight line, or in spells.
+    has_spells: bool = False
+    #: The highest multiple of the usual slope and its drift.
+    fastest: float = np.inf
 
 
 @dataclass(frozen=True)
@@ -54,10 +58,14 @@ class Trend:
         times = evidence.times
         self._departures = evidence.values - prior.slope * times - (0 if driver is None else driver)
         self._departures -= self._departures.mean()
-        self._start = times[0] - 1 / 12
+        self.start = times[0] - 1 / 12
         parts = np.array([*self._lasting(times, times), self._passing(times, times, evidence.noise)])
         fixed = _seasons(times, times) + self._driven(driver, driver)
+        self._calm = fixed + np.tensordot(
+            np.square([prior.slope_spread, prior.slope_drift, prior.level_drift]), parts[:3], 1
+        )
         # Growth that is fast is also unsteady, so one multiple serves the slope and its drift.
+        slopes = _MULTIPLES[prior.fastest >= _MULTIPLES]
         sizes = np.array(
             [
                 (
@@ -66,7 +74,7 @@ class Trend:
                     prior.level_drift * level,
                     noise,
                 )
-                for slope, level, noise in product(_MULTIPLES, _MULTIPLES, self._anomalies())
+                for slope, level, noise in product(slopes, _MULTIPLES, self._anomalies())
             ]
         )
         roots = np.linalg.cholesky(np.tensordot(sizes**2, parts, 1) + fixed)
@@ -75,6 +83,8 @@ class Trend:
         surprise = np.square(np.log(np.maximum(sizes[:, 1:], 1e-9) / usual) / _DOUBTS).sum(axis=1)
         scores = -0.5 * (np.square(whitened).sum(axis=1) + surprise)
         scores -= np.log(np.einsum("mii->mi", roots)).sum(axis=1)
+        #: The logarithm of the evidence's likelihood, but for a constant.
+        self.score = float(np.logaddexp.reduce(scores))
         weights = np.exp(scores - scores.max())
         kept = weights > _NEGLIGIBLE * weights.sum()
         self._sizes, self._weights = sizes[kept], weights[kept] / weights[kept].sum()
@@ -97,7 +107,7 @@ class Trend:
 
     def _lasting(self, these: Floats, those: Floats) -> list[Floats]:
         """The covariances of a line, of a wandering slope, and of a wandering level."""
-        first, second = these[:, None] - self._start, those - self._start
+        first, second = these[:, None] - self.start, those - self.start
         early, late = np.maximum(np.minimum(first, second), 0), np.maximum(first, second)
         return [first * second, early**2 * (3 * late - early) / 6, early]
 
@@ -114,6 +124,14 @@ class Trend:
     def _pull(self) -> Floats:
         """Of the line, the wandering slope and the wandering level, on each month of evidence."""
         return (self._weights[:, None] * self._sizes[:, :3] ** 2).T @ self._pulls
+
+    @property
+    def precision(self) -> Floats:
+        """The inverse of the evidence's covariance, with these anomalies and with drifts of the usual size."""
+        times, noise = self._evidence.times, self._evidence.noise
+        return np.linalg.inv(
+            self._calm + self._weights @ self._sizes[:, 3] ** 2 * self._passing(times, times, noise)
+        )
 
     @cached_property
     def elasticity(self) -> float:
