@@ -159,6 +159,21 @@ def bills(data: Path) -> None:
     print_table("Yearly energy from monthly bills: US states by sector", formatted(table, SHARE))
 
 
+def transfers(data: Path) -> None:
+    """A lasting step of 15%, down and up in turn, on each of 16 dates."""
+    zones = pd.read_parquet(data / "fleet/gefcom2012_zones.parquet")
+    rows = {}
+    for name in ("zone13", "zone16"):
+        zone, found, others = zones[zones["series"] == name], 0, 0
+        for number, day in enumerate(pd.date_range("2004-09-15", "2008-02-15", periods=16).normalize()):
+            factor = np.where(zone["timestamp"] < day, 1, 1.15 if number % 2 else 0.85)
+            audit = kv.plan(zone.assign(load=zone["load"] * factor), country="US", horizon="1mo").audit
+            is_near = (audit.loc[audit["kind"] == "transfer", "start"] - day).abs() <= pd.Timedelta(days=7)
+            found, others = found + is_near.any(), others + (~is_near).sum()
+        rows[name] = {"Found, of 16": found, "Other transfers": others}
+    print_table("Transfers put into GEFCom2012's zones", formatted(pd.DataFrame(rows).T, "{:.0f}"))
+
+
 def speed(data: Path) -> None:
     rows = {}
     with tempfile.TemporaryDirectory() as folder:
@@ -190,12 +205,18 @@ def main() -> None:
     parser.add_argument(
         "parts",
         nargs="*",
-        default=["month", "year", "five", "bills", "speed"],
-        help="month year five bills speed",
+        default=["month", "year", "five", "bills", "transfers", "speed"],
+        help="month year five bills transfers speed",
     )
     parser.add_argument("--year", type=int, default=2011, help="GEFCom2014's year to score (default: 2011)")
     options = parser.parse_args()
-    parts = {"year": year_ahead, "five": five_years_ahead, "bills": bills, "speed": speed}
+    parts = {
+        "year": year_ahead,
+        "five": five_years_ahead,
+        "bills": bills,
+        "transfers": transfers,
+        "speed": speed,
+    }
     parts["month"] = lambda data: month_ahead(data, options.year)
     for part in options.parts:
         parts[part](options.data)

@@ -15,6 +15,7 @@ from kilovar.planning.model.fitting import Fit, fit_past
 from kilovar.planning.model.futures import Futures
 from kilovar.planning.model.growth import Rule
 from kilovar.planning.model.past import YEAR, read_past
+from kilovar.planning.model.transfers import Transfer
 from kilovar.planning.outlook import hours_of, paths_of, run_outlook, to_energy
 from kilovar.planning.periods import Periods, month_numbers
 from kilovar.planning.results import Check
@@ -92,8 +93,9 @@ def check_plan(series: LoadSeries, fit: Fit, choices: Choices) -> Check | None:
         return None
     totals = run_outlook(series, stamps, paths_of(futures), (), None).totals
     # No plan foresees a transfer, so the readings are those of the network as it was at the origin.
-    moved = np.prod([one.factor for one in fit.transfers if one.day >= earlier.today])
-    actual = fit.load[days - past.first].ravel()[cells] / moved
+    actual = fit.load[days - past.first].ravel()[cells]
+    for transfer in (one for one in fit.transfers[::-1] if one.day >= earlier.today):
+        actual = transfer.undone(actual)
     months = totals.by(choices.periods.months(totals.months)).join(
         _actual(series, stamps, actual, month_numbers(stamps)).reset_index(drop=True)
     )
@@ -124,13 +126,15 @@ def findings(fit: Fit) -> pd.DataFrame:
     found, zone = fit.past.timeline.audit.table, fit.past.timeline.series.grid.zone
     found = found[found["kind"] != "transfer"]
     own = [
-        (one.day, one.day + 1, "transfer", "earlier readings rescaled", f"by a factor of {one.factor:.3g}")
+        (one.day, one.day + 1, "transfer", "earlier readings rescaled", _moved_by(one, fit.size.magnitude))
         for one in fit.transfers
     ]
+    own += [(*season, "switched_season", "planned for each year", "") for season in fit.past.seasons]
+    steps = [*(one.day for one in fit.transfers), *(day for season in fit.past.seasons for day in season)]
     own += [
         (fit.past.first + first, fit.past.first + end, "passing_step", "masked", "")
         for first, end in zip(*runs(fit.left_out), strict=True)
-        if not any(first <= one.day - fit.past.first <= first + 1 for one in fit.transfers)
+        if not any(first <= day - fit.past.first <= first + 1 for day in steps)
     ]
     if not own:
         return found
@@ -138,3 +142,10 @@ def findings(fit: Fit) -> pd.DataFrame:
     for edge in ("start", "end"):
         table[edge] = in_zone(pd.DatetimeIndex(pd.to_datetime(table[edge], unit="D")).as_unit("us"), zone)
     return pd.concat([found, table]).sort_values("start", kind="stable", ignore_index=True)
+
+
+def _moved_by(transfer: Transfer, size: float) -> str:
+    parts = [] if transfer.gain == 1 else [f"by a factor of {transfer.gain:.3g}"]
+    if abs(transfer.shift) > 1e-3 * size or not parts:
+        parts.append(f"by {float(f'{transfer.shift:.3g}'):+,.10g} at all hours")
+    return " and ".join(parts)

@@ -1,7 +1,7 @@
 """The plan of every series, and of their parents."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,11 +21,13 @@ from kilovar.planning.model.fitting import fit_past
 from kilovar.planning.model.futures import Futures
 from kilovar.planning.model.past import YEAR, Past, read_past
 from kilovar.planning.model.replay import SCENARIOS
+from kilovar.planning.model.transfers import Exchanges
 from kilovar.planning.model.vanilla import VanillaResponse
 from kilovar.planning.options import PlanOptions
 from kilovar.planning.outlook import paths_of, run_outlook
 from kilovar.planning.parents import CASE, Recorder, Share
 from kilovar.planning.results import Plan, PlanOutcome, SeriesPlan
+from kilovar.planning.siblings import find_exchanges
 from kilovar.planning.tables import plan_outcome
 
 #: A `plan.csv` of more rows, about 2.5 GB, is written only when its quantiles are asked for.
@@ -44,7 +46,8 @@ def run_plan(data: LoadData, options: PlanOptions, *, progress: Progress | None 
             f"plan.csv is not written, as it would hold about {rows / 1e6:,.0f} million rows. --quantiles "
             "asks for it."
         )
-    return Plan(**vars(run_fleet(_Job(data.calendar, choices, levels), data, options, progress, notes)))
+    job = _Job(data.calendar, choices, levels, find_exchanges(data, choices.origin))
+    return Plan(**vars(run_fleet(job, data, options, progress, notes)))
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,7 @@ class _Job:
     choices: Choices
     #: The quantiles to work out for each interval, if any.
     levels: Sequence[float]
+    exchanges: Mapping[str, Exchanges]
 
     def run(self, series: LoadSeries, common: Common | None) -> tuple[PlanOutcome, Share | None]:
         choices, actual_weather = self.choices, self.choices.actual_weather
@@ -63,7 +67,9 @@ class _Job:
         if actual_weather:
             _check_weather(past, stamps)
         new_loads = choices.additions(series.name, series.unit, series.step, past.today)
-        fit = fit_past(past, choices.rule_of(series.name), choices.model, choices.seed)
+        fit = fit_past(
+            past, choices.rule_of(series.name), choices.model, choices.seed, self.exchanges.get(series.name)
+        )
         futures = Futures(
             fit,
             past.cells(stamps[-1:])[0][-1] + 1,

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from kilovar.io.table import listed
 from kilovar.learners.presets import Preset, approximation
 from kilovar.load.audit.wording import repair_notes
 from kilovar.load.grid import DAY, HOUR
@@ -52,6 +53,13 @@ def growth_notes(energy: Growth, end_year: int) -> list[str]:
         notes.append(f"The driver ends in {last}, and is taken to go on at its last rate.")
     if rule.driver and not energy.is_fitted:
         notes.append("The driver covers under two years of the history, so load follows it in proportion.")
+    if not rule.is_told and (spells := energy.likeliest.spells):
+        start, end = max(spells, key=lambda spell: spell[1])
+        outlook = "may level off" if end == 0 else f"levelled off in {energy.month_at(end)}"
+        notes.append(
+            f"The history is best told by a straight change from {energy.month_at(start)} that {outlook}, "
+            "and not by compound growth. The scenarios hold each story by its fit."
+        )
     if not rule.is_told and abs(energy.likeliest.trend.slope) > LASTING_RATE:
         notes.append(
             f"Rates beyond {LASTING_RATE:.0%} a year seldom last, so the part beyond that halves every "
@@ -84,37 +92,30 @@ def plan_warnings(futures: Futures, days_lacking: int, *, actual_weather: bool) 
             f"{'weather' if past.weather else 'load'}, and the bands allow for that. "
             "More years of weather (--weather or --location) would help, even from before the first reading."
         )
-    if days := _unexplained_peaks(fit):
+    if len(fit.back_fed):
         warnings.append(
-            f"On {', '.join(map(_date, days))} the load rose far above what weather and calendar explain. "
-            "The plan takes it that this may recur. If it was back-feeding, leave those days out with "
-            "--exclude."
+            f"On {listed([*map(_date, fit.back_fed)])} the load rose far above what weather and calendar "
+            "explain. The plan takes it for back-feeding, and leaves it out."
         )
+    warnings += [
+        f"The load was switched from {_date(first)} to {_date(end)}. The plan takes it that this happens "
+        "each year. If it was a single spell, leave it out with --exclude."
+        for first, end in past.seasons
+    ]
     return warnings + [
         f"The load changed by {one.factor - 1:+.0%} on {_date(one.day)}, too lately to be sure that it will "
-        "last. The plan follows the new level; --exclude leaves a passing spell out."
+        f"last. It goes back in {one.goes_back:.0%} of the scenarios."
         for one in fit.transfers
-        if not one.is_settled
+        if one.goes_back >= 0.01
     ]
-
-
-def _unexplained_peaks(fit: Fit) -> list[int]:
-    """The few days, if any, whose errors are large enough to set a year's peak when they are replayed."""
-    errors = np.nan_to_num(fit.response.errors).max(axis=1)
-    peaks = np.nan_to_num(fit.load, nan=-np.inf).max(axis=1)
-    if fit.past.weather is None or not (errors > 0).any():
-        return []
-    is_odd = (errors > max(7 * np.median(errors[errors > 0]), 0.25)) & (
-        peaks > np.quantile(peaks[np.isfinite(peaks)], 0.995)
-    )
-    return sorted(fit.past.days[is_odd][np.argsort(-peaks[is_odd])[:3]].tolist())
 
 
 def finding_notes(findings: pd.DataFrame) -> list[str]:
     moved = findings["kind"] == "transfer"
     steps = "; ".join(f"{row['start']:%Y-%m-%d}, {row['detail']}" for _, row in findings[moved].iterrows())
     transfers = f"Taken as load transfers, and not as growth: {steps}. Earlier load is rescaled to match."
-    return repair_notes(findings[~moved]) + [transfers] * bool(steps)
+    repairs = repair_notes(findings[~moved & (findings["kind"] != "switched_season")])
+    return [*repairs, transfers] if steps else repairs
 
 
 def model_notes(fit: Fit, model: str | Preset, *, actual_weather: bool) -> list[str]:

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
-from kilovar.arrays import Flags, Floats, Integers
+from kilovar.arrays import Flags, Floats, Integers, runs
 from kilovar.forecasting.model.history import Scale
 from kilovar.learners.presets import Preset
 from kilovar.planning.model.daily import trust
@@ -13,16 +14,20 @@ from kilovar.planning.model.past import Past
 from kilovar.planning.model.regression import PresetResponse
 from kilovar.planning.model.response import Learner, Regression, Response
 from kilovar.planning.model.sizing import Size, energy_evidence, peak_evidence
-from kilovar.planning.model.transfers import Transfer, find_levels
+from kilovar.planning.model.transfers import Exchanges, Transfer, find_levels
 from kilovar.planning.model.vanilla import VanillaResponse
+
+#: Back-feeding is this many times a usual day's largest error or jump, and this share of the load's size.
+_FAR_ABOVE, _LEAST_BACK_FEED = 7, 0.2
 
 
 @dataclass(frozen=True)
 class Fit:
     past: Past
     transfers: list[Transfer]
-    #: The past days that were too near a step to learn from.
+    #: The past days that were too near a step to learn from, or back-fed.
     left_out: Flags
+    back_fed: Integers
     #: The past load with its transfers taken out.
     load: Floats
     energy: Growth
@@ -42,8 +47,10 @@ class Fit:
         return gain[:, None] * steady + shift[:, None]
 
 
-def fit_past(past: Past, rule: Rule, model: str | Preset = "default", seed: int = 0) -> Fit:
-    fit = _fit_default(past, rule)
+def fit_past(
+    past: Past, rule: Rule, model: str | Preset = "default", seed: int = 0, exchanges: Exchanges | None = None
+) -> Fit:
+    fit = _fit_default(past, rule, exchanges or {})
     if model == "vanilla":
         scale = Scale(fit.size.magnitude, rooted=False)
         response = VanillaResponse(past, scale.apply(fit.load), keeps_line=not rule.is_told)
@@ -56,8 +63,9 @@ def fit_past(past: Past, rule: Rule, model: str | Preset = "default", seed: int 
     return fit
 
 
-def _fit_default(past: Past, rule: Rule) -> Fit:
-    levels, times = find_levels(past), past.times(past.days)
+def _fit_default(past: Past, rule: Rule, exchanges: Exchanges) -> Fit:
+    levels, times = find_levels(past, exchanges), past.times(past.days)
+    past = replace(past, seasons=levels.seasons)
     energy = Growth(energy_evidence(past, levels.daily), ENERGY, rule, past.now)
     grown = energy.history.level(times)
     size = Size.of(levels.load / np.exp(grown)[:, None])
@@ -66,16 +74,19 @@ def _fit_default(past: Past, rule: Rule) -> Fit:
     # A first fit, with peaks that grow as energy does, shows how far they have not.
     learner, steady = Learner(past), size.today(levels.load, grown)
     first = learner.fit(scale.apply(steady))
+    odd = _back_fed(past, first.errors)
+    load, steady = (np.where(odd[:, None], np.nan, one) for one in (levels.load, steady))
     evidence = peak_evidence(past, size, steady, scale.undo(first.target - first.errors))
     peakiness = Growth(evidence, PEAKINESS, STEADY if rule.is_told else rule, past.now)
 
-    target = scale.apply(size.today(levels.load, grown, peakiness.history.level(times)))
+    target = scale.apply(size.today(load, grown, peakiness.history.level(times)))
     response = learner.fit(target, trust(first.errors))
     return Fit(
         past,
         levels.transfers,
-        levels.left_out,
-        levels.load,
+        levels.left_out | odd,
+        past.days[odd],
+        load,
         energy,
         peakiness,
         size,
@@ -83,6 +94,28 @@ def _fit_default(past: Past, rule: Rule) -> Fit:
         response,
         _records(target),
     )
+
+
+def _back_fed(past: Past, errors: Floats) -> Flags:
+    """The rare days on which load was switched in for some hours. More would be the load's own way."""
+    errors = np.nan_to_num(errors)
+    jumps = np.diff(errors.ravel(), prepend=0).reshape(errors.shape)
+    # Without weather the errors hold heat and cold, but those never come and go between two readings.
+    rises, falls = (
+        pd.Series(one.max(axis=1)).rolling(3, center=True, min_periods=1).max().to_numpy()
+        for one in (jumps, -jumps)
+    )
+    highest = errors.max(axis=1)
+    odd = _stands_out(highest) if past.weather else np.zeros(len(errors), dtype=bool)
+    if past.slots >= 24:
+        odd |= _stands_out(np.minimum(rises, falls)) & (highest > _LEAST_BACK_FEED)
+    is_rare = len(runs(odd)[0]) <= np.ceil(past.years) and odd.sum() <= 3 * np.ceil(past.years)
+    return odd if is_rare else np.zeros_like(odd)
+
+
+def _stands_out(daily: Floats) -> Flags:
+    usual = np.median(daily[daily > 0]) if (daily > 0).any() else 0
+    return daily > max(_FAR_ABOVE * usual, _LEAST_BACK_FEED)
 
 
 def _records(target: Floats) -> Floats:

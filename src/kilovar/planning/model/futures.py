@@ -10,7 +10,8 @@ from kilovar.arrays import Floats, Integers
 from kilovar.planning.model.fitting import Fit
 from kilovar.planning.model.layers import Layer, error_layer, weather_layer
 from kilovar.planning.model.past import YEAR
-from kilovar.planning.model.replay import Archive, even_normals
+from kilovar.planning.model.replay import SCENARIOS, Archive, even_normals
+from kilovar.planning.model.transfers import Transfer
 
 #: How much monthly peaks vary, beside single days. Without weather, growth's doubt already holds some of it.
 _MONTHS_TO_DAYS, _WITHOUT_WEATHER = 0.75, 0.25
@@ -59,6 +60,9 @@ class Futures:
         self._margin = _BEYOND_RECORD * float(np.median(np.abs(self._errors.archive.table)))
         share = 0 if actual_weather else _MONTHS_TO_DAYS if past.weather else _WITHOUT_WEATHER
         self._unseen = share * _unseen_weather(self.replayed, days, seed)
+        self._returns = [
+            (one, _returns(one, past.today, seed)) for one in fit.transfers[::-1] if one.goes_back
+        ]
 
         times = past.times(days)
         self._months = np.floor(12 * times).astype(int)
@@ -106,6 +110,9 @@ class Futures:
         scaled += self._unseen[:, ahead, None]
         load = fit.scale.undo(scaled)
         added = [self._added(one, load, days) for one in self._additions if one.day <= days[-1]]
+        for transfer, returns in self._returns:
+            is_back = days >= returns[:, None]
+            load[is_back] = transfer.undone(load[is_back])
         gain, shift = fit.size.stretch(
             *(
                 centre[ahead] + doubts[:, self._months[ahead]]
@@ -162,6 +169,16 @@ class Futures:
         lowest, highest = self.fit.records
         np.minimum(total, np.maximum(expected + self._margin, highest), out=total)
         return np.maximum(total, np.minimum(expected - self._margin, lowest), out=total)
+
+
+def _returns(transfer: Transfer, today: int, seed: int) -> Floats:
+    """The day on which each scenario undoes a transfer, if it does. Siblings draw alike for one day."""
+    chances = (np.random.default_rng([seed, 5, abs(transfer.day)]).permutation(SCENARIOS) + 0.5) / SCENARIOS
+    # Of those that go back, half do so within as long again as the step has lasted.
+    shares = np.minimum(chances / transfer.goes_back, 1 - 1e-9)
+    return np.where(
+        chances < transfer.goes_back, today + (today - transfer.day) * shares / (1 - shares), np.inf
+    )
 
 
 def _unseen_weather(archive: Archive, days: Integers, seed: int) -> Floats:

@@ -13,10 +13,16 @@ from kilovar.planning.periods import month_name
 
 #: Of energy, and of how far peaks outgrow it.
 ENERGY = Prior(
-    slope=0.01, slope_spread=0.015, slope_drift=0.004, level_drift=0.012, anomaly=0.02, has_spells=True
+    slope=0.01,
+    slope_spread=0.015,
+    slope_drift=0.004,
+    level_drift=0.012,
+    anomaly=0.02,
+    season_spread=0.002,
+    has_spells=True,
 )
 PEAKINESS = Prior(
-    slope=0.0, slope_spread=0.007, slope_drift=0.001, level_drift=0.003, anomaly=0.025, shares_doubt=True
+    slope=0.0, slope_spread=0.011, slope_drift=0.001, level_drift=0.003, anomaly=0.025, shares_doubt=True
 )
 
 _LEAST_MONTHS = 24
@@ -80,8 +86,10 @@ class Growth:
     @property
     def span(self) -> tuple[str, str]:
         """The first and last month that bear on the rate."""
-        first, last = (int(12 * (self._now + time)) for time in self._times[[0, -1]])
-        return month_name(first), month_name(last)
+        return self.month_at(self._times[0]), self.month_at(self._times[-1])
+
+    def month_at(self, time: float) -> str:
+        return month_name(int(12 * (self._now + time)))
 
     def under(self, rule: Rule) -> "Growth":
         return Growth(self.evidence, self._prior, rule, self._now)

@@ -64,6 +64,8 @@ class Past:
     calendar: tuple[int, Days]
     weather: Weather | None
     notes: tuple[str, ...]
+    #: The first day and the end of each season for which load is switched, and will be each year.
+    seasons: tuple[tuple[int, int], ...] = ()
 
     @property
     def slots(self) -> int:
@@ -152,10 +154,10 @@ def _days_before_service(load: Floats) -> int:
     """The first days, while the load was too small a part of the last year's to tell anything of it."""
     sizes = pd.Series(mean_of_present(np.abs(load), axis=1)).rolling(7, min_periods=1).mean().to_numpy()
     rows = np.arange(len(load))
-    lately = sizes[rows + (len(load) - 1 - rows) // 365 * 365]
-    in_service = (sizes >= _LEAST_SHARE * np.nan_to_num(lately, nan=np.nanmean(sizes[-365:]))) | (
-        rows >= len(load) - 365
+    lately = np.nan_to_num(
+        pd.Series(sizes).ffill(limit=30).to_numpy()[rows + (len(load) - 1 - rows) // 365 * 365]
     )
+    in_service = (sizes >= _LEAST_SHARE * lately) | (rows >= len(load) - 365)
     return int(in_service.argmax())
 
 

@@ -15,7 +15,7 @@ from kilovar.forecasting.model.conditions import Predictors
 from kilovar.learners.linear import Design, Term
 from kilovar.learners.ridge import NormalEquations
 from kilovar.load.predictors import degree_curves
-from kilovar.planning.model.past import Past
+from kilovar.planning.model.past import YEAR, Past
 
 #: Days are held out in blocks, since a day's neighbours share its error. The blocks drift through the year.
 _BLOCK_DAYS, FOLDS = 47, 4
@@ -144,9 +144,10 @@ def _calendar_terms(past: Past, days: Integers) -> list[Term]:
     """Those of a forecast, and what years of history can add: each holiday's own shape."""
     kinds = past.kinds(days)
     occasions = [(kinds.occasion == one) & ~kinds.weekend_holiday for one in past.occasions]
+    switched = [(days[:, None] - first + 0.5) % YEAR < end - first for first, end in past.seasons]
     year_end = [kinds.anniversary == date for date in (*range(1223, 1232), 101, 102)]
     return [
-        Term([np.ones_like(kinds.season)], 1e6),
+        Term([np.ones_like(kinds.season), *switched], 1e6),
         *Predictors({}, kinds).calendar_terms,
         Term([kinds.clock_shift, *occasions, *year_end], 1),
         Term([wave for cycles in range(4, 9) for wave in kinds.waves(cycles)], 0.005),

@@ -77,4 +77,4 @@ def peak_evidence(past: Past, size: Size, load: Floats, fitted: Floats) -> Evide
     heights = np.clip(usual / max(usual.max(), 1e-6 * size.magnitude), 0.3, 1)
     # A year's peak lies further above the mean than a month's, and grows so much the more.
     reach = np.clip(usual.max() / size.swing, 0.6, 1)
-    return Evidence(times, excess / heights / reach, noise / heights**1.5)
+    return Evidence(times, excess / heights / reach, noise / heights**2.5)

@@ -1,8 +1,8 @@
 """The stories that a history of growth allows, and the weight that its fit gives each.
 
-Growth may compound, as `Trend` has it. It may be straight, and add as much each year. Or it may come in spells
-that level off, as when an estate fills up or load recovers from a dip. Each story has a `Trend` for what it
-leaves unexplained, and counts by its marginal likelihood.
+Growth may compound, as `Trend` has it. It may be straight, and add as much each year. Or it may come in
+spells that level off, as when an estate fills up or load recovers from a dip. Each story has a `Trend` for
+what it leaves unexplained, and counts by its marginal likelihood.
 """
 
 from collections.abc import Iterator
@@ -154,7 +154,7 @@ class _Search:
         """Also gives what its freedom costs."""
         information = _STEADY_RATE**2 * (column @ self._precision @ column)
         rate = _STEADY_RATE**2 * (column @ self._precision @ target) / (1 + information)
-        return rate, (np.log1p(information) + (rate / _STEADY_RATE) ** 2) / 2 - np.log(_STEADY_ODDS)
+        return float(rate), (np.log1p(information) + (rate / _STEADY_RATE) ** 2) / 2 - np.log(_STEADY_ODDS)
 
     def story(self, spells: list[tuple[float, float]], cost: float) -> Story:
         return self._story(tuple(spells), self._solver(spells)[1] @ self._target, cost)

@@ -1,34 +1,50 @@
 """Lasting steps in the load, judged with hindsight. They are moved load, and not growth.
 
 The audit must decide within two days, so it may take a hurricane for a transfer and miss a small one. Here
-each step has up to a season on either side. Sizes are differences of logarithms.
+each step has up to a season on either side. Changes are differences of logarithms.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
-from kilovar.arrays import Flags, Floats, Integers
+from kilovar.arrays import Flags, Floats
 from kilovar.planning.model.daily import DailySizes
 from kilovar.planning.model.past import YEAR, Past
+from kilovar.planning.model.steps import CLEAR, VERY_CLEAR, WINDOWS, Changes, changes_at, levelled
 
-_LEAST_STEP = 0.05
-#: A step must show over each of these numbers of days, so that it is both sudden and lasting.
-_WINDOWS = np.array([7, 28, 91])
-#: How many times the usual change it must be: if the audit saw it too, and if not.
-_CLEAR, _VERY_CLEAR = 2.5, 4.5
-_MOST_STEPS = 24
+#: The least step, and the least that the last weeks alone may show.
+LEAST_STEP, _LEAST_LATE_STEP = 0.05, 0.12
+_MOST_STEPS, _MOST_TRIES = 24, 3
+#: A change of so many times the usual is worth a closer look.
+_SUSPECT = 2.0
+#: Before the swing is seen, the chances that a step multiplies the load, adds to it, or does some of each.
+_KINDS = np.array([0.65, 0.3, 0.05])
+#: The chance that a step of yesterday goes back. It falls to nothing in a season.
+_GOES_BACK = 0.4
+#: Two accounts of a step that lie this many days apart are of the same.
+_SAME_DAYS = 3
+
+#: By its first day, the change of each step that is matched by an opposite one in a sibling.
+Exchanges = Mapping[int, float]
 
 
 @dataclass(frozen=True)
 class Transfer:
-    #: The first day of the new size, and what earlier load is multiplied by.
+    #: The first day of the new size.
     day: int
+    #: Earlier load is multiplied by the gain, and then the shift is added. Its size changes by the factor.
+    gain: float
+    shift: float
     factor: float
-    #: False where too few days have passed to tell it from a storm or a closure.
-    is_settled: bool = True
+    #: The chance that it is undone, as it may be a storm, a closure or a repair.
+    goes_back: float
+
+    def undone(self, load: Floats) -> Floats:
+        return (load - self.shift) / self.gain
 
 
 @dataclass(frozen=True)
@@ -36,139 +52,178 @@ class Levels:
     #: Each day's size, in normal weather and on a normal day, with transfers taken out.
     daily: Floats
     transfers: list[Transfer]
+    #: See `Past.seasons`.
+    seasons: tuple[tuple[int, int], ...]
     #: The days of each step, and those between two close ones.
     left_out: Flags
     #: The load as it would have been on today's network, without those days.
     load: Floats
 
 
-def find_levels(past: Past) -> Levels:
-    sizes = DailySizes(past)
-    known = past.timeline.audit
-    rows = [
-        int(past.timeline.reading_positions[one.first]) // past.slots - past.first for one in known.transfers
-    ]
-    # Load that moves and soon moves again was abnormal in between.
-    spells: list[list[int]] = []
-    for row in sorted(row for row in rows if 0 < row < len(past.load) - 1):
-        if spells and row - spells[-1][1] < _WINDOWS[1]:
-            spells[-1][1] = row
-        else:
-            spells.append([row, row])
-    for first, last in spells:
-        sizes.leave_out(first, last + 1)
-    steps = [last for _, last in spells]
-    daily = sizes.normalised(steps)
-    steps = [step for step in steps if _holds(daily, step, steps)]
-    daily = sizes.normalised(steps)
-    while len(steps) < _MOST_STEPS and (step := _clearest(_level(daily, steps), steps)):
+def find_levels(past: Past, exchanges: Exchanges) -> Levels:
+    days = DailySizes(past)
+    matched = {day - past.first: change for day, change in exchanges.items()}
+    steps = _suspects(past, days, matched)
+    daily = days.sizes(past.load, steps)
+    if (held := _those_that_hold(daily, steps, matched)) != steps:
+        steps, daily = held, days.sizes(past.load, held)
+    while len(steps) < _MOST_STEPS and (step := _next_step(days, past.load, daily, steps)):
         steps = sorted([*steps, step])
-        sizes.leave_out(step - 1, step + 1)
-        daily = sizes.normalised(steps)
-    if (lasting := _without_seasons(daily, steps)) != steps:
-        steps, daily = lasting, sizes.normalised(lasting)
+        days.left_out[step - 1 : step + 1] = True
+        daily = days.sizes(past.load, steps)
+    load = np.where(days.left_out[:, None], np.nan, past.load)
+    if not steps:
+        return Levels(daily, [], (), days.left_out, load)
 
-    load, transfers = np.where(sizes.left_out[:, None], np.nan, past.load), []
-    for step in steps:
-        factor = float(np.exp(_changes_at(daily, step, steps)[-1]))
-        load[:step] *= factor
-        transfers.append(Transfer(past.first + step, factor, len(load) - step >= _WINDOWS[1]))
-    return Levels(_level(daily, steps), transfers, sizes.left_out, load)
+    returns = _returns(daily, steps)
+    seasons = _seasons(returns, len(daily))
+    lasting = {
+        step: changes_at(daily, step, steps)[-1] for step in steps if not any(step in one for one in seasons)
+    }
+    # Siblings share their weather, so together they measure a step best, and what one loses the other gains.
+    spread = Changes(levelled(daily, steps)).spread_at
+    exact = {
+        step: matched[step]
+        for step in lasting.keys() & matched
+        if abs(matched[step] - lasting[step]) < VERY_CLEAR * spread(step, steps)
+    }
+    mover = _Mover(past, days, load, steps, settled=_settled(returns, lasting))
+    # Added load is a different share of each season's, so it is measured again once it is taken out.
+    for _ in range(2):
+        daily = days.sizes(mover.moved(lasting | exact)[1], steps)
+        lasting = {step: change + changes_at(daily, step, steps)[-1] for step, change in lasting.items()}
+    transfers, load = mover.moved(lasting | exact)
+    edges = [step for one in seasons for step in one]
+    spans = tuple((past.first + first, past.first + end) for first, end in seasons)
+    return Levels(levelled(days.sizes(load, edges), edges), transfers, spans, days.left_out, load)
 
 
-def _changes(daily: Floats) -> Floats:
-    """Windows by days: the median of the days from each on, less that of the days before it."""
-    series, changes = pd.Series(daily), []
-    for window in _WINDOWS:
-        least = min(window // 2, 14) + 1
-        before = series.rolling(window, min_periods=least).median().shift(1)
-        changes.append(series[::-1].rolling(window, min_periods=least).median()[::-1] - before)
-    return np.array(changes)
+def _suspects(past: Past, days: DailySizes, matched: Exchanges) -> list[int]:
+    """The steps that the audit or a sibling points to. Leaves out their days, and abnormal spells."""
+    positions = past.timeline.reading_positions
+    rows = [int(positions[one.first]) // past.slots - past.first for one in past.timeline.audit.transfers]
+    rows = [row for row in rows if all(abs(row - other) > _SAME_DAYS for other in matched)]
+    spells: list[list[int]] = []
+    for row in sorted(row for row in {*rows, *matched} if 0 < row < len(past.load)):
+        if spells and row - spells[-1][-1] < WINDOWS[1]:
+            spells[-1].append(row)
+        else:
+            spells.append([row])
+    # Load that moves and soon moves again was abnormal in between, if weather and season do not explain it.
+    long = [(one[0], one[-1]) for one in spells if len(one) > 1]
+    for first, last in _abnormal(days.sizes(past.load, []), long) if long else ():
+        days.left_out[first : last + 1] = True
+    for *_, last in spells:
+        days.left_out[last - (last in matched) : min(last + 1, len(past.load) - 1)] = True
+    return [one[-1] for one in spells]
 
 
-def _usual_changes(changes: Floats) -> tuple[Floats, Floats]:
-    """For each window, the change that growth makes, and the spread around that."""
-    growth = np.nanmedian(changes, axis=1, keepdims=True)
-    return growth, np.nanquantile(np.abs(changes - growth), 0.68, axis=1, keepdims=True) + 1e-3
-
-
-def _changes_at(daily: Floats, step: int, steps: list[int]) -> Floats:
-    """For each window, which stops short of the neighbouring steps, and skips gaps."""
-    first = max((one for one in steps if one < step), default=0)
-    end = min((one for one in steps if one > step), default=len(daily))
-    before, after = (days[~np.isnan(days)] for days in (daily[first:step][::-1], daily[step:end]))
-    if not len(before) or not len(after):
-        return np.zeros(len(_WINDOWS))
-    yearly = daily[round(YEAR) :] - daily[: -round(YEAR)]
-    eras = np.searchsorted(steps, np.arange(len(daily)), "right")
-    yearly[eras[round(YEAR) :] != eras[: len(yearly)]] = np.nan
-    growth = np.nanmedian(yearly) / YEAR if np.count_nonzero(~np.isnan(yearly)) > 90 else 0
-    return np.array(
-        [
-            np.median(after[:window])
-            - np.median(before[:window])
-            - growth * (len(after[:window]) + len(before[:window])) / 2
-            for window in _WINDOWS
+def _abnormal(daily: Floats, spells: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    series = pd.Series(daily)
+    usual = series.rolling(2 * WINDOWS[2], center=True, min_periods=1).median()
+    strays = (series - usual).rolling(3, center=True, min_periods=1).median()
+    limit, found = VERY_CLEAR * strays.abs().quantile(0.68), []
+    for first, last in spells:
+        own = strays[first : last + 1].fillna(0)
+        furthest = max(own, key=abs)
+        other_years = [
+            strays[max(first + days - WINDOWS[0], 0) : max(last + days + WINDOWS[0], 0)]
+            / (furthest or np.nan)
+            for days in (-round(YEAR), round(YEAR))
         ]
-    )
+        if abs(furthest) > limit and not any(one.max() > 0.6 for one in other_years):
+            found.append((first, last))
+    return found
 
 
-def _level(daily: Floats, steps: list[int]) -> Floats:
-    level = daily.copy()
+def _those_that_hold(daily: Floats, steps: list[int], matched: Exchanges) -> list[int]:
+    if not steps:
+        return []
+    raw, usual, held = Changes(daily), Changes(levelled(daily, steps)), []
     for step in steps:
-        level[:step] += _changes_at(daily, step, steps)[-1]
-    return level
+        changes, spread = changes_at(daily, step, steps), usual.spread_at(step, steps)
+        sizes = changes * np.sign(changes[-1])
+        is_clear = sizes[1] > CLEAR * usual.spreads[1] and sizes[2] > CLEAR * spread
+        holds = is_clear and sizes[1:].min() > max(LEAST_STEP, 0.5 * sizes[0])
+        if step in matched:  # then it holds unless its own readings speak clearly for no change
+            holds |= (changes[-1] - matched[step]) ** 2 < changes[-1] ** 2 + (CLEAR * spread) ** 2
+        if holds and not raw.recurs(changes[1])[step]:
+            held.append(step)
+    return held
 
 
-def _recurs(changes: Floats) -> Flags:
-    """Whether a like change comes a year earlier or later, as where pumps or a mill run for a season."""
-    near = pd.Series(changes).rolling(2 * _WINDOWS[1], center=True, min_periods=1)
-    rises, falls = (
-        np.array([one.shift(years * round(YEAR)) for years in (-1, 1)]) for one in (near.max(), near.min())
-    )
-    before, after = np.where(changes > 0, rises > 0.6 * changes, falls < 0.6 * changes)
-    return before | after
+def _next_step(days: DailySizes, load: Floats, daily: Floats, steps: list[int]) -> int | None:
+    """A fit puts part of a step down to the seasons, so each suspect is judged in one that allows for it."""
+    changes, tried = Changes(levelled(daily, steps)), list(steps)
+    while len(tried) < len(steps) + _MOST_TRIES and (step := changes.clearest(LEAST_STEP, tried, _SUSPECT)):
+        tried.append(step)
+        both = sorted([*steps, step])
+        own = days.sizes(load, both)
+        # Less evidence will do for the other end of a spell.
+        is_end = any(step in pair and pair[1] - pair[0] < YEAR for pair in _returns(own, both))
+        clarity = Changes(levelled(own, both)).clarity(step, changes_at(own, step, both))
+        # The first months cannot show what was usual before a step.
+        if clarity > (CLEAR if is_end else VERY_CLEAR + (step < YEAR / 2)):
+            return step
+    return changes.latest(_LEAST_LATE_STEP, steps)
 
 
-def _without_seasons(daily: Floats, steps: list[int]) -> list[int]:
+def _returns(daily: Floats, steps: list[int]) -> list[tuple[int, int]]:
+    """Each step that the next one undoes, with that. Added load is a different share in each season."""
+    changes = {step: changes_at(daily, step, steps)[-1] for step in steps}
+    return [pair for pair in pairwise(steps) if -3 < changes[pair[0]] / (changes[pair[1]] or np.nan) < -1 / 3]
+
+
+def _seasons(returns: list[tuple[int, int]], count: int) -> list[tuple[int, int]]:
     """Load that comes and goes again, on dates that no other year shows, may well do so each year."""
-    kept, sizes = list(steps), {step: _changes_at(daily, step, steps)[-1] for step in steps}
-    for first, second in pairwise(steps):
-        is_unique = second < YEAR + _WINDOWS[1] and first > len(daily) - YEAR - _WINDOWS[1]
-        if is_unique and first in kept and -2 < sizes[first] / (sizes[second] or np.nan) < -0.5:
-            kept = [step for step in kept if step not in (first, second)]
-    return kept
+    seasons: list[tuple[int, int]] = []
+    for first, end in returns:
+        is_unique = end < YEAR + WINDOWS[1] and first > count - YEAR - WINDOWS[1]
+        if is_unique and end - first < YEAR and not (seasons and first in seasons[-1]):
+            seasons.append((first, end))
+    return seasons
 
 
-def _holds(daily: Floats, step: int, steps: list[int]) -> bool:
-    changes = _changes_at(daily, step, steps)
-    if _recurs(_changes(daily)[1])[step]:
-        return False
-    spread = _usual_changes(_changes(_level(daily, steps)))[1][:, 0]
-    alike = (changes[1:] * np.sign(changes[-1]) > np.maximum(_CLEAR * spread[1:], _LEAST_STEP)).all()
-    return bool(alike and abs(changes[-1]) > 0.5 * abs(changes[0]))
+def _settled(returns: list[tuple[int, int]], changes: Mapping[int, float]) -> set[int]:
+    """The steps of spells that have ended at about the level from which they began."""
+    ended = [
+        pair
+        for pair in returns
+        if abs(sum(changes.get(step, 0) for step in pair)) < abs(changes.get(pair[0], 0)) / 3
+    ]
+    return {step for pair in ended for step in pair}
 
 
-def _clearest(level: Floats, steps: list[int]) -> int | None:
-    changes = _changes(level)
-    growth, spread = _usual_changes(changes)
-    sizes = np.nan_to_num((changes - growth) * np.sign(changes[-1]))
-    clear = (sizes[1:] > np.maximum(_VERY_CLEAR * spread[1:], _LEAST_STEP)).all(axis=0)
-    clear &= (sizes.min(axis=0) > 0.6 * sizes.max(axis=0)) & (sizes[0] > _CLEAR * spread[0])
-    clear &= ~_recurs(changes[1])
-    for step in steps:
-        clear[max(step - 14, 0) : step + 14] = False
-    clear[-_WINDOWS[1] :] = False
-    if not clear.any():
-        return None
-    return _sharpest(level, int(np.where(clear, sizes.sum(axis=0), 0).argmax()))
+class _Mover:
+    """Brings earlier load to today's network. Multiplied load swings more, and added load does not."""
 
+    def __init__(
+        self, past: Past, days: DailySizes, load: Floats, steps: list[int], settled: set[int]
+    ) -> None:
+        self._past, self._load, self._offset, self._settled = past, load, days.offset, settled
+        swings = days.swings(load, steps)
+        usual = Changes(levelled(swings, steps))
+        self._swings = {
+            step: (changes_at(swings, step, steps)[-1], usual.spread_at(step, steps)) for step in steps
+        }
+        means = pd.DataFrame(load).mean(axis=1)
+        self._means = {
+            step: means[first:step].dropna()[-WINDOWS[2] :].mean() for first, step in pairwise([0, *steps])
+        }
 
-def _sharpest(level: Floats, near: int) -> int:
-    """Medians change over several days. This is the day that best splits those around it in two."""
-    rows: Integers = np.arange(max(near - 14, 0), min(near + 14, len(level)))
-    rows = rows[~np.isnan(level[rows])]
-    if len(rows) < 2:
-        return near
-    sums = np.cumsum(level[rows] - level[rows].mean())[:-1]
-    return int(rows[np.abs(sums).argmax() + 1])
+    def moved(self, changes: Mapping[int, float]) -> tuple[list[Transfer], Floats]:
+        load, transfers = self._load.copy(), []
+        for step, change in sorted(changes.items()):
+            transfers.append(one := self._transfer(step, change))
+            load[:step] = one.gain * load[:step] + one.shift
+        return transfers, np.maximum(load, 0) if np.nanmin(self._load) >= 0 else load
+
+    def _transfer(self, step: int, change: float) -> Transfer:
+        (swing, spread), mean = self._swings[step], np.nan_to_num(self._means[step])
+        centres, spreads = np.array([change, 0, change / 2]), np.hypot(spread, [0, 0, max(abs(change), 0.3)])
+        odds = np.log(_KINDS / np.minimum(spreads, 1e3)) - np.square((swing - centres) / spreads) / 2
+        gain, factor = float(np.exp([change, 0, swing][odds.argmax()])), float(np.exp(change))
+        shift = float((factor - gain) * mean + (factor - 1) * self._offset)
+        age = len(self._load) - step
+        goes_back = 0 if step in self._settled else _GOES_BACK * max(1 - age / WINDOWS[2], 0)
+        return Transfer(self._past.first + step, gain, shift, factor, float(goes_back))

@@ -35,6 +35,8 @@ class Prior:
     anomaly: float
     #: Whether all months share one doubt about their pattern. Where some tell little, theirs would be vast.
     shares_doubt: bool = False
+    #: How much faster one season may grow than the year. Without this, a wandering level would follow it.
+    season_spread: float = 0.0
     #: Whether it may also grow in a straight line, or in spells.
     has_spells: bool = False
     #: The highest multiple of the usual slope and its drift.
@@ -61,6 +63,8 @@ class Trend:
         self.start = times[0] - 1 / 12
         parts = np.array([*self._lasting(times, times), self._passing(times, times, evidence.noise)])
         fixed = _seasons(times, times) + self._driven(driver, driver)
+        angles = 2 * np.pi * (times[:, None] - times)
+        fixed += prior.season_spread**2 * np.outer(times, times) * (np.cos(angles) + np.cos(2 * angles) / 2)
         self._calm = fixed + np.tensordot(
             np.square([prior.slope_spread, prior.slope_drift, prior.level_drift]), parts[:3], 1
         )
@@ -127,7 +131,7 @@ class Trend:
 
     @property
     def precision(self) -> Floats:
-        """The inverse of the evidence's covariance, with these anomalies and with drifts of the usual size."""
+        """The inverse of the evidence's covariance, with these anomalies and drifts of the usual size."""
         times, noise = self._evidence.times, self._evidence.noise
         return np.linalg.inv(
             self._calm + self._weights @ self._sizes[:, 3] ** 2 * self._passing(times, times, noise)
