@@ -60,9 +60,9 @@ class Audit:
 
     @cached_property
     def switchings(self) -> list[Transfer]:
-        """The steps that outlasted a spike, and went back before they were confirmed."""
-        slots = DAY // self.series.step
-        return [one for one in self.steps if one.jumped_back and one.end and one.end - one.first > slots]
+        """The steps that jumped back before they were confirmed, but for those masked as spikes."""
+        usable = ~np.isnan(self.carried)
+        return [one for one in self.steps if one.jumped_back and usable[one.first : one.end].mean() > 0.5]
 
     @cached_property
     def carried(self) -> Floats:

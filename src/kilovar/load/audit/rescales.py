@@ -12,12 +12,13 @@ from kilovar.arrays import Floats, mean_of_present
 from kilovar.load.audit.usual import by_day
 
 _UNIT_FACTORS = np.array([1e3, 1e-3, 1e6, 1e-6])
-#: A new unit's day is this many times beyond all of the last weeks'.
-_LEAP = 30
+#: A new unit's day is this many times beyond the last weeks, of which at most this share was of its size.
+_LEAP, _RARE = 30, 0.02
 #: A day is like earlier ones unless one of its `_traits` is this many times beyond all of theirs.
-_LEEWAY = np.array([2, 4, 3, 1.5])
+_LEEWAY = np.array([2, 4, 3, 1.4])
 #: A feeder was idle if it never carried this share of its new load, for longer than a long weekend.
 _IDLE_SHARE, _IDLE_DAYS = 0.1, 4
+_LASTING_DAYS = 3
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ def unit_changes(values: Floats, slots: int) -> Iterator[Rescale]:
             continue
         factor = float(_UNIT_FACTORS[np.abs(np.log(_UNIT_FACTORS / times)).argmin()])
         earlier, day = _traits(before, width), _traits(after, width)[0]
-        is_new = not earlier[:, 0].min() / _LEAP < day[0] < _LEAP * earlier[:, 0].max()
+        is_new = np.mean(np.abs(np.log(np.abs(before) / day[0])) < np.log(3)) < _RARE
         starts_here = earlier[:, 1].min() / _LEAP < abs(after[0] / factor) < _LEAP * earlier[:, 0].max()
         if is_new and starts_here and _is_alike(earlier, day, factor):
             readings[:number] *= factor
@@ -58,16 +59,19 @@ def energisings(values: Floats, slots: int) -> Iterator[Rescale]:
     limits = np.fmax.accumulate(means)[:-1] / _IDLE_SHARE
     limits[np.cumsum(~np.isnan(means[:-1])) <= _IDLE_DAYS] = np.nan
     for first in (np.flatnonzero(sizes[1:] > limits[:, None]) + slots).tolist():
-        after, limit = values[first : first + width], limits[first // slots - 1]
-        if first < done or len(after) < width or np.mean(np.abs(after) > limit) < 0.25:
+        # A fault may outweigh a small load for a day or two. After zeros there is nothing to lose.
+        limit = limits[first // slots - 1]
+        days = _LASTING_DAYS if limit and slots > 1 else 1
+        after = values[first : first + days * width]
+        if first < done or len(after) < days * width:
             continue
-        done, before, after = first + width, values[:first], after[~np.isnan(after)]
-        before = before[~np.isnan(before)][-28 * width :]
-        if len(after) > 2 and np.abs(after).mean() > limit:
-            earlier, day = _traits(before, width), _traits(after, width)[0]
-            size = np.median(earlier[:, 0])
-            if not size or not _is_alike(earlier, day, day[0] / size):
-                yield Rescale("energised", first, done, np.nan)
+        if (np.mean(np.abs(after).reshape(days, -1) > limit, axis=1) < 0.25).any():
+            continue
+        done, before = first + len(after), values[:first]
+        earlier = _traits(before[~np.isnan(before)][-28 * width :], width)
+        size, day = np.median(earlier[:, 0]), _traits(after[~np.isnan(after)], width)[-1]
+        if day[0] > limit and not (size and _is_alike(earlier, day, day[0] / size)):
+            yield Rescale("energised", first, done, np.nan)
 
 
 def _traits(readings: Floats, width: int) -> Floats:

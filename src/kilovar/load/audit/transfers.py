@@ -74,8 +74,9 @@ def combined(steps: list[Transfer], readings: Integers, seen: Integers) -> tuple
         first = int(np.searchsorted(readings, step.first))
         decided = max(int(np.searchsorted(seen, step.decided)), first)
         spans = [(slice(first, decided), step.as_known(seen[first:decided]))]
-        if step.end is None:
-            spans.append((slice(decided, None), step.as_known(step.decided)))
+        if step.end is None or step.jumped_back:
+            end = len(readings) if step.end is None else int(np.searchsorted(readings, step.end))
+            spans.append((slice(decided, end), (step.factors[-1:], step.offsets[-1:])))
         for span, (factor, offset) in spans:
             factors[span], offsets[span] = factors[span] * factor, offsets[span] * factor + offset
     return factors, offsets
