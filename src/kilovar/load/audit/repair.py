@@ -13,7 +13,7 @@ from kilovar.load.audit.rescales import Rescale, energisings, unit_changes
 from kilovar.load.audit.transfers import Transfer, combined, transfers
 from kilovar.load.audit.usual import Habits
 from kilovar.load.calendar import Calendar
-from kilovar.load.grid import DAY, micros
+from kilovar.load.grid import micros
 from kilovar.load.series import LoadSeries
 
 COLUMNS = ["start", "end", "kind", "action", "detail", "column"]
