@@ -109,6 +109,10 @@ def _back_fed(past: Past, errors: Floats) -> Flags:
     odd = _stands_out(highest) if past.weather else np.zeros(len(errors), dtype=bool)
     if past.slots >= 24:
         odd |= _stands_out(np.minimum(rises, falls)) & (highest > _LEAST_BACK_FEED)
+    if past.weather and (temperature := past.weather.daily().windows(past.days).get("temperature")):
+        # A fit falls short on the hottest and coldest days, whose peaks are real.
+        means = temperature.now[:, 0]
+        odd &= (means >= np.quantile(means, 0.015)) & (means <= np.quantile(means, 0.985))
     is_rare = len(runs(odd)[0]) <= np.ceil(past.years) and odd.sum() <= 3 * np.ceil(past.years)
     return odd if is_rare else np.zeros_like(odd)
 

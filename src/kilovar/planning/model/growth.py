@@ -22,7 +22,7 @@ ENERGY = Prior(
     has_spells=True,
 )
 PEAKINESS = Prior(
-    slope=0.0, slope_spread=0.011, slope_drift=0.001, level_drift=0.003, anomaly=0.025, shares_doubt=True
+    slope=0.0, slope_spread=0.007, slope_drift=0.001, level_drift=0.003, anomaly=0.025, shares_doubt=True
 )
 
 _LEAST_MONTHS = 24

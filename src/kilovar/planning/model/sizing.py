@@ -59,7 +59,9 @@ def energy_evidence(past: Past, daily: Floats) -> Evidence:
         middle = np.median(daily[rows])
         reach = 4 * np.median(np.abs(daily[rows] - middle))
         months.append((time, np.clip(daily[rows], middle - reach, middle + reach).mean(), _thinness(rows)))
-    return Evidence(*np.array(months).T)
+    times, logs, noise = np.array(months).T
+    # While the load was small, each customer that joined was a large share of it.
+    return Evidence(times, logs, noise * np.maximum(np.exp(np.median(logs[-12:]) - logs) / 2, 1))
 
 
 def peak_evidence(past: Past, size: Size, load: Floats, fitted: Floats) -> Evidence:
@@ -77,4 +79,4 @@ def peak_evidence(past: Past, size: Size, load: Floats, fitted: Floats) -> Evide
     heights = np.clip(usual / max(usual.max(), 1e-6 * size.magnitude), 0.3, 1)
     # A year's peak lies further above the mean than a month's, and grows so much the more.
     reach = np.clip(usual.max() / size.swing, 0.6, 1)
-    return Evidence(times, excess / heights / reach, noise / heights**2.5)
+    return Evidence(times, excess / heights / reach, noise / heights**1.5)

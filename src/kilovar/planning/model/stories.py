@@ -25,9 +25,11 @@ _NEGLIGIBLE = 0.02
 #: A spell goes on about as long again as it has, give or take this much in logarithms.
 _DOUBT_OF_LENGTH = 1.2
 #: Growth that is older than the history is taken to be so many times as old.
-_OLDER = 4
+_OLDER = 6
 #: The chance that a spell which has just ended starts again. It halves in a third of the spell's length.
 _RESUMES = 0.35
+#: The chance that growth beyond a slow rate has just stopped, too lately for the history to show it.
+_STOPS, _SLOW = 0.15, 0.03
 #: Of today's size.
 _LEAST_SIZE = 0.005
 
@@ -47,13 +49,15 @@ class Story:
         return _logs(_ramps(self.spells, times) @ self.rates) + self.trend.level(times)
 
     def ahead(self, times: Floats, chances: Floats, normals: Floats) -> Floats:
-        """Scenarios by times. Each has a draw for whether a spell resumes, and one for how long it lasts."""
+        """Scenarios by times. Each has a draw for whether growth goes on, and one for how long."""
         rises = np.zeros((len(chances), len(times)))
         for (start, end), rate in zip(self.spells, self.rates, strict=True):
             years = self._years_left(start, end, rate) * np.exp(_DOUBT_OF_LENGTH * normals)
-            goes_on = end == 0 or chances < _RESUMES * 0.5 ** (3 * end / (start - end))
+            goes_on = chances < (1 - _STOPS if end == 0 else _RESUMES * 0.5 ** (3 * end / (start - end)))
             rises += rate * np.minimum(times, (years * goes_on)[:, None])
-        slope = self.trend.slope
+        slope = np.where(chances < 1 - _STOPS, self.trend.slope, np.clip(self.trend.slope, -_SLOW, _SLOW))[
+            :, None
+        ]
         lasting, years = np.clip(slope, -LASTING_RATE, LASTING_RATE), BOOM_HALF_LIFE / np.log(2)
         # A straight fall would end at nothing, so it slows as the load shrinks.
         logs = np.log1p(np.maximum(rises, 0)) + np.minimum(rises, 0)
@@ -64,7 +68,9 @@ class Story:
         if start <= self.trend.start:
             return _OLDER * length
         # A recovery aims for the level from before the dip.
-        before = np.array([one for one, _ in self.spells if one < start])
+        before = np.array(
+            [one for (one, _), own in zip(self.spells, self.rates, strict=True) if own * rate < 0]
+        )
         gaps = _ramps(self.spells, np.append(before, start)) @ self.rates / rate
         if len(before) and (gap := gaps[:-1].max()) > gaps[-1] / 2:
             return max(float(gap), length / 10)
