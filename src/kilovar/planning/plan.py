@@ -87,11 +87,12 @@ class _Job:
                 "The load goes negative, so reverse flow beyond the rating also counts as passing it."
             )
         line = fit.response.slope if isinstance(fit.response, VanillaResponse) else 0.0
+        usual = Futures(fit, past.today, choices.seed) if actual_weather else futures
         details = SeriesPlan(
             unit=series.unit,
             step=series.step,
             origin=origin,
-            growth=wording.growth_rates(fit.energy, fit.peakiness, line),
+            growth=wording.growth_rates(fit.energy, usual.peak_growth, line),
             replayed="actual weather" if actual_weather else "weather" if past.weather else "load",
             replayed_years=futures.replayed.years,
             scenarios=SCENARIOS,
@@ -110,7 +111,6 @@ class _Job:
                 *notes,
             ),
         )
-        usual = Futures(fit, past.today, choices.seed) if actual_weather else futures
         tables = {"history": past_years(series, usual, choices.periods), "audit": audit}
         bad_data = (np.isnan(fit.load[-round(YEAR) :]).mean(axis=1).sum() + lacking) / (YEAR + lacking)
         outcome = plan_outcome(choices, details, outlook.table, outlook.totals, tables, bad_data)

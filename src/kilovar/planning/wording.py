@@ -31,16 +31,15 @@ def years_text(years: float) -> str:
     return f"{rounded:g} year{'' if rounded == 1 else 's'}"
 
 
-def growth_rates(energy: Growth, peakiness: Growth | None, line: float = 0.0) -> GrowthRates:
+def growth_rates(energy: Growth, peak: float | None, line: float = 0.0) -> GrowthRates:
     """`line` is the growth that a model holds in itself."""
     year, rule = np.ones(1), energy.rule
     rate = float(energy.ahead(year)[0])
-    peak = None if peakiness is None else float(np.expm1(rate + peakiness.ahead(year)[0])) + line
     is_set = rule.rate is not None and not line
     return GrowthRates(
         "driver" if rule.driver else "set" if is_set else "history",
         float(np.expm1(rate)) + line,
-        peak,
+        None if peak is None else peak + line,
         energy.span if energy.is_fitted and not is_set else None,
         rule.driver.name if rule.driver else None,
         energy.elasticity if rule.driver else None,

@@ -92,6 +92,13 @@ class Futures:
         means, peaks = self._usual_days
         return float(np.median(means.mean(axis=1))), float(np.median(self.fit.scale.undo(peaks.max(axis=1))))
 
+    @property
+    def peak_growth(self) -> float:
+        """Of a usual year's peak, over the coming year."""
+        fit, year, peak = self.fit, np.ones(1), self.usual_year[1]
+        gain, shift = fit.size.stretch(fit.energy.ahead(year), fit.peakiness.ahead(year))
+        return float((gain * peak + shift - peak)[0]) / (max(peak - fit.size.mean, 0) + fit.size.magnitude)
+
     def _rise_from_doubt(self) -> float:
         """The highest of many uncertain months lies above the highest of the same months when certain.
 

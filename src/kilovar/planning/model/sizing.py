@@ -76,7 +76,7 @@ def peak_evidence(past: Past, size: Size, load: Floats, fitted: Floats) -> Evide
     # Each month's height is that of its season, or a month would count the more for having been hot.
     seasons = np.floor(12 * times).astype(int) % 12
     usual = (np.bincount(seasons, tops) / np.maximum(np.bincount(seasons), 1))[seasons] - size.mean
-    heights = np.clip(usual / max(usual.max(), 1e-6 * size.magnitude), 0.3, 1)
+    heights = np.clip(usual / max(usual.max(), 1e-6 * size.magnitude), 0.05, 1)
     # A year's peak lies further above the mean than a month's, and grows so much the more.
     reach = np.clip(usual.max() / size.swing, 0.6, 1)
-    return Evidence(times, excess / heights / reach, noise / heights**1.5)
+    return Evidence(times, excess / np.maximum(heights, 0.3) / reach, noise / heights**1.5)
