@@ -119,3 +119,12 @@ def test_peaks_that_outgrow_energy_are_followed(region):
     cooling = level.groupby(level["timestamp"].dt.year)["load"].max().mean() - 62
     rate = kv.plan(growing, horizon="1mo").series["load"].growth.peak
     assert rate == pytest.approx(0.04 * cooling / (62 + cooling), rel=0.2)
+
+
+def test_five_days_of_borrowed_load_do_not_set_the_peak(region):
+    frame = region(2018, step="3h")
+    borrowed = frame["timestamp"].between("2020-07-13 09:00", "2020-07-18 06:00")
+    switched = frame.assign(load=frame["load"] * np.where(borrowed, 1.3, 1))
+    ours, plain = (kv.plan(one, **QUICK) for one in (switched, frame))
+    assert peak(ours, 10) == pytest.approx(peak(plain, 10), rel=0.02)
+    assert ours.audit["kind"].tolist() == ["passing_step"]

@@ -122,9 +122,9 @@ def _actual(series: LoadSeries, stamps: pd.DatetimeIndex, load: Floats, periods:
 
 
 def findings(fit: Fit) -> pd.DataFrame:
-    """The audit's, with the plan's verdict on transfers in place of its own."""
+    """The audit's, with the plan's verdict on steps in place of its own."""
     found, zone = fit.past.timeline.audit.table, fit.past.timeline.series.grid.zone
-    found = found[found["kind"] != "transfer"]
+    found = found[~found["kind"].isin(["transfer", "switching"])]
     own = [
         (one.day, one.day + 1, "transfer", "earlier readings rescaled", _moved_by(one, fit.size.magnitude))
         for one in fit.transfers

@@ -100,8 +100,8 @@ def find_levels(past: Past, exchanges: Exchanges) -> Levels:
 
 def _suspects(past: Past, days: DailySizes, matched: Exchanges) -> list[int]:
     """The steps that the audit or a sibling points to. Leaves out their days, and abnormal spells."""
-    positions = past.timeline.reading_positions
-    rows = [int(positions[one.first]) // past.slots - past.first for one in past.timeline.audit.transfers]
+    audit, row_of = past.timeline.audit, past.timeline.reading_positions // past.slots - past.first
+    rows = [int(row_of[one.first]) for one in audit.transfers]
     rows = [row for row in rows if all(abs(row - other) > _SAME_DAYS for other in matched)]
     spells: list[list[int]] = []
     for row in sorted(row for row in {*rows, *matched} if 0 < row < len(past.load)):
@@ -111,6 +111,8 @@ def _suspects(past: Past, days: DailySizes, matched: Exchanges) -> list[int]:
             spells.append([row])
     # Load that moves and soon moves again was abnormal in between, if weather and season do not explain it.
     long = [(one[0], one[-1]) for one in spells if len(one) > 1]
+    long += [(int(row_of[one.first]), int(row_of[: one.end][-1])) for one in audit.switchings]
+    long = [(first, last) for first, last in long if 0 <= first < len(past.load)]
     for first, last in _abnormal(days.sizes(past.load, []), long) if long else ():
         days.left_out[first : last + 1] = True
     for *_, last in spells:
