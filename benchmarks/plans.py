@@ -32,7 +32,7 @@ def month_ahead(data: Path, year: int) -> None:
         actual = frame.set_index("timestamp").loc[table["timestamp"], "load"]
         rows[f"{start:%b}"] = pinball(actual, table.filter(regex=r"^q\d\d$"), levels).mean()
     rows["Mean"] = np.mean(list(rows.values()))
-    print_table(f"GEFCom2014, {year}", formatted(pd.DataFrame([rows], ["Pinball loss"]), "{:.2f}"))
+    print_table(f"GEFCom2014, {year}", formatted(pd.DataFrame([rows], ["Pinball loss"]), "{:.3f}"))
 
 
 def year_ahead(data: Path) -> None:

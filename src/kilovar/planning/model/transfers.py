@@ -71,6 +71,9 @@ def find_levels(past: Past, exchanges: Exchanges) -> Levels:
         steps = sorted([*steps, step])
         days.left_out[step - 1 : step + 1] = True
         daily = days.sizes(past.load, steps)
+    if seasonal := [step for step in steps if _is_of_the_season(daily, step, steps)]:
+        steps = [step for step in steps if step not in seasonal]
+        daily = days.sizes(past.load, steps)
     load = np.where(days.left_out[:, None], np.nan, past.load)
     if not steps:
         return Levels(daily, [], (), days.left_out, load)
@@ -184,6 +187,17 @@ def _seasons(returns: list[tuple[int, int]], count: int) -> list[tuple[int, int]
         if is_unique and end - first < YEAR and not (seasons and first in seasons[-1]):
             seasons.append((first, end))
     return seasons
+
+
+def _is_of_the_season(daily: Floats, step: int, steps: list[int]) -> bool:
+    """On a date that no other year shows, a lone step counts only if the year ends differently for it."""
+    month, year = WINDOWS[1], round(YEAR)
+    is_unique = max(len(daily) - year, 0) + month <= step < min(year, len(daily) - month)
+    if not is_unique or any(step in one for one in _seasons(_returns(daily, steps), len(daily))):
+        return False
+    level, change = levelled(daily, steps), changes_at(daily, step, steps)[-1]
+    first, last = (pd.Series(one[:month]).median() for one in (level[-year - month :], level[::-1]))
+    return bool(abs(last - first + change) < abs(last - first))
 
 
 def _settled(returns: list[tuple[int, int]], changes: Mapping[int, float]) -> set[int]:
