@@ -69,17 +69,18 @@ def _fit_default(past: Past, rule: Rule, exchanges: Exchanges) -> Fit:
     energy = Growth(energy_evidence(past, levels.daily), ENERGY, rule, past.now)
     grown = energy.history.level(times)
     size = Size.of(levels.load / np.exp(grown)[:, None])
+    lead = _lead_over_flat(size, levels.transfers, grown) if energy.history.likeliest.spells else 0.0
     scale = Scale(size.magnitude, rooted=bool(np.nanmin(levels.load) >= 0))
 
     # A first fit, with peaks that grow as energy does, shows how far they have not.
-    learner, steady = Learner(past), size.today(levels.load, grown)
+    learner, steady = Learner(past), size.today(levels.load, grown, lead)
     first = learner.fit(scale.apply(steady))
     odd = _back_fed(past, first.errors)
     load, steady = (np.where(odd[:, None], np.nan, one) for one in (levels.load, steady))
     evidence = peak_evidence(past, size, steady, scale.undo(first.target - first.errors))
     peakiness = Growth(evidence, PEAKINESS, STEADY if rule.is_told else rule, past.now)
 
-    target = scale.apply(size.today(load, grown, peakiness.history.level(times)))
+    target = scale.apply(size.today(load, grown, lead + peakiness.history.level(times)))
     response = learner.fit(target, trust(first.errors))
     return Fit(
         past,
@@ -94,6 +95,16 @@ def _fit_default(past: Past, rule: Rule, exchanges: Exchanges) -> Fit:
         response,
         _records(target),
     )
+
+
+def _lead_over_flat(size: Size, transfers: list[Transfer], grown: Floats) -> Floats:
+    """The peakiness of a past in which the flat load that was added took no part in the growth."""
+    flat = 0.0
+    for one in transfers:
+        flat = one.gain * flat + one.shift
+    share = np.clip(flat / size.magnitude, 0, 0.9)
+    gain = np.maximum((1 - share / np.exp(grown)) / (1 - share), 0.25)
+    return np.log1p((gain - 1) * size.swing_share)
 
 
 def _back_fed(past: Past, errors: Floats) -> Flags:

@@ -29,10 +29,13 @@ class Size:
     def swing(self) -> float:
         return max(self.top - self.mean, 1e-6 * self.magnitude)
 
+    @property
+    def swing_share(self) -> float:
+        return max(self.swing / (self.swing + self.magnitude), 0.15)
+
     def stretch(self, energy: Floats, peakiness: Floats | float) -> tuple[Floats, Floats]:
         """A gain and then a shift, which make the mean grow by `energy` and peaks by the sum of both."""
-        share = max(self.swing / (self.swing + self.magnitude), 0.15)
-        gain = np.exp(energy) * np.maximum(1 + np.expm1(peakiness) / share, 0.25)
+        gain = np.exp(energy) * np.maximum(1 + np.expm1(peakiness) / self.swing_share, 0.25)
         return gain, self.mean + self.magnitude * np.expm1(energy) - gain * self.mean
 
     def today(self, load: Floats, energy: Floats, peakiness: Floats | float = 0.0) -> Floats:
