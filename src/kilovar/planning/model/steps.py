@@ -14,6 +14,8 @@ WINDOWS = np.array([7, 28, 91])
 CLEAR, VERY_CLEAR = 2.5, 3.6
 #: Steps lie at least this many days apart.
 _APART = 14
+#: A year's growth, in logarithms.
+_FAST = 0.15
 
 
 class Changes:
@@ -34,7 +36,9 @@ class Changes:
     def spread_at(self, step: int, steps: list[int]) -> float:
         """Of the measure of this step, which may have few days on one side."""
         days = max(min(map(len, _sides(self._daily, step, steps))), 1)
-        return float(np.interp(days, WINDOWS, self.spreads) * max(WINDOWS[0] / days, 1) ** 0.5)
+        return float(
+            np.interp(days, WINDOWS, np.minimum.accumulate(self.spreads)) * max(WINDOWS[0] / days, 1) ** 0.5
+        )
 
     def recurs(self, changes: Floats | float) -> Flags:
         """Whether a like change comes a year before or after each day, as where a mill runs for a season."""
@@ -110,12 +114,14 @@ def changes_at(daily: Floats, step: int, steps: list[int]) -> Floats:
     eras = np.searchsorted(steps, np.arange(len(daily)), "right")
     yearly[eras[round(YEAR) :] != eras[: len(yearly)]] = np.nan
     growth = np.nanmedian(yearly) / YEAR if np.count_nonzero(~np.isnan(yearly)) > 90 else 0
+    # Fast growth is too unsteady to be allowed for over a whole season.
+    windows = WINDOWS if abs(growth) * YEAR < _FAST else np.minimum(WINDOWS, WINDOWS[1])
     return np.array(
         [
             np.median(after[:window])
             - np.median(before[:window])
             - growth * (len(after[:window]) + len(before[:window])) / 2
-            for window in WINDOWS
+            for window in windows
         ]
     )
 
