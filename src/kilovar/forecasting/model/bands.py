@@ -24,6 +24,8 @@ _FIRST_DAYS_IGNORED = 3
 #: With few days of errors, the shape assumed for them counts as this many days more.
 _ASSUMED_DAYS = 30
 _LEAST_REAL_PATHS = 20
+#: Over so many days, errors are often from this to this many times the size that was expected.
+_USUAL_SWINGS = {1.5: (0.55, 1.6), 6: (0.92, 1.3)}
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,8 @@ def learned_spread(conditions: Conditions, median: Floats, disagreement: Floats)
     evidence = 8 * min(2 * block.steps / block.history.slots, 1)  # independent errors in a row, roughly
     fit = fit_ridge(design, np.minimum(sizes / spread[:count], 2) - 1, evidence * settled, half_life=730)
     spread *= np.exp(np.clip(fit.predict(design, block.rows_known), -0.6, 0.6))
-    return spread * _recent_misses(block, errors / spread[:count]) ** 0.7
+    spread *= _recent_misses(block, errors / spread[:count]) ** 0.7
+    return spread * _change_of_size(block, errors / spread[:count])
 
 
 def _recent_misses(block: Block, relative: Floats) -> Floats:
@@ -87,6 +90,19 @@ def _recent_misses(block: Block, relative: Floats) -> Floats:
     misses[:5] = np.nan
     daily = mean_of_present(misses, axis=1)[:, None]
     return block.known(fading_mean(daily, 10), 1) / block.known(fading_mean(daily, 200), 1)
+
+
+def _change_of_size(block: Block, relative: Floats) -> Floats:
+    """How far the last days' errors lie beyond any usual swing from what was expected of them.
+
+    The means of some weeks that size the bands are too slow for a feeder that has been filled or emptied.
+    """
+    daily, change = np.log(mean_of_present(relative, axis=1)[:, None] + 0.01), np.zeros((block.shape[0], 1))
+    daily[:_FIRST_DAYS_IGNORED] = np.nan
+    for half_life, swing in _USUAL_SWINGS.items():
+        lately = block.known(fading_mean(daily - change[: len(daily)], half_life), 0)
+        change += lately - lately.clip(*np.log(swing))
+    return np.exp(change)
 
 
 def _errors_on_like_days(block: Block, relative: Floats) -> Floats:

@@ -34,6 +34,7 @@ def strays(starts: Integers, zone: tzinfo | None) -> Flags:
             found[own] = True
         else:
             first, end = min(first, own.start), max(end, own.stop)
+    found[first:end] = False  # between readings that are kept, one sets neither end
     return found & (4 * found.sum() < len(starts))
 
 
