@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from kilovar.errors import InputError, KilovarError
+from kilovar.notes import Note, Severity
 
 if TYPE_CHECKING:
     from kilovar.api import events
@@ -31,9 +32,11 @@ __all__ = [
     "InputError",
     "InspectResult",
     "KilovarError",
+    "Note",
     "PlanResult",
     "PredictResult",
     "SelectResult",
+    "Severity",
     "TuneResult",
     "__version__",
     "backtest",

@@ -1,8 +1,36 @@
-"""The errors that Kilovar raises on purpose."""
+"""The errors that Kilovar raises on purpose. Each holds a `Note`."""
+
+from typing import Any
+
+from kilovar.notes import Note, Severity
 
 
 class KilovarError(Exception):
-    """Something went wrong, and the message says what in one line."""
+    """Something went wrong. `str` says what in one line, and `note` has it as data.
+
+    Examples
+    --------
+    >>> import kilovar as kv
+    >>> try:
+    ...     kv.forecast("no-such-file.csv")
+    ... except kv.KilovarError as error:
+    ...     error.note.severity
+    <Severity.ERROR: 4>
+    """
+
+    def __init__(self, code: str | Note, /, **said: Any) -> None:
+        """Takes a note, or what makes one."""
+        self.note = code if isinstance(code, Note) else Note(code, Severity.ERROR, **said)
+        super().__init__(self.note)
+
+    @property
+    def code(self) -> str:
+        return self.note.code
+
+    @property
+    def option(self) -> str | None:
+        """The option that mends it, by its name in Python."""
+        return self.note.option
 
 
 class InputError(KilovarError, ValueError):

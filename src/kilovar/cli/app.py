@@ -16,10 +16,12 @@ from kilovar.cli.parameters import OUTPUT_OPTIONS, with_parameters
 from kilovar.cli.printing import print_error, print_result, progress_bar, tolerate_narrow_encodings
 from kilovar.errors import InputError, KilovarError
 from kilovar.io.output import MANIFEST, REPORT, RUNS_MANIFEST, check_folder
+from kilovar.reports.messages import speaking_to
 
 DONE, FAILED, BAD_INPUT, SOME_SERIES_FAILED, INTERRUPTED = 0, 1, 2, 3, 130
 
 
+@speaking_to("command")
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line, and return the exit status. A fault in Kilovar itself keeps its traceback."""
     tolerate_narrow_encodings()

@@ -1,0 +1,150 @@
+"""Puts notes and errors into words.
+
+The note `clock.repeated` is the Jinja template `repeated` of `clock.toml`, in this folder. It is given the
+note's values and its `series`. A value that is itself a note or an error is worded in turn.
+"""
+
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from datetime import date, datetime, timedelta
+from functools import cache
+from importlib.resources import files
+from itertools import groupby
+from typing import TYPE_CHECKING, Any, Literal
+
+from kilovar.errors import KilovarError
+from kilovar.notes import Note, ranked
+
+if TYPE_CHECKING:
+    from jinja2 import Environment, Template
+
+Audience = Literal["python", "command"]
+_AUDIENCE = ContextVar[Audience]("audience", default="python")
+#: Of one code. A fleet would have thousands.
+_MOST_ALIKE = 4
+
+
+@contextmanager
+def speaking_to(audience: Audience) -> Iterator[None]:
+    """Within it, options are spelled as this audience writes them."""
+    token = _AUDIENCE.set(audience)
+    try:
+        yield
+    finally:
+        _AUDIENCE.reset(token)
+
+
+def option(name: str, value: object = None) -> str:
+    """As `--date-order dmy` or `date_order="dmy"`. Without a value, `--date-order` or `date_order=`."""
+    if _AUDIENCE.get() == "command":
+        flag = "--" + name.rstrip("_").replace("_", "-")
+        return flag if value is None or value is True else f"{flag} {value}"
+    return f"{name}={'' if value is None else value if isinstance(value, int | float) else _quoted(value)}"
+
+
+def command(name: str) -> str:
+    """As `kilovar events scan` or `kilovar.events.scan()`."""
+    return f"kilovar {name}" if _AUDIENCE.get() == "command" else f"kilovar.{name.replace(' ', '.')}()"
+
+
+def sentence(note: Note) -> str:
+    """On one line, and without the name of its series."""
+    if " " in note.code:  # TRANSITION: a sentence that has yet to become a code
+        return note.code
+    return " ".join(_template(note.code).render(note.values, series=note.series).split("\n")).strip()
+
+
+def sentences(notes: Iterable[Note], series_count: int = 1, lead_in: str = "notes.for_series") -> list[str]:
+    """Ranked, each once, and after the names of its series unless it holds for all of so many."""
+    holders: dict[Note, list[str]] = {}
+    notes = [Note(note) if isinstance(note, str) else note for note in notes]  # TRANSITION
+    for note in ranked(notes):
+        holders.setdefault(note.about(None), []).extend([] if note.series is None else [note.series])
+    lines = []
+    for _, group in groupby(holders.items(), key=lambda item: item[0].code):
+        alike = list(group)
+        shown = alike if len(alike) <= _MOST_ALIKE + 1 else alike[:_MOST_ALIKE]
+        for note, names in shown:
+            is_named = 0 < len(names) < series_count
+            lines.append(sentence(Note(lead_in, names=names, note=note) if is_named else note))
+        if shown is not alike:
+            lines.append(sentence(Note("notes.more_alike", count=len(alike) - len(shown))))
+    return lines
+
+
+def as_json(note: Note) -> dict[str, Any]:
+    """The note as plain values, with its words."""
+    said = {"code": note.code, "severity": note.severity.name.lower(), "series": note.series}
+    return said | {"option": note.option, "values": _plain(note.values), "text": sentence(note)}
+
+
+def listed(names: Iterable[object], most: int = 12) -> str:
+    """Names for a one-line message."""
+    names = list(names)
+    shown = ", ".join(" ".join(str(name).split()) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.10g} {noun}{'' if count == 1 else 's'}"
+
+
+def time_text(stamp: datetime) -> str:
+    return stamp.strftime("%Y-%m-%d %H:%M:%S").removesuffix(":00")
+
+
+def duration_text(duration: timedelta) -> str:
+    """In the largest unit that shows it plainly: `90 minutes`, `36 hours`, `3.5 days`."""
+    seconds = duration.total_seconds()
+    for noun, size in (("day", 86400), ("hour", 3600), ("minute", 60)):
+        if seconds == size or seconds >= 2 * size:
+            return counted(round(seconds / size, 1), noun)
+    return counted(seconds, "second")
+
+
+def _quoted(value: object) -> str:
+    return f'"{value}"'
+
+
+def _plain(value: object) -> Any:
+    if isinstance(value, Note | KilovarError):
+        return as_json(value if isinstance(value, Note) else value.note)
+    if isinstance(value, Mapping):
+        return {str(name): _plain(one) for name, one in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(one) for one in value]
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    value = value.item() if hasattr(value, "item") else value  # NumPy's numbers
+    if isinstance(value, float):
+        return value if abs(value) < float("inf") else None
+    return value if value is None or isinstance(value, int | str) else str(value)
+
+
+@cache
+def templates(subject: str) -> dict[str, str]:
+    return tomllib.loads((files(__name__) / f"{subject}.toml").read_text(encoding="utf-8"))
+
+
+@cache
+def environment() -> "Environment":
+    from jinja2 import Environment, StrictUndefined
+
+    made = Environment(undefined=StrictUndefined)  # plain text: each output escapes it for itself
+    made.globals |= {"option": option, "command": command}
+    made.filters |= {"listed": listed, "counted": counted, "time": time_text, "duration": duration_text}
+    made.filters |= {
+        "number": lambda value, form=",.10g": format(value, form),
+        "quoted": lambda text: repr(str(text)),
+    }
+    return made
+
+
+@cache
+def _template(code: str) -> "Template":
+    subject, name = code.split(".")
+    return environment().from_string(templates(subject)[name])
