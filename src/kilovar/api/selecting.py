@@ -13,7 +13,7 @@ from kilovar.io.tables import Source
 from kilovar.load.options import ReadOptions
 from kilovar.load.series import LoadData
 from kilovar.parallel import Progress
-from kilovar.reports import selection_figures
+from kilovar.reports.selection_figures import components_figure, correlation_figure, importance_figure, inflation_figure
 from kilovar.reports.page import Page, Summary
 from kilovar.reports.selection_report import selection_page
 from kilovar.reports.selection_summary import summarise
@@ -27,10 +27,10 @@ if TYPE_CHECKING:
     from plotly import graph_objects
 
 _FIGURES = {
-    "importance": selection_figures.importance_figure,
-    "correlation": selection_figures.correlation_figure,
-    "inflation": selection_figures.inflation_figure,
-    "components": selection_figures.components_figure,
+    "importance": importance_figure,
+    "correlation": correlation_figure,
+    "inflation": inflation_figure,
+    "components": components_figure,
 }
 
 

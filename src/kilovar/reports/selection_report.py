@@ -3,9 +3,9 @@
 import pandas as pd
 
 from kilovar.load.wording import counted
-from kilovar.reports import selection_figures, wording
+from kilovar.reports import wording
 from kilovar.reports.page import Block, Card, Page, Section, Summary, Table
-from kilovar.reports.selection_figures import MAX_INFLATION, MAX_PREDICTORS
+from kilovar.reports.selection_figures import MAX_INFLATION, MAX_PREDICTORS, components_figure, correlation_figure, importance_figure, inflation_figure
 from kilovar.reports.selection_summary import METHOD_TITLES, baseline_name, score_table
 from kilovar.studies.contenders import BASELINE
 from kilovar.studies.leaderboard import HOLDOUT
@@ -94,24 +94,24 @@ def _figures(selection: Selection) -> list[Block]:
             "Importance in a random forest",
             "Measured on rows that the forest did not learn from. The dotted lines are the two thresholds. "
             f"Predictors that say the same share their importance.{cut}",
-            selection_figures.importance_figure(selection),
+            importance_figure(selection),
         ),
         Block(
             "Correlations",
             "Pearson's below the diagonal, and Spearman's, of ranks, above it. A predictor of several "
             f"columns, such as a category, has a strength but no sign.{cut}",
-            selection_figures.correlation_figure(selection),
+            correlation_figure(selection),
         ),
         Block(
             "Variance inflation",
             f"At {limit:g}, the dotted line, the other predictors explain {1 - 1 / limit:.0%} of this one. "
             f"Dropping one lowers the factors of the rest. Bars end at {MAX_INFLATION:,.0f}.{cut}",
-            selection_figures.inflation_figure(selection),
+            inflation_figure(selection),
         ),
         Block(
             "Principal components",
             f"Of {len(components.cumulative_variance_)} components of the standardised columns, "
             f"{' and '.join(needed)} of the variance. Each mixes all predictors, so none is dropped.",
-            selection_figures.components_figure(selection),
+            components_figure(selection),
         ),
     ]

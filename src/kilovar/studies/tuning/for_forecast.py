@@ -70,7 +70,7 @@ class ForForecast:
                 (rows(x[first:end]),),
                 load[first:end].ravel(),
                 float(np.nanmax(load[:first]) - np.nanmin(load[:first])),
-                partial(_to_load, scale, profile[first:end].ravel(), y[:first][~np.isnan(y[:first])]),
+                partial(_departures_to_load, scale, profile[first:end].ravel(), y[:first][~np.isnan(y[:first])]),
                 context,
             )
             for first, end in pairwise(edges)
@@ -119,5 +119,5 @@ def _too_young(start: pd.Timestamp, days: int) -> InputError:
     )
 
 
-def _to_load(scale: Scale, profile: Floats, seen: Floats, departures: Floats) -> Floats:
+def _departures_to_load(scale: Scale, profile: Floats, seen: Floats, departures: Floats) -> Floats:
     return scale.undo(profile + bounded(departures, seen))

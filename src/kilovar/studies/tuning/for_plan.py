@@ -91,12 +91,12 @@ def _fold(
     x, y, asked = (
         one[None] if in_runs else one for one in (lesson.rows, lesson.target, lesson.rows_up_to(days))
     )
-    restore = partial(_to_load, fit.scale.undo, lesson.calendar(days), stretch, y[~np.isnan(y)], cells)
+    restore = partial(_effects_to_load, fit.scale.undo, lesson.calendar(days), stretch, y[~np.isnan(y)], cells)
     extent = float(np.nanmax(past.load) - np.nanmin(past.load))
     return Fold(x, y, (asked,), readings_at(readings, stamps), extent, restore)
 
 
-def _to_load(
+def _effects_to_load(
     undo: Callable[[Floats], Floats],
     calendar: Floats,
     stretch: tuple[Floats, Floats],
