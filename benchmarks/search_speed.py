@@ -28,11 +28,10 @@ from kilovar.learners.spaces import space_of
 from kilovar.load.options import ReadOptions
 from kilovar.studies.options import TuneOptions
 from kilovar.studies.problem import prepare
-from kilovar.studies.scoring import make_pipeline
 from kilovar.studies.tuning.search import Search
 from kilovar.studies.tuning.study import run_tuning
-from kilovar.studies.tuning.table_task import table_task
-from kilovar.studies.tuning.task import TuningTask
+from kilovar.studies.tuning.task import TuningTask, table_task
+from kilovar.studies.validation import make_pipeline
 
 PEER = Library("mealpy_torch", ("mealpy==3.0.3", "torch==2.13.0"))
 

@@ -9,7 +9,7 @@ import kilovar as kv
 from kilovar.learners.presets import LEARNERS
 from kilovar.learners.settings_file import read_settings, settings_bytes
 from kilovar.learners.spaces import Choice, space_of, untuned_point, values_at, with_values
-from kilovar.studies.contenders import chosen_presets
+from kilovar.studies.comparison import chosen_presets
 from kilovar.studies.options import StudyOptions
 
 TUNABLE = [name for name in LEARNERS if name != "baseline"]

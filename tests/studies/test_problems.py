@@ -7,9 +7,9 @@ import pytest
 from kilovar import InputError
 from kilovar.load.options import ReadOptions
 from kilovar.studies.encoding import Encoder
-from kilovar.studies.folds import counterpart, plan_validation
 from kilovar.studies.options import StudyOptions
 from kilovar.studies.problem import prepare
+from kilovar.studies.validation import counterpart, plan_validation
 
 
 def problem_of(source, reading=None, **options):

@@ -18,7 +18,7 @@ from kilovar.load.options import ReadOptions
 from kilovar.studies.options import StudyOptions
 from kilovar.studies.problem import prepare
 from kilovar.studies.saved import SavedModel
-from kilovar.studies.scoring import fit_rows, make_pipeline
+from kilovar.studies.validation import fit_rows, make_pipeline
 
 #: Saved by release 0.1.0 from `bills()`. Never write it again: it stands for the files that users keep.
 VERSION_1 = Path(__file__).with_name("version_1.kilovar")

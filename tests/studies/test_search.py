@@ -10,12 +10,21 @@ from kilovar import InputError
 from kilovar.learners.presets import LEARNERS, LSTM
 from kilovar.load.options import ReadOptions
 from kilovar.studies.options import TuneOptions
-from kilovar.studies.tuning.journal import FILE_NAME, Journal, fingerprint
-from kilovar.studies.tuning.objectives import default_objective, fitness
-from kilovar.studies.tuning.optimizers import OPTIMIZERS
 from kilovar.studies.tuning.request import prepare_task
-from kilovar.studies.tuning.search import Search, best_of, run_search, trials_table
-from kilovar.studies.tuning.trial import Curve, Pace, run_trial
+from kilovar.studies.tuning.search import (
+    FILE_NAME,
+    OPTIMIZERS,
+    Curve,
+    Journal,
+    Pace,
+    Search,
+    best_of,
+    fingerprint,
+    run_search,
+    run_trial,
+    trials_table,
+)
+from kilovar.studies.tuning.task import default_objective, fitness
 from kilovar.workers import DONE, FAILED, Outcome
 
 TREE = LEARNERS["coarse-tree"]

@@ -11,10 +11,8 @@ from kilovar.load.options import ReadOptions
 from kilovar.studies.options import StudyOptions
 from kilovar.studies.problem import prepare
 from kilovar.studies.saved import open_model
-from kilovar.studies.selection import effort, study
-from kilovar.studies.selection.choosing import METHODS, choose
-from kilovar.studies.selection.hybrids import HYBRIDS
-from kilovar.studies.selection.outliers import find_outliers
+from kilovar.studies.screening import METHODS, choose, find_outliers
+from kilovar.studies.selection import HYBRIDS, effort, study
 
 CAUSES = {"heat", "homes", "tariff"}
 QUICK = {"target": "kwh", "folds": 2, "jobs": 1}

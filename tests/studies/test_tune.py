@@ -9,11 +9,11 @@ import kilovar as kv
 from kilovar import metrics
 from kilovar.learners.presets import LEARNERS
 from kilovar.load.options import ReadOptions
-from kilovar.studies.lags import LAGS
+from kilovar.studies.load_rows import LAGS
 from kilovar.studies.options import TuneOptions
-from kilovar.studies.tuning.for_plan import ForPlan
-from kilovar.studies.tuning.journal import fingerprint
+from kilovar.studies.tuning.load_task import ForPlan
 from kilovar.studies.tuning.request import prepare_task
+from kilovar.studies.tuning.search import fingerprint
 
 
 def test_the_command_tunes_a_forecaster_and_its_files_work(run_kilovar, town, tmp_path):

@@ -17,11 +17,10 @@ from kilovar.reports.comparison_report import (
     residual_figure,
     response_figure,
     scatter_figure,
+    summarise_comparison,
 )
-from kilovar.reports.comparison_summary import summarise_comparison
 from kilovar.reports.page import Page, Summary
-from kilovar.studies.comparison import Comparison, Watch, run_comparison
-from kilovar.studies.contenders import chosen_presets, time_limit
+from kilovar.studies.comparison import Comparison, Watch, chosen_presets, run_comparison, time_limit
 from kilovar.studies.options import StudyOptions
 from kilovar.studies.problem import prepare
 from kilovar.studies.saved import FILE_NAME

@@ -13,7 +13,7 @@ from kilovar.api.result import Result
 from kilovar.errors import InputError
 from kilovar.io.tables import Source
 from kilovar.load.options import ReadOptions
-from kilovar.reports.comparison_summary import summarise_prediction
+from kilovar.reports.comparison_report import summarise_prediction
 from kilovar.reports.page import Page, Summary
 from kilovar.studies.options import PredictOptions
 from kilovar.studies.prediction import Prediction, run_prediction

@@ -13,15 +13,19 @@ from kilovar.io.tables import Source
 from kilovar.load.options import ReadOptions
 from kilovar.load.series import LoadData
 from kilovar.parallel import Progress
-from kilovar.reports.selection_figures import components_figure, correlation_figure, importance_figure, inflation_figure
 from kilovar.reports.page import Page, Summary
-from kilovar.reports.selection_report import selection_page
-from kilovar.reports.selection_summary import summarise
+from kilovar.reports.selection_report import (
+    components_figure,
+    correlation_figure,
+    importance_figure,
+    inflation_figure,
+    selection_page,
+    summarise,
+)
 from kilovar.studies.options import StudyOptions
 from kilovar.studies.problem import prepare
 from kilovar.studies.saved import FILE_NAME, SavedModel
-from kilovar.studies.selection.results import Selection
-from kilovar.studies.selection.study import run_selection
+from kilovar.studies.selection import Selection, run_selection
 
 if TYPE_CHECKING:
     from plotly import graph_objects

@@ -16,16 +16,14 @@ from kilovar.load.options import ReadOptions
 from kilovar.load.series import LoadData
 from kilovar.parallel import Progress
 from kilovar.reports.page import Page, Summary
-from kilovar.reports.tuning_report import tuning_figures, tuning_page
-from kilovar.reports.tuning_summary import summarise_tuning
+from kilovar.reports.tuning_report import summarise_tuning, tuning_figures, tuning_page
 from kilovar.studies import saved
-from kilovar.studies.contenders import time_limit
+from kilovar.studies.comparison import time_limit
 from kilovar.studies.options import TuneOptions
-from kilovar.studies.tuning.objectives import check_objective, default_objective
-from kilovar.studies.tuning.optimizers import chosen_optimizers
 from kilovar.studies.tuning.request import check_counts, chosen_preset, prepare_task
-from kilovar.studies.tuning.search import Search
+from kilovar.studies.tuning.search import Search, chosen_optimizers
 from kilovar.studies.tuning.study import Tuning, run_tuning
+from kilovar.studies.tuning.task import check_objective, default_objective
 
 if TYPE_CHECKING:
     from plotly import graph_objects

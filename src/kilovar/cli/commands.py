@@ -74,7 +74,7 @@ def _watcher(live: "LiveProgress | None") -> Callable[[Any], None] | None:
         return None
 
     def show(leaderboard: Any) -> None:
-        from kilovar.reports.comparison_summary import leaderboard_table
+        from kilovar.reports.comparison_report import leaderboard_table
 
         live.show(leaderboard_table(leaderboard))
 

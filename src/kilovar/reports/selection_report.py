@@ -1,16 +1,230 @@
-"""The page of `select`."""
+"""The summary and report of select, with the four figures of Kesornsit and Sirisathitkul (2022)."""
 
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
 import pandas as pd
 
+from kilovar.io.table import listed
 from kilovar.load.wording import counted
-from kilovar.reports import wording
-from kilovar.reports.page import Block, Card, Page, Section, Summary, Table
-from kilovar.reports.selection_figures import MAX_INFLATION, MAX_PREDICTORS, components_figure, correlation_figure, importance_figure, inflation_figure
-from kilovar.reports.selection_summary import METHOD_TITLES, baseline_name, score_table
-from kilovar.studies.contenders import BASELINE
-from kilovar.studies.leaderboard import HOLDOUT
-from kilovar.studies.selection.hybrids import HYBRIDS
-from kilovar.studies.selection.results import TIE, Selection
+from kilovar.reports import figures, wording
+from kilovar.reports.comparison_report import TESTED, r2_text
+from kilovar.reports.page import Block, Card, Figure, Page, Section, Summary, Table, failure_warnings
+from kilovar.studies.comparison import BASELINE, HOLDOUT
+from kilovar.studies.screening import (
+    CORRELATION,
+    FOREST_LARGER,
+    FOREST_SMALLER,
+    INFLATION,
+    STEPWISE,
+    THRESHOLDS,
+)
+from kilovar.studies.selection import CHECK, HYBRIDS, PLAIN, TIE, Selection
+from kilovar.studies.validation import SHUFFLED
+
+METHOD_TITLES = {
+    CORRELATION: "Correlation screen",
+    INFLATION: "Inflation screen",
+    STEPWISE: "Stepwise regression",
+    FOREST_LARGER: "Forest above 0.01",
+    FOREST_SMALLER: "Forest above 0.02",
+}
+_MOST_NAMED = 6
+
+
+def summarise(selection: Selection) -> Summary:
+    problem = selection.problem
+    warnings = [*problem.warnings, *_score_warnings(selection), *failure_warnings(problem.failures)]
+    needs = f"To predict, the saved model needs the columns {listed(selection.model.needs, 40)}."
+    table = score_table(selection, selection.scores())
+    return Summary(_headline(selection), _facts(selection), warnings, table, [*selection.notes, needs])
+
+
+def score_table(selection: Selection, scores: pd.DataFrame) -> Table:
+    """The paper's six scores, and the usual R²."""
+    rows = [
+        [
+            str(name),
+            _inputs(selection, str(name)),
+            wording.number(row["rmse"], like=scores["rmse"].min()),
+            r2_text(row["r2"]),
+            wording.percent(row["mape"]),
+            _fraction(row["nrmse"]),
+            wording.percent(row["smape"]),
+            r2_text(row["squared_correlation"]),
+            _fraction(row["accuracy"]),
+        ]
+        for name, row in scores.iterrows()
+    ]
+    unit = selection.problem.unit
+    rmse = f"RMSE ({unit.symbol})" if unit else "RMSE"
+    header = ["Model", "Inputs", rmse, "R²", "MAPE", "NRMSE", "SMAPE", "Corr.²", "Accuracy"]
+    return Table(header, rows, labels=2, sortable=True)
+
+
+def baseline_name(selection: Selection) -> str:
+    return selection.problem.baseline_name or "the mean"
+
+
+def _headline(selection: Selection) -> str:
+    kept, target = selection.shortlist.predictors, selection.problem.target_name
+    offered = len(selection.predictors)
+    if not selection.has_skill:
+        return f"No predictor was shown to matter to {target}: no model clearly beats its mean on new rows."
+    if not kept:
+        return f"No one predictor of {target} stands out, though together they tell something."
+    matter = f"{len(kept)} {'matters' if len(kept) == 1 else 'matter'} most"
+    return f"Of {counted(offered, 'predictor')}, {matter} to {target}: {listed(kept, _MOST_NAMED)}."
+
+
+def _facts(selection: Selection) -> list[str]:
+    errors, shortlist, winner = selection.scores()["rmse"], selection.shortlist, selection.model.name
+
+    def error(value: float) -> str:
+        return wording.amount(value, selection.problem.unit, like=errors.min())
+
+    tested = f"Tested {TESTED[selection.plan.validation]}"
+    facts = []
+    if shortlist.model and shortlist.predictors:
+        on_all = f", against {error(errors[PLAIN])} on all predictors" if PLAIN in errors else ""
+        facts.append(
+            f"{tested}, a network on this choice ({METHOD_TITLES[shortlist.method].lower()}) has an "
+            f"RMSE of {error(errors[shortlist.model])}{on_all}."
+        )
+    opening = "The" if facts else f"{tested}, the"
+    facts.append(
+        f"{opening} best model is {winner}, which is saved: {error(errors[winner])}, "
+        f"against {error(errors[BASELINE])} for the baseline ({baseline_name(selection)})."
+    )
+    if selection.plan.holdout:
+        facts.append(f"On the held-out rows its RMSE is {error(selection.scores(HOLDOUT)['rmse'][winner])}.")
+    return facts
+
+
+def _score_warnings(selection: Selection) -> list[str]:
+    said = []
+    if selection.has_skill and selection.gain <= TIE:
+        said.append(f"No model clearly beats the baseline ({baseline_name(selection)}), which is simpler.")
+    if selection.plan.validation == SHUFFLED:
+        check = selection.scores(CHECK).to_dict("index")[selection.model.name]
+        error = wording.amount(check["rmse"], selection.problem.unit)
+        said.append(
+            "These scores are from shuffled folds, which flatter a model where neighbouring rows are alike. "
+            f"Tested {TESTED[check['validation']]}, the best model's RMSE is {error}."
+        )
+    return said
+
+
+def _inputs(selection: Selection, model: str) -> str:
+    if model == BASELINE:
+        return baseline_name(selection)
+    hybrid = HYBRIDS[model]
+    if hybrid.variance:
+        return counted(selection.choices.components.count_for(hybrid.variance), "component")
+    count = len(selection.choices.kept[hybrid.method] if hybrid.method else selection.predictors)
+    return counted(count, "predictor")
+
+
+def _fraction(value: float) -> str:
+    return wording.number(value, like=0.1)
+
+
+#: The most important so many are drawn.
+MAX_PREDICTORS = 30
+#: An exact copy's inflation is infinite.
+MAX_INFLATION = 1e4
+_ROW_HEIGHT = 24
+
+
+def importance_figure(selection: Selection) -> Figure:
+    table = selection.predictors.head(MAX_PREDICTORS)
+    axis = {"title": {"text": "Fall in R² when the predictor is shuffled"}, "hoverformat": ".4f"}
+    kinds = np.where(table[FOREST_LARGER], "Kept", "Dropped")
+    return _bars(table["predictor"], table["importance"], kinds, axis, THRESHOLDS.values())
+
+
+def inflation_figure(selection: Selection) -> Figure:
+    table = selection.predictors.head(MAX_PREDICTORS).sort_values("vif", ascending=False)
+    factors, limit = table["vif"].clip(upper=MAX_INFLATION), selection.choices.inflation.max_inflation
+    axis = {
+        "title": {"text": "Variance inflation factor among all predictors"},
+        "type": "log",
+        "range": [-0.05, np.log10(np.fmax(factors.max(), limit)) + 0.1],
+        "tickvals": [size * 10**power for power in range(5) for size in (1, 2, 5)],
+        "tickformat": ",~r",
+    }
+    kinds = np.where(table[INFLATION], "Kept by the screens", "Dropped by the screens")
+    return _bars(table["predictor"], factors, kinds, axis, [limit])
+
+
+def correlation_figure(selection: Selection) -> Figure:
+    """Pearson's below the diagonal and Spearman's above, with the target first."""
+    screen, names = selection.choices.correlation, selection.predictors["predictor"].head(MAX_PREDICTORS)
+    places = [-1, *map(screen.group_labels_.index, names)]
+    shown = np.ix_(places, places)
+    matrix = np.tril(screen.pearson_[shown], -1) + np.triu(screen.spearman_[shown], 1)
+    np.fill_diagonal(matrix, np.nan)
+    labels = [figures.label(name) for name in (selection.problem.target_name, *names)]
+    heatmap = {
+        "type": "heatmap",
+        "x": labels,
+        "y": labels,
+        "z": [figures.values(row.round(3)) for row in matrix],
+        "zmin": -1,
+        "zmax": 1,
+        "colorscale": [[0, figures.ORANGE], [0.5, "#f7f9fa"], [1, figures.BLUE]],
+        "colorbar": {"thickness": 12, "outlinewidth": 0},
+        "texttemplate": "%{z:.2f}",
+        "textfont": {"size": 11 if len(labels) < 20 else 8},
+        "hovertemplate": "%{y} and %{x}: %{z}<extra></extra>",
+        "hoverongaps": False,
+        "xgap": 1,
+        "ygap": 1,
+    }
+    return _by_predictor([heatmap], figures.category_axis(""), labels, 180 + (_ROW_HEIGHT + 2) * len(labels))
+
+
+def components_figure(selection: Selection) -> Figure:
+    shares = 100 * selection.choices.components.cumulative_variance_
+    counts = [str(count + 1) for count in range(len(shares))]
+    trace = figures.line("Variance held", counts, shares, figures.BLUE) | {"mode": "lines+markers"}
+    axis = {"type": "linear", "title": {"text": "Principal components"}, "rangemode": "tozero"}
+    drawn = figures.figure([trace], axis, "", None, showlegend=False)
+    drawn["layout"]["yaxis"] |= {"title": {"text": "Cumulative variance (%)"}, "range": [0, 104]}
+    drawn["layout"]["shapes"] = [_rule("y", 100 * one.variance) for one in HYBRIDS.values() if one.variance]
+    return drawn
+
+
+def _bars(
+    names: pd.Series, sizes: pd.Series, kinds: Iterable[str], axis: dict[str, Any], limits: Iterable[float]
+) -> Figure:
+    labels = names.map(figures.label)
+    traces: list[figures.Trace] = []
+    for kind, rows in sizes.groupby(pd.Series(kinds, index=sizes.index)):
+        colour = figures.BLUE if str(kind).startswith("Kept") else figures.GREY
+        upright = figures.bars(str(kind), labels[rows.index].tolist(), rows, colour)
+        traces.insert(0, upright | {"x": upright["y"], "y": upright["x"], "orientation": "h"})
+    drawn = _by_predictor(traces, axis, labels.tolist(), 110 + _ROW_HEIGHT * len(labels))
+    drawn["layout"] |= {"barmode": "overlay", "shapes": [_rule("x", limit) for limit in limits]}
+    return drawn
+
+
+def _by_predictor(
+    traces: list[figures.Trace], axis: dict[str, Any], labels: list[str], height: int
+) -> Figure:
+    drawn = figures.figure(traces, axis, "", None, height=height, hovermode="closest")
+    order = {"categoryorder": "array", "categoryarray": labels, "autorange": "reversed", "dtick": 1}
+    drawn["layout"]["yaxis"] = figures.category_axis("") | order | {"automargin": True, "ticksuffix": " "}
+    return drawn
+
+
+def _rule(axis: str, level: float) -> dict[str, Any]:
+    """A dotted line across the plot, at this level of the axis `x` or `y`."""
+    other = "y" if axis == "x" else "x"
+    ends = {f"{axis}0": level, f"{axis}1": level, f"{other}0": 0, f"{other}1": 1, f"{other}ref": "paper"}
+    return {"type": "line", "line": {"color": figures.INK, "width": 1, "dash": "dot"}, **ends}
+
 
 MAX_LISTED = 300
 

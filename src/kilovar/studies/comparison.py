@@ -1,22 +1,249 @@
 """Tests each model on the same folds, then examines, refits and keeps the best."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
+from sklearn.pipeline import Pipeline
 
-from kilovar.errors import KilovarError
-from kilovar.learners.presets import Preset
-from kilovar.parallel import Progress, Steps
-from kilovar.studies.contenders import BASELINE, examine, refit, start_workers, try_fold
-from kilovar.studies.explaining import Explanation
-from kilovar.studies.folds import Plan, counterpart, holdout_validation, plan_validation
-from kilovar.studies.leaderboard import FOLDS, HOLDOUT, INTERRUPTED, Leaderboard
+from kilovar import metrics
+from kilovar.arrays import Floats, Integers
+from kilovar.errors import InputError, KilovarError
+from kilovar.forecasting.times import parse_span
+from kilovar.learners.presets import PRESETS, Preset, approximation
+from kilovar.learners.settings_file import model_entries, read_settings
+from kilovar.parallel import Progress, Steps, count_workers
 from kilovar.studies.options import StudyOptions
 from kilovar.studies.problem import Problem
+from kilovar.studies.recipe import DAY_OFF, HOLIDAY, WEEKDAY
 from kilovar.studies.saved import SavedModel
-from kilovar.studies.scoring import Tested, joined, run_baseline
+from kilovar.studies.validation import (
+    COLUMNS,
+    METRICS,
+    Plan,
+    Split,
+    Tested,
+    counterpart,
+    fit_rows,
+    holdout_validation,
+    joined,
+    leaderboard_row,
+    make_pipeline,
+    plan_validation,
+    run_baseline,
+    run_fold,
+)
 from kilovar.workers import DONE, Task, Workers
+
+_ROWS, _REPEATS = 2_000, 3
+_CURVES, _CURVE_ROWS, _CURVE_POINTS = 6, 300, 24
+
+
+@dataclass(frozen=True)
+class Explanation:
+    #: `predictor`, and the mean `rmse_increase` and its `spread` when it is shuffled. The largest is first.
+    importance: pd.DataFrame
+    #: For the most important predictors: the mean prediction, indexed by the value that all rows were given.
+    dependence: dict[str, pd.Series]
+
+
+def explain(problem: Problem, pipeline: Pipeline, unseen: Integers, seed: int) -> Explanation:
+    generator = np.random.default_rng(seed)
+    rows = generator.permutation(unseen)[:_ROWS]
+    sample, actual = problem.predictors.iloc[rows].reset_index(drop=True), problem.target[rows]
+    error, found = metrics.rmse(actual, pipeline.predict(sample)), []
+    groups = _tied_columns(list(sample.columns))
+    for name, tied in groups.items():
+        orders = (generator.permutation(len(rows)) for _ in range(_REPEATS))
+        shuffled = (_with(sample, {one: sample[one].array[order] for one in tied}) for order in orders)
+        errors = [metrics.rmse(actual, pipeline.predict(one)) for one in shuffled]
+        found.append((name, np.mean(errors) - error, np.std(errors)))
+    importance = pd.DataFrame(found, columns=["predictor", "rmse_increase", "spread"])
+    importance = importance.sort_values("rmse_increase", ascending=False, kind="stable", ignore_index=True)
+    curves = {name: _dependence(pipeline, sample, groups[name]) for name in importance["predictor"][:_CURVES]}
+    return Explanation(importance, {name: curve for name, curve in curves.items() if len(curve) > 1})
+
+
+def _with(sample: pd.DataFrame, columns: dict[str, Any]) -> pd.DataFrame:
+    changed = sample.copy(deep=False)
+    for name, values in columns.items():
+        changed[name] = values
+    return changed
+
+
+def _tied_columns(names: list[str]) -> dict[str, list[str]]:
+    """Each predictor, with those that must change with it. No model has seen a Sunday that is a workday."""
+    followers = [name for name in (DAY_OFF, HOLIDAY) if name in names and {WEEKDAY, DAY_OFF} <= {*names}]
+    return {name: [name, *followers * (name == WEEKDAY)] for name in names if name not in followers}
+
+
+def _dependence(pipeline: Pipeline, sample: pd.DataFrame, tied: list[str]) -> pd.Series:
+    name, *followers = tied
+    column = sample[name].dropna()
+    if column.dtype.kind != "f":
+        counts = column.value_counts()
+        points = counts[counts > 0].head(_CURVE_POINTS).sort_index().index.astype("str").tolist()
+    elif column.nunique() <= _CURVE_POINTS:
+        points = sorted(column.unique())
+    else:
+        points = sorted(set(column.quantile(np.linspace(0.02, 0.98, _CURVE_POINTS))))
+    means = {}
+    for point in points:
+        usual = {one: sample.loc[sample[name] == point, one].mode().max() for one in followers}
+        means[point] = pipeline.predict(_with(sample[:_CURVE_ROWS], {name: point, **usual})).mean()
+    return pd.Series(means)
+
+
+BASELINE = "baseline"
+_TIME_LIMIT = 300.0
+# Each worker holds the table, its encoded copy and a model's own copies. Unasked, all stay within this.
+_MEMORY_BYTES, _BYTES_A_CELL = 8e9, 80
+
+
+def chosen_presets(options: StudyOptions) -> list[Preset]:
+    """The quickest first, so that the leaderboard fills early. The baseline needs no naming."""
+    sets = {"all": list(PRESETS), "paper": [name for name, one in PRESETS.items() if one.in_paper]}
+    for name, one in PRESETS.items():
+        sets.setdefault(spelled(one.family), []).append(name)
+    known = sets | {name: [name] for name in PRESETS}
+    names: list[str] = []
+    tuned: dict[str, Preset] = {}
+    for given in model_entries(options.models) or ["all"]:
+        if isinstance(given, Path):
+            preset = read_settings(given, taken=tuned)
+            if preset.reads_windows:
+                raise InputError(f"{given} is for an LSTM, which compare does not rank. Give it to backtest.")
+            tuned[preset.name] = preset
+            continue
+        found = known.get(spelled(given)) or sets.get(spelled(given).removesuffix("s"))
+        if not found:
+            close = "".join(f" Did you mean {one}?" for one in get_close_matches(spelled(given), known, n=1))
+            raise InputError(
+                f"There is no model {given!r}.{close} Give --models some of: {', '.join(known)}."
+            )
+        names += found
+    presets = [PRESETS[name] for name in dict.fromkeys(names) if name != BASELINE] + list(tuned.values())
+    if not presets:
+        raise InputError("--models needs a model to set beside the baseline, such as linear.")
+    return sorted(presets, key=lambda preset: preset.cost)
+
+
+def spelled(name: str) -> str:
+    return re.sub(r"[ _]", "-", name.lower())
+
+
+def time_limit(options: StudyOptions) -> float:
+    """In seconds. A bare number is seconds too."""
+    given = _TIME_LIMIT if options.time_limit is None else options.time_limit
+    advice = "Write it like 30s, 5min or 1h, or none."
+    if isinstance(given, timedelta):
+        seconds = given.total_seconds()
+    elif str(given).lower() in ("none", "inf"):
+        seconds = float("inf")
+    elif found := re.fullmatch(r"(\d*\.?\d+) ?(?:s|secs?|seconds?)?", str(given).strip().lower()):
+        seconds = float(found[1])
+    else:
+        seconds = parse_span(str(given), "--time-limit", advice).nominal.total_seconds()
+    if seconds <= 0:
+        raise InputError(f"--time-limit must be above zero. {advice}")
+    return seconds
+
+
+def start_workers(problem: Problem, options: StudyOptions, tasks: int, shared: object) -> Workers:
+    if options.jobs is not None or options.scheduler:
+        return Workers(count_workers(options.jobs, tasks, options.scheduler), shared, options.scheduler)
+    fitting = max(1, int(_MEMORY_BYTES / _BYTES_A_CELL / problem.predictors.size))
+    return Workers(min(count_workers(-1, tasks), fitting), shared)
+
+
+def try_fold(problem: Problem, preset: Preset, seed: int, split: Split) -> tuple[Tested, str | None]:
+    """The predictions, and any approximation that the model made."""
+    pipeline = make_pipeline(problem, preset.make(seed))
+    return run_fold(problem, pipeline, split), approximation(pipeline[-1])
+
+
+def examine(
+    problem: Problem, preset: Preset, seed: int, split: Split, explained: bool
+) -> tuple[Tested, Explanation | None]:
+    pipeline = make_pipeline(problem, preset.make(seed))
+    tested = run_fold(problem, pipeline, split)
+    return tested, explain(problem, pipeline, split.test, seed) if explained else None
+
+
+def refit(problem: Problem, preset: Preset, seed: int) -> Pipeline:
+    return fit_rows(problem, make_pipeline(problem, preset.make(seed)))
+
+
+FOLDS, HOLDOUT, INTERRUPTED = "folds", "holdout", "interrupted"
+_SCATTERED, _IN_A_ROW = 1_200, 700
+
+
+class Leaderboard:
+    def __init__(self, problem: Problem, plan: Plan, seed: int) -> None:
+        self._problem, self._plan = problem, plan
+        self._ranked: list[dict[str, Any]] = []
+        self._beside: list[dict[str, Any]] = []
+        self._unfinished: list[dict[str, Any]] = []
+        #: Tested rows: a sample of all, and the latest of the largest series.
+        self.scattered = np.sort(np.random.default_rng(seed).permutation(plan.tested)[:_SCATTERED])
+        self.in_a_row = self.scattered[:: 1 + len(self.scattered) // _IN_A_ROW]
+        if problem.time is not None and (latest := _latest_of_one_series(problem, plan)) is not None:
+            self.in_a_row = latest
+        #: By model, for those two sets of rows. All predictions of all models might not fit in memory.
+        self.predictions: dict[str, tuple[Floats, Floats]] = {}
+
+    def add(self, model: str, tested: Tested, note: str = "") -> None:
+        self._ranked.append(self._row(model, self._plan.validation, tested, FOLDS, note))
+        self._ranked.sort(key=lambda row: (row["rmse"], row["model"]))
+        by_row = np.full(len(self._problem), np.nan)
+        by_row[tested.rows] = tested.predicted
+        self.predictions[model] = by_row[self.scattered], by_row[self.in_a_row]
+
+    def add_beside(self, model: str, validation: str, tested: Tested, scored_on: str, note: str) -> None:
+        """A score that has no part in the ranking."""
+        self._beside.append(self._row(model, validation, tested, scored_on, note))
+        self._beside.sort(key=lambda row: row["scored_on"])
+
+    def add_unfinished(self, model: str, status: str, reason: str) -> None:
+        row = {"model": model, "validation": self._plan.validation, "scored_on": FOLDS}
+        self._unfinished.append(row | {"status": status, "note": reason})
+
+    def scores(self, model: str) -> dict[str, Any]:
+        row = next(row for row in self._ranked if row["model"] == model)
+        return {name: row[name] for name in ("validation", *METRICS)}
+
+    @property
+    def ranking(self) -> list[str]:
+        return [row["model"] for row in self._ranked]
+
+    @property
+    def table(self) -> pd.DataFrame:
+        ranked = [row | {"rank": rank} for rank, row in enumerate(self._ranked, 1)]
+        columns = [*COLUMNS, "rank", "scored_on", "status", "note"]
+        return pd.DataFrame([*ranked, *self._beside, *self._unfinished], columns=columns).astype(
+            {"rank": "Int64"}
+        )
+
+    def _row(self, model: str, validation: str, tested: Tested, scored_on: str, note: str) -> dict[str, Any]:
+        row = leaderboard_row(self._problem, model, validation, tested)
+        return row | {"scored_on": scored_on, "status": DONE, "note": note}
+
+
+def _latest_of_one_series(problem: Problem, plan: Plan) -> Integers | None:
+    """None where rows share their times and no series tells them apart."""
+    rows = np.sort(plan.tested)
+    if problem.series is not None:
+        codes = problem.series.codes[rows] + 1
+        rows = rows[codes == np.bincount(codes, np.abs(problem.target[rows])).argmax()]
+    rows = rows[-_IN_A_ROW:]
+    return rows if problem.time is not None and len(rows) > 2 and problem.time[rows].is_unique else None
+
 
 #: Called with the leaderboard so far, each time that a model ends.
 Watch = Callable[[pd.DataFrame], None]

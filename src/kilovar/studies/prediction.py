@@ -1,21 +1,206 @@
 """Applies a saved model to new rows."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from kilovar.arrays import Flags, Floats
 from kilovar.errors import InputError
-from kilovar.io.table import listed
+from kilovar.io.cells import TEXT
+from kilovar.io.numbers import numbers
+from kilovar.io.table import Table, listed
 from kilovar.io.tables import Source
+from kilovar.load.audit.repair import audit
+from kilovar.load.calendar import Calendar, make_calendar
+from kilovar.load.grid import from_micros
 from kilovar.load.options import ReadOptions, refuse_fleet
-from kilovar.load.wording import counted
-from kilovar.studies.new_rows import NewRows, read_new_rows
-from kilovar.studies.normals import usual_weather
+from kilovar.load.read import read_load_cuts, read_named_tables
+from kilovar.load.reading.layouts import one_reading_a_row
+from kilovar.load.reading.names import stem
+from kilovar.load.reading.row_times import read_time
+from kilovar.load.series import LoadSeries
+from kilovar.load.wording import counted, duration_text
+from kilovar.studies.load_rows import DAY_TEMPERATURE, PART_OF_DAY, SERIES, STALE, YESTERDAY, load_predictors
 from kilovar.studies.options import PredictOptions
-from kilovar.studies.saved import SavedModel
-from kilovar.studies.sequences import in_sequence
+from kilovar.studies.recipe import CATEGORY, LOAD, NUMBER, Recipe
+from kilovar.studies.saved import SavedModel, in_sequence, usual_weather
+from kilovar.studies.table_rows import column_kind, one_table, table_rows
+
+
+@dataclass(frozen=True)
+class NewRows:
+    #: The rows as they came.
+    shown: pd.DataFrame
+    predictors: pd.DataFrame
+    actual: Floats
+    time: pd.DatetimeIndex | None
+    series: "pd.Categorical[Any] | None"
+    #: By lag, the rows in which an older value stands in for it.
+    stale: dict[str, Flags] = field(default_factory=dict)
+
+
+def read_new_rows(
+    model: SavedModel, source: Source, reading: ReadOptions, normal_weather: bool, notes: list[str]
+) -> NewRows:
+    recipe, tables = model.recipe, read_named_tables(source, reading, notes)
+    calendar = recipe.calendar
+    if reading.country or reading.holidays:
+        given = make_calendar(reading.country, reading.subdivision, reading.holidays, reading.date_order)
+        calendar = replace(
+            given if reading.country else calendar, own_days=calendar.own_days | given.own_days
+        )
+    optional = recipe.weather if normal_weather else []
+    if recipe.kind == LOAD:
+        return _load(model, tables, reading, calendar, optional, notes)
+    table = one_table(tables, notes)
+    needed = [*model.needs, *(recipe.time if normal_weather else [])]
+    if absent := [name for name in needed if not table.find(name) and name not in optional]:
+        raise _lacks(table, absent, recipe)
+    names = {
+        table.column(name, "--rename"): name
+        for name in [*needed, *recipe.series, recipe.target]
+        if table.find(name)
+    }
+    own = replace(table, frame=table.frame[list(names)].rename(columns=names))
+    is_timed = bool(recipe.time) and set(recipe.time) <= set(needed)
+    stamps = read_time(own, replace(reading, time=recipe.time), notes)[1] if is_timed else None
+    present = replace(
+        recipe,
+        columns={name: kind for name, kind in recipe.columns.items() if name in own.columns},
+        series=recipe.series if set(recipe.series) <= set(own.columns) else [],
+    )
+    rows = table_rows(own, stamps, present, reading, calendar, notes, model.history)
+    return NewRows(_shown(table), rows.predictors, rows.target, stamps, rows.series, rows.stale)
+
+
+def _lacks(table: Table, absent: Sequence[str], recipe: Recipe) -> InputError:
+    absent = list(dict.fromkeys(absent))
+    can_fill = set(absent) <= set(recipe.weather) and recipe.time
+    advice = "give --normal-weather" if can_fill else "join another name to it with --rename OLD=NEW"
+    return table.error(
+        f"the model needs the column{'s' * (len(absent) > 1)} {listed([repr(name) for name in absent])}. "
+        f"Add {'them' if len(absent) > 1 else 'it'}, or {advice}."
+    )
+
+
+def _shown(table: Table) -> pd.DataFrame:
+    """Text stays as it is. Numbers become numbers, unless that loses a word, a digit or a leading zero."""
+    frame = table.frame.copy(deep=False)
+    for name in table.columns:
+        cells = frame[name]
+        if cells.dtype.kind == "O" and table.kinds[name] != TEXT and column_kind(table, name) == NUMBER:
+            with suppress(InputError):
+                values = numbers(table, name, [])
+                is_code = cells.astype("str").str.fullmatch(r"0\d+|\d{16,}").any()
+                if not is_code and np.isfinite(values).sum() == cells.count():
+                    frame[name] = values
+    return frame
+
+
+def _load(
+    model: SavedModel,
+    tables: list[Table],
+    reading: ReadOptions,
+    calendar: Calendar,
+    optional: list[str],
+    notes: list[str],
+) -> NewRows:
+    recipe = model.recipe
+    tables = [one_reading_a_row(table, "load", notes) for table in tables]
+    texts = [name for name in recipe.present if recipe.columns[name] == CATEGORY]
+    known = [name for name in recipe.present if name not in texts]
+    if absent := [name for name in [*recipe.series, *recipe.present] if not tables[-1].find(name)]:
+        raise _lacks(tables[-1], absent, recipe)
+    given = {name: value for name, value in vars(reading).items() if value is not None}
+    reading = replace(ReadOptions(**recipe.reading | given), known=known, rename=None, sheet=None)
+    loads = [reading.load] if isinstance(reading.load, str) else list(reading.load or ())
+    has_load = any(table.frame[name].count() > 1 for table in tables for name in _named(table, loads))
+    if sum(len(table.frame) for table in tables) < 2:
+        raise tables[0].error("a model of load needs two rows or more, to see their step.")
+    # The reader lays weather on the grid of the load, so rows without any load borrow a constant one.
+    read = tables if has_load else [_with_constant(table, loads) for table in tables]
+    data, cuts = read_load_cuts(read, reading)
+    if data.failures:
+        raise InputError(next(iter(data.failures.values())))
+    notes += [*(data.notes[:-1] if has_load else ()), calendar.describe()]
+
+    parts, shown, actual, series = [], [], [], []
+    for name, one in data.series.items():
+        _check_alike(one, recipe, has_load)
+        name_then, earlier = _earlier(model, name, one, len(data.series))
+        found = audit(one, calendar) if has_load else None
+        for cut in cuts[name]:
+            positions, starts = cut.source.place(cut.positions, [])
+            stamps, table = from_micros(starts, one.grid.zone), cut.source.timed.table
+            frame = load_predictors(one, stamps.unique(), calendar, found, cuts[name], texts, earlier)
+            parts.append(frame.reindex(stamps))
+            actual.append(one.load.reindex(stamps).to_numpy() if has_load else np.full(len(stamps), np.nan))
+            series += [name_then] * len(stamps)
+            number = next((n for n, each in enumerate(read) if each.name == table.name), 0)
+            rows = _shown(tables[number]).loc[table.frame.index[np.asarray(positions)]]
+            rows = rows.assign(**{SERIES: name}) if len(loads) > 1 and SERIES not in rows else rows
+            shown.append(rows.set_axis(rows.index + (number << 32)))
+    order = np.argsort(np.concatenate([rows.index for rows in shown]), kind="stable")
+    frame, names = pd.concat(parts).iloc[order], pd.Categorical(series)[order]
+    predictors = frame.reset_index(drop=True).assign(**{SERIES: names})
+    if absent := [name for name in model.encoder.columns_ if name not in predictors and name not in optional]:
+        raise _lacks(
+            tables[-1], [name for name in absent if name in recipe.columns] or ["temperature"], recipe
+        )
+    stale = {YESTERDAY: frame[STALE].ne(False).to_numpy()}
+    if PART_OF_DAY in frame:
+        stale[DAY_TEMPERATURE] = frame[PART_OF_DAY].eq(True).to_numpy()
+    time = pd.DatetimeIndex(frame.index)
+    return NewRows(
+        pd.concat(shown).iloc[order], predictors, np.concatenate(actual)[order], time, names, stale
+    )
+
+
+def _named(table: Table, loads: list[str]) -> list[str]:
+    """The columns of load, also where their names show another unit."""
+    return [name for name in table.columns if any(stem(name) == stem(load) for load in loads)]
+
+
+def _with_constant(table: Table, loads: list[str]) -> Table:
+    frame = table.frame.drop(columns=_named(table, loads))
+    frame[loads] = 1.0
+    return replace(table, frame=frame)
+
+
+def _check_alike(series: LoadSeries, recipe: Recipe, has_load: bool) -> None:
+    if has_load and series.unit and recipe.unit and series.unit.symbol != recipe.unit:
+        raise InputError(
+            f"The load is in {series.unit.symbol}, and the model's in {recipe.unit}. Convert it."
+        )
+    step = pd.Timedelta(minutes=recipe.step_minutes or 0)
+    if step and series.step != step:
+        raise InputError(
+            f"The rows are {duration_text(series.step)} apart, and the model's were {duration_text(step)} "
+            "apart. Give rows at that step."
+        )
+
+
+def _earlier(model: SavedModel, name: str, series: LoadSeries, count: int) -> tuple[str, pd.Series | None]:
+    """The name that the model knows this series by, and the readings of it that the model keeps."""
+    history = model.history
+    if history is None:
+        return name, None
+    if count == 1 and not model.recipe.series and history["series"].nunique() == 1:
+        name = history["series"].iloc[0]
+    own = history[history["series"] == name]
+    stamps = pd.DatetimeIndex(own["time"])
+    if (stamps.tz is None) != (series.grid.zone is None):
+        raise InputError(
+            "Only one of the model and the new rows has a time zone. Write the stamps as the model's were, "
+            "or fit it again with --timezone."
+        )
+    stamps = stamps if stamps.tz is None else stamps.tz_convert(series.grid.zone)
+    return name, pd.Series(own["value"].to_numpy(), stamps) if len(own) else None
+
 
 PREDICTION, OUTSIDE, OUTSIDE_COLUMNS, MISSING = (
     "prediction",

@@ -8,14 +8,44 @@ import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
-from kilovar.arrays import Floats
+from kilovar.arrays import Floats, Integers
 from kilovar.io import model_file
 from kilovar.io.model_file import FILE_NAME, ModelFile, damaged, model_bytes, model_path, read_model_file
 from kilovar.learners.presets import require_torch
+from kilovar.load.grid import wall_clock
 from kilovar.studies.encoding import Encoder
-from kilovar.studies.normals import normal_weather
 from kilovar.studies.problem import Problem
 from kilovar.studies.recipe import LOAD, Recipe
+
+_KEYS = ["@series", "@month", "@hour"]
+
+
+def normal_weather(problem: Problem) -> pd.DataFrame | None:
+    """The mean of each weather column by series, month and hour of the day."""
+    if problem.time is None or not problem.recipe.weather:
+        return None
+    weather = problem.predictors[problem.recipe.weather]
+    rows = pd.concat([_keys(problem.time, problem.series), weather], axis=1)
+    return rows.groupby(_KEYS, observed=True).mean().reset_index()
+
+
+def usual_weather(
+    normals: pd.DataFrame, time: pd.DatetimeIndex, series: pd.Categorical | None
+) -> pd.DataFrame:
+    """A row for each time. A new series gets the mean of the others, and an unseen month gets NaN."""
+    keys, columns = _keys(time, series), [name for name in normals.columns if name not in _KEYS]
+    usual = pd.DataFrame(np.nan, index=keys.index, columns=columns)
+    for by in (_KEYS, _KEYS[1:], _KEYS[1:2]):
+        means = normals.groupby(by, observed=True)[columns].mean().reset_index()
+        usual = usual.fillna(keys.merge(means, how="left", on=by)[columns])
+    return usual
+
+
+def _keys(time: pd.DatetimeIndex, series: pd.Categorical | None) -> pd.DataFrame:
+    wall = wall_clock(time)
+    keys = ("" if series is None else series, wall.month.astype(float), wall.hour.astype(float))
+    return pd.DataFrame(dict(zip(_KEYS, keys, strict=True)))
+
 
 __all__ = ["FILE_NAME", "SavedModel", "model_path", "open_model"]
 
@@ -123,3 +153,15 @@ def _check_rows(encoder: Encoder) -> Floats:
             high = learned["high"] if "high" in learned else learned["length"]
             columns[name] = generator.uniform(learned.get("low", 0), high, _CHECK_ROWS)
     return encoder.transform(pd.DataFrame(columns))
+
+
+def in_sequence(
+    rows: Integers, time: pd.DatetimeIndex | None, series: "pd.Categorical[Any] | None"
+) -> list[Integers]:
+    """These rows, as one run for each series."""
+    if time is not None:
+        rows = rows[time[rows].argsort(kind="stable")]
+    if series is None:
+        return [rows]
+    rows = rows[np.argsort(series.codes[rows], kind="stable")]
+    return np.split(rows, np.flatnonzero(np.diff(series.codes[rows])) + 1)

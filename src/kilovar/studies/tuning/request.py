@@ -10,17 +10,13 @@ from kilovar.learners.presets import LEARNERS, Preset, require_torch
 from kilovar.learners.spaces import space_of
 from kilovar.load.options import ReadOptions, names_in
 from kilovar.load.series import LoadData
-from kilovar.studies.contenders import spelled
-from kilovar.studies.folds import TIME
-from kilovar.studies.inputs import read_rows
-from kilovar.studies.lags import LAGS
+from kilovar.studies.comparison import spelled
+from kilovar.studies.load_rows import LAGS
 from kilovar.studies.options import TuneOptions
-from kilovar.studies.problem import problem_of
-from kilovar.studies.tuning.for_forecast import ForForecast
-from kilovar.studies.tuning.for_plan import ForPlan
-from kilovar.studies.tuning.load_task import load_task
-from kilovar.studies.tuning.table_task import table_task
-from kilovar.studies.tuning.task import FORECAST, PLAN, TuningTask
+from kilovar.studies.problem import problem_of, read_rows
+from kilovar.studies.tuning.load_task import ForForecast, ForPlan, load_task
+from kilovar.studies.tuning.task import FORECAST, PLAN, TuningTask, table_task
+from kilovar.studies.validation import TIME
 
 _DEFAULT_MODEL = "lightgbm"
 _MOST_TRIALS, _MOST_FOLDS = 10_000, 100

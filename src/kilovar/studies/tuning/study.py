@@ -14,16 +14,22 @@ from kilovar.errors import KilovarError
 from kilovar.learners.presets import Preset
 from kilovar.learners.spaces import Values, with_values
 from kilovar.parallel import Progress, Steps
-from kilovar.studies.contenders import start_workers
+from kilovar.studies.comparison import start_workers
 from kilovar.studies.options import TuneOptions
 from kilovar.studies.saved import SavedModel
-from kilovar.studies.scoring import METRICS
-from kilovar.studies.tuning.journal import Journal, fingerprint, key_of
-from kilovar.studies.tuning.objectives import FITNESS, fitness
-from kilovar.studies.tuning.search import Search, Trial, best_of, run_search, trials_table
-from kilovar.studies.tuning.table_task import TableTest, fit_on_all
-from kilovar.studies.tuning.task import TABLE, TuningTask
-from kilovar.studies.tuning.trial import COMPLETE
+from kilovar.studies.tuning.search import (
+    COMPLETE,
+    Journal,
+    Search,
+    Trial,
+    best_of,
+    fingerprint,
+    key_of,
+    run_search,
+    trials_table,
+)
+from kilovar.studies.tuning.task import FITNESS, TABLE, TableTest, TuningTask, fit_on_all, fitness
+from kilovar.studies.validation import METRICS
 from kilovar.workers import DONE, Task, Workers
 
 UNTUNED, DEFAULT = "untuned", "default"

@@ -1,17 +1,35 @@
 """What a search is run on: folds for its trials, and held-out rows for the last test."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
+from sklearn.pipeline import Pipeline
 
-from kilovar.arrays import Floats
-from kilovar.learners.presets import Preset
-from kilovar.studies.folds import Split
+from kilovar import metrics
+from kilovar.arrays import Floats, Integers
+from kilovar.errors import InputError
+from kilovar.learners.presets import PRESETS, Preset
+from kilovar.learners.spaces import LONGEST_WINDOW
+from kilovar.studies.options import TuneOptions
 from kilovar.studies.problem import Problem
+from kilovar.studies.saved import in_sequence
+from kilovar.studies.validation import (
+    GROUP,
+    METRICS,
+    SHUFFLED,
+    TIME,
+    Split,
+    counterpart,
+    fit_rows,
+    holdout_validation,
+    honest_validation,
+    make_pipeline,
+    plan_validation,
+)
 
 FORECAST, PLAN, TABLE = "forecast", "plan", "table"
 HELD_OUT_SHARE = "20%"
@@ -73,3 +91,135 @@ class TuningTask:
     notes: tuple[str, ...]
     #: The reason, for each of several load series that is left out.
     failures: dict[str, str]
+
+
+_BLOCKS = 20
+
+
+def table_task(problem: Problem, preset: Preset, options: TuneOptions, folds: int) -> TuningTask:
+    notes = ["A table has no forecaster, so the default that stands beside the model is LightGBM, untuned."]
+    if honest_validation(problem) is None:
+        problem = replace(problem, groups=np.arange(len(problem)) * _BLOCKS // len(problem))
+        notes.append("With no times or groups to follow, blocks of neighbouring rows stand in for groups.")
+    validation = options.validation or honest_validation(problem) or GROUP
+    if preset.reads_windows and validation != TIME:
+        raise InputError(
+            "An LSTM reads rows in time order, so it needs a column of times (--time) and --validation time."
+        )
+    # Whatever the folds do, the last test is on rows whose neighbours were not learned.
+    honest = replace(
+        options,
+        validation=None if validation == SHUFFLED else validation,
+        folds=3 if folds == 1 else folds,
+        holdout=HELD_OUT_SHARE if options.holdout is None else options.holdout,
+    )
+    plan = plan_validation(problem, honest)
+    assert plan.holdout is not None
+    searched = counterpart(problem, plan, options.seed) if validation == SHUFFLED else plan
+    notes += [searched.notes[0] + " Only the last is used." * (folds == 1), plan.notes[-1]]
+    return TuningTask(
+        purpose=TABLE,
+        validation=validation,
+        test_validation=holdout_validation(problem, plan),
+        stages=[[_encoded(problem, split, preset.reads_windows)[0]] for split in searched.folds[-folds:]],
+        test=TableTest(problem, plan.holdout),
+        problem=problem,
+        holdout=plan.holdout,
+        notes=(*problem.notes, *notes),
+        failures=problem.failures,
+    )
+
+
+@dataclass(frozen=True)
+class TableTest:
+    problem: Problem
+    holdout: Split
+
+    @property
+    def rows(self) -> pd.DataFrame:
+        problem, held = self.problem, self.holdout.test
+        return pd.DataFrame(
+            {
+                "series": "" if problem.series is None else problem.series[held],
+                "timestamp": pd.NaT if problem.time is None else problem.time[held],
+                "actual": problem.target[held],
+                "extent": np.ptp(problem.target[self.holdout.train]),
+            }
+        )
+
+    def predict(self, preset: Preset | None, seed: int) -> Floats:
+        preset = preset or PRESETS["lightgbm"]
+        fold, asked = _encoded(self.problem, self.holdout, preset.reads_windows)
+        by_row = np.full(len(self.problem), np.nan)
+        by_row[asked] = fold.predict(fold.fit(preset, seed))
+        return by_row[self.holdout.test]
+
+
+def fit_on_all(problem: Problem, preset: Preset, seed: int) -> Pipeline:
+    rows = np.arange(len(problem))
+    if preset.reads_windows:
+        rows = np.concatenate(in_sequence(rows, problem.time, problem.series))
+    return fit_rows(problem, make_pipeline(problem, preset.make(seed)), rows)
+
+
+def _encoded(problem: Problem, split: Split, in_runs: bool) -> tuple[Fold, Integers]:
+    """The fold, and the rows that it predicts."""
+    train, parts = split.train, [split.test]
+    is_tested = np.isin(np.arange(len(problem)), split.test)
+    if in_runs:
+        train = np.concatenate(in_sequence(train, problem.time, problem.series))
+        runs = in_sequence(np.arange(split.test.max() + 1), problem.time, problem.series)
+        parts = [
+            run[max(is_tested[run].argmax() - LONGEST_WINDOW, 0) :] for run in runs if is_tested[run].any()
+        ]
+    encoder, asked = make_pipeline(problem, None)[0], np.concatenate(parts)
+    x, y = encoder.fit_transform(problem.predictors.iloc[train], problem.target[train]), problem.target[train]
+    matrices = np.split(
+        encoder.transform(problem.predictors.iloc[asked]), np.cumsum(list(map(len, parts)))[:-1]
+    )
+    if in_runs:
+        x, y, matrices = x[None], y[None], [matrix[None] for matrix in matrices]
+    actual = np.where(is_tested[asked], problem.target[asked], np.nan)
+    return Fold(x, y, tuple(matrices), actual, float(np.ptp(y))), asked
+
+
+FITNESS = "fitness"
+OBJECTIVES = (FITNESS, "rmse", "mae", "mse", "mape", "smape")
+#: The smallest values rule a MAPE once they weigh this many times more than usual ones would.
+_MOST_LEVERAGE = 2.0
+
+
+def fitness(actual: Floats, predicted: Floats, extent: Floats | float) -> float:
+    """(MSE + RMSE + MAPE) / 3, of Mani et al. (2024, doi:10.11591/ijece.v14i6.pp7080-7089).
+
+    So that the unit does not matter, MSE and RMSE are of values divided by `extent`, and MAPE is a fraction.
+    """
+    squared = metrics.mse(actual / extent, predicted / extent)
+    return float(squared + np.sqrt(squared) + metrics.mape(actual, predicted) / 100) / 3
+
+
+def score(objective: str, folds: Sequence[Fold], predictions: Sequence[Floats]) -> float:
+    """Over the rows of these folds together."""
+    actual, predicted = np.concatenate([fold.actual for fold in folds]), np.concatenate(predictions)
+    if objective != FITNESS:
+        return METRICS[objective](actual, predicted)
+    extents = np.repeat([fold.extent or 1.0 for fold in folds], list(map(len, predictions)))
+    return fitness(actual, predicted, extents)
+
+
+def check_objective(given: str | None) -> str | None:
+    name = None if given is None else str(given).strip().lower()
+    if name not in (None, *OBJECTIVES):
+        raise InputError(f"--objective must be one of {', '.join(OBJECTIVES)}, not {given!r}.")
+    return name
+
+
+def default_objective(task: TuningTask) -> str:
+    """The paper's fitness, unless values near zero would rule its MAPE."""
+    actuals = (fold.actual[~np.isnan(fold.actual)] for stage in task.stages for fold in stage)
+    return "rmse" if any(map(_nears_zero, actuals)) else FITNESS
+
+
+def _nears_zero(actual: Floats) -> bool:
+    sizes = np.abs(actual[actual != 0])
+    return not len(sizes) or bool(np.mean(sizes.mean() / sizes) > _MOST_LEVERAGE)

@@ -1,9 +1,14 @@
-"""Runs every way of choosing predictors on one set of training rows."""
+"""Runs every way of choosing predictors on one set of training rows.
+
+Consumption is skewed: a rule on the target alone would drop the largest customers, who matter most.
+"""
 
 from dataclasses import dataclass
 from time import perf_counter
 
 import numpy as np
+import pandas as pd
+from sklearn.tree import DecisionTreeRegressor
 
 from kilovar.arrays import Flags, Floats, Integers
 from kilovar.learners.selectors import (
@@ -17,9 +22,74 @@ from kilovar.learners.selectors.base import GroupSelector
 from kilovar.learners.standardised import sample
 from kilovar.studies.encoding import Encoder
 from kilovar.studies.problem import Problem
-from kilovar.studies.scoring import make_pipeline
-from kilovar.studies.selection.effort import Effort
-from kilovar.studies.selection.outliers import find_outliers
+from kilovar.studies.validation import make_pipeline
+
+PAPER_TREES, _FEWEST_TREES = 1000, 100
+_LARGE_ROWS = 100_000
+#: Bounds on rows, and on rows times predictors, for a model and for the forest.
+_MODEL_ROWS, _MODEL_CELLS = 200_000, 5_000_000
+_FOREST_ROWS, _FOREST_CELLS = 30_000, 600_000
+_FEWEST_ROWS = 5_000
+#: Rows times predictors times trees. The forest then takes a few seconds.
+_FOREST_WORK = 50_000_000
+
+
+@dataclass(frozen=True)
+class Effort:
+    #: Unless `--folds` says otherwise.
+    folds: int
+    model_rows: int
+    forest_rows: int
+    trees: int
+
+
+def effort_for(rows: int, predictors: int) -> Effort:
+    model_rows = min(rows, _MODEL_ROWS, max(_MODEL_CELLS // predictors, _FEWEST_ROWS))
+    forest_rows = min(rows, _FOREST_ROWS, max(_FOREST_CELLS // predictors, _FEWEST_ROWS))
+    trees = int(np.clip(_FOREST_WORK // (forest_rows * predictors), _FEWEST_TREES, PAPER_TREES))
+    return Effort(3 if rows > _LARGE_ROWS else 5, model_rows, forest_rows, trees)
+
+
+def shortcuts(effort: Effort, rows: int, are_folds_given: bool) -> list[str]:
+    """A note for each way in which this falls short of the paper."""
+    said = []
+    if effort.model_rows < rows:
+        said.append(f"each fit sees at most {effort.model_rows:,} of the {rows:,} rows")
+    if effort.forest_rows < effort.model_rows:
+        said.append(f"the forest sees at most {effort.forest_rows:,} rows")
+    drawn = " Rows are drawn at random (--seed), and every test row is scored." if said else ""
+    if effort.trees < PAPER_TREES:
+        said.append(f"the forest has {effort.trees} trees, not {PAPER_TREES:,}")
+    if rows > _LARGE_ROWS and not are_folds_given:
+        said.append(f"there are {effort.folds} folds (--folds)")
+    return [f"As the table is large, {'; '.join(said)}.{drawn}"] if said else []
+
+
+#: Tukey's outer fences, in interquartile ranges beyond the quartiles.
+FENCE = 3
+_FEWEST_PEERS, _MOST_TREE_ROWS = 10, 20_000
+
+
+def find_outliers(problem: Problem, rows: Integers, seed: int) -> Flags:
+    """For each of these rows, whether it is beyond the fences both of them all and of those like it."""
+    target = problem.target[rows]
+    low, high = np.quantile(target, [0.25, 0.75])
+    is_far = _beyond(target, low, high) & (high > low)
+    if not is_far.any():
+        return is_far
+    # Learned from ranks, the groups of like rows do not bend around the outliers themselves.
+    ranks = pd.Series(target).rank().to_numpy()
+    table = Encoder(cycles=problem.cycles).fit_transform(problem.predictors.iloc[rows], ranks)
+    some = sample(len(rows), _MOST_TREE_ROWS, np.random.default_rng(seed))
+    tree = DecisionTreeRegressor(min_samples_leaf=_FEWEST_PEERS, random_state=seed)
+    peers = pd.Series(target).groupby(tree.fit(table[some], ranks[some]).apply(table))
+    lows, highs = (peers.transform("quantile", level).to_numpy() for level in (0.25, 0.75))
+    return is_far & _beyond(target, lows, highs)
+
+
+def _beyond(values: Floats, low: Floats, high: Floats) -> Flags:
+    return np.maximum(low - values, values - high) > FENCE * (high - low)
+
 
 #: The methods, as `predictors.csv` names them. Each of the first three starts from what the last left.
 CORRELATION, INFLATION, STEPWISE = "correlation_screen", "inflation_screen", "stepwise"

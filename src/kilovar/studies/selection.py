@@ -1,29 +1,183 @@
 """`select`: chooses predictors inside each fold, tests a model on each choice, and refits the best."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
+from sklearn.pipeline import Pipeline
 
 from kilovar import metrics
 from kilovar.errors import InputError
-from kilovar.learners.presets import approximation
+from kilovar.io.table import listed
+from kilovar.learners.networks import NetworkRegressor
+from kilovar.learners.presets import PRESETS, approximation
+from kilovar.learners.selectors import PrincipalComponents
+from kilovar.load.options import names_in
 from kilovar.load.wording import counted
 from kilovar.parallel import Progress, count_workers, parallel_map
-from kilovar.studies.calendar_predictors import MONTH
-from kilovar.studies.contenders import BASELINE
-from kilovar.studies.folds import SHUFFLED, Plan, Split, counterpart, holdout_validation, plan_validation
-from kilovar.studies.leaderboard import FOLDS, HOLDOUT
+from kilovar.studies.comparison import BASELINE, FOLDS, HOLDOUT
+from kilovar.studies.load_rows import DAY_TEMPERATURE
 from kilovar.studies.options import StudyOptions
 from kilovar.studies.problem import Problem
+from kilovar.studies.recipe import LOAD, MONTH
 from kilovar.studies.saved import SavedModel
-from kilovar.studies.scoring import Tested, fit_rows, joined, leaderboard_row, run_baseline, run_fold
-from kilovar.studies.selection.choosing import METHODS, Choices, choose
-from kilovar.studies.selection.effort import Effort, effort_for, shortcuts
-from kilovar.studies.selection.hybrids import HYBRIDS, build, chosen_models
-from kilovar.studies.selection.outliers import FENCE
-from kilovar.studies.selection.results import CHECK, Selection
+from kilovar.studies.screening import (
+    FENCE,
+    FOREST_LARGER,
+    FOREST_SMALLER,
+    METHODS,
+    STEPWISE,
+    Choices,
+    Effort,
+    choose,
+    effort_for,
+    shortcuts,
+)
+from kilovar.studies.validation import (
+    SHUFFLED,
+    Plan,
+    Split,
+    Tested,
+    counterpart,
+    fit_rows,
+    holdout_validation,
+    joined,
+    leaderboard_row,
+    make_pipeline,
+    plan_validation,
+    run_baseline,
+    run_fold,
+)
+
+PLAIN, LIGHTGBM = "network", "lightgbm"
+
+
+@dataclass(frozen=True)
+class Hybrid:
+    #: The network's hidden layers. None for LightGBM.
+    layers: tuple[int, ...] | None
+    #: The method that chooses its predictors, or the share of variance that its components hold.
+    method: str | None = None
+    variance: float | None = None
+
+
+HYBRIDS = {
+    PLAIN: Hybrid((12, 8, 2)),
+    "pca-95-network": Hybrid((8, 2), variance=0.95),
+    "pca-99-network": Hybrid((8, 2), variance=0.99),
+    "stepwise-network": Hybrid((8, 2), STEPWISE),
+    "forest-0.01-network": Hybrid((12, 8, 2), FOREST_LARGER),
+    "forest-0.02-network": Hybrid((8, 2), FOREST_SMALLER),
+    LIGHTGBM: Hybrid(None),
+}
+
+
+def chosen_models(option: str | Sequence[str] | None) -> list[str]:
+    """Those of `--models`, apart from the baseline, which always runs."""
+    asked = [name.lower() for name in names_in(option)] or list(HYBRIDS)
+    if "paper" in asked:
+        asked += [name for name in HYBRIDS if name != LIGHTGBM]
+    chosen = [name for name in HYBRIDS if name in asked]
+    unknown = [name for name in asked if name not in (*HYBRIDS, BASELINE, "paper")]
+    if unknown or not chosen:
+        fault = f"select has no model {unknown[0]!r}" if unknown else "The baseline alone selects nothing"
+        raise InputError(f"{fault}. Give --models some of: {listed([*HYBRIDS, 'paper'], 10)}.")
+    return chosen
+
+
+def build(problem: Problem, hybrid: Hybrid, choices: Choices, seed: int) -> tuple[Problem, Pipeline]:
+    """The problem cut down to the model's predictors, and a pipeline to fit on it."""
+    if hybrid.method:
+        if not choices.kept[hybrid.method]:
+            return problem, make_pipeline(problem, PRESETS[BASELINE].make(seed))
+        problem = _narrowed(problem, choices.kept[hybrid.method])
+    if hybrid.layers is None:
+        return problem, make_pipeline(problem, PRESETS[LIGHTGBM].make(seed))
+    network = NetworkRegressor(
+        hybrid.layers, solver="adam", learning_rate=0.001, max_iter=1000, random_state=seed
+    )
+    pipeline = make_pipeline(problem, network)
+    if hybrid.variance:
+        pipeline.steps.insert(1, ("components", PrincipalComponents(variance=hybrid.variance)))
+    return problem, pipeline
+
+
+def _narrowed(problem: Problem, names: list[str]) -> Problem:
+    """A model saved from this asks new rows only for the columns that it uses."""
+    recipe, read = problem.recipe, names + ["temperature"] * (DAY_TEMPERATURE in names)
+    return replace(
+        problem,
+        predictors=problem.predictors[names],
+        history=problem.history if recipe.kind == LOAD or problem.baseline_name in names else None,
+        recipe=replace(
+            recipe,
+            columns={name: kind for name, kind in recipe.columns.items() if name in read},
+            weather=[name for name in recipe.weather if name in names],
+            present=[name for name in recipe.present if name in names],
+        ),
+    )
+
+
+#: In `scored_on`, the second validation that is set beside a shuffled score.
+CHECK = "check"
+#: Errors within this share of each other are a tie.
+TIE = 0.02
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    method: str
+    #: The most important first.
+    predictors: list[str]
+    #: The model that was tested on this method's choices, unless `--models` left it out.
+    model: str | None
+
+
+@dataclass(frozen=True)
+class Selection:
+    problem: Problem
+    plan: Plan
+    #: The folds' rows, the best first. Then any on the held-out rows, and any check of a shuffled score.
+    leaderboard: pd.DataFrame
+    predictors: pd.DataFrame
+    #: Made on all rows, as for the saved model.
+    choices: Choices
+    model: SavedModel
+    notes: tuple[str, ...]
+
+    def scores(self, scored_on: str = FOLDS) -> pd.DataFrame:
+        """By model."""
+        return self.leaderboard[self.leaderboard["scored_on"] == scored_on].set_index("model")
+
+    @property
+    def gain(self) -> float:
+        """The share of the baseline's RMSE that the saved model takes away."""
+        errors = self.scores()["rmse"]
+        return 1 - errors[self.model.name] / errors[BASELINE] if errors[BASELINE] else -1.0
+
+    @property
+    def has_skill(self) -> bool:
+        """Whether the predictors tell more than the target's mean does."""
+        return bool(self.gain > TIE or self.scores()["r2"][self.model.name] > 2 * TIE)
+
+    @property
+    def shortlist(self) -> Shortlist:
+        """The smallest set whose network ties with that of the best set. Empty where there is no skill."""
+
+        def of(method: str, model: str | None) -> Shortlist:
+            kept = self.predictors["predictor"][self.predictors[method] & self.has_skill]
+            return Shortlist(method, kept.tolist(), model)
+
+        errors = self.scores()["rmse"]
+        methods = {name: one.method for name, one in HYBRIDS.items() if one.method and name in errors}
+        if not methods:
+            return of(FOREST_LARGER, None)
+        errors = errors[errors.index.isin(methods)]
+        ties = [of(methods[name], name) for name in errors.index[errors <= (1 + TIE) * errors.min()]]
+        return min(ties, key=lambda one: len(one.predictors) or len(self.predictors) + 1)
+
 
 PAPER_METRICS = {"squared_correlation": metrics.squared_correlation, "accuracy": metrics.accuracy}
 #: Each worker holds the table and a fold's matrices, so more need asking for.
