@@ -8,7 +8,7 @@ import pytest
 
 import kilovar as kv
 from kilovar.errors import InputError
-from kilovar.load.weather import choose_stations, with_stations
+from kilovar.load.weather.stations import choose_stations, with_stations
 
 STAMPS = pd.date_range("2024-01-01", periods=24 * 90, freq="h", unit="us")
 CYCLE = 8 + 4 * np.cos((STAMPS.hour.to_numpy() - 15) * np.pi / 12)

@@ -15,7 +15,7 @@ from kilovar.io.tables import listed
 from kilovar.load.audit.repair import Audit, audit
 from kilovar.load.calendar import Calendar
 from kilovar.load.grid import DAY
-from kilovar.load.weather import choose_stations, with_stations
+from kilovar.load.weather.stations import choose_stations, with_stations
 
 #: Stations are chosen after this many days of readings, and again after each year.
 _FIRST_CHOICE_DAYS, _YEAR_DAYS = 91, 364

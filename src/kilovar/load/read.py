@@ -29,7 +29,7 @@ from kilovar.load.reading.streaming import FEWEST_OWN_FILES, Stream
 from kilovar.load.reading.timed import TimeOptions, note_history, read_times
 from kilovar.load.series import Fleet, LoadData
 from kilovar.load.units import parse_unit
-from kilovar.load.weather import Attacher
+from kilovar.load.weather.attach import Attacher
 from kilovar.load.wording import condensed
 
 _DECIMAL_MARKS = {"point": ".", "comma": ","}

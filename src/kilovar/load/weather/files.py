@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from kilovar.errors import InputError
-from kilovar.io.durations import DAY
+from kilovar.io.durations import DAY as DAY_US
 from kilovar.io.tables import listed
 from kilovar.io.zones import named_zone
 from kilovar.load.options import ReadOptions
@@ -80,7 +80,7 @@ def _with_files_as_stations(tables: list[WeatherTable], notes: list[str]) -> lis
         if (column := _temperature(table))
         and len({one.station for one in table.columns if one.name.kind == "temperature"}) == 1
     }
-    days = {number: np.unique(column.samples.times // DAY) for number, column in lone.items()}
+    days = {number: np.unique(column.samples.times // DAY_US) for number, column in lone.items()}
     stations = [
         number
         for number in lone

@@ -111,7 +111,7 @@ class _Source:
         whole = hours.loc[:, hours.notna().any()].notna().all(axis=1) & hours.notna().any(axis=1)
         day_ends = stamps[whole.to_numpy() & (stamps.hour == 23)]
         if len(day_ends):
-            self._cache.write(str(year), _content(hours.loc[: day_ends[-1]]))
+            self._cache.write(str(year), _as_reply(hours.loc[: day_ends[-1]]))
         return hours
 
     def forecast(self) -> pd.DataFrame:
@@ -120,7 +120,7 @@ class _Source:
         if held is not None and 0 <= self.now.timestamp() - content["fetched"] < _FORECAST_LASTS.seconds:
             return held
         hours = self._fetch("forecast", past_days=str(_PAST_DAYS), forecast_days=str(_FORECAST_DAYS))
-        self._cache.write("forecast", _content(hours) | {"fetched": self.now.timestamp()})
+        self._cache.write("forecast", _as_reply(hours) | {"fetched": self.now.timestamp()})
         return hours
 
     def _fetch(self, endpoint: str, **dates: str) -> pd.DataFrame:
@@ -145,6 +145,6 @@ def _hours(content: Any) -> pd.DataFrame | None:
     return hours if len(hours) else None
 
 
-def _content(hours: pd.DataFrame) -> dict[str, Any]:
+def _as_reply(hours: pd.DataFrame) -> dict[str, Any]:
     times = np.datetime_as_string(hours.index.to_numpy(), unit="m").tolist()
     return {"hourly": {"time": times} | {name: hours[name].tolist() for name in _VARIABLES}}

@@ -13,6 +13,7 @@ from kilovar.load.findings import Finding
 from kilovar.load.grid import DAY
 from kilovar.load.options import ReadOptions
 from kilovar.load.weather.cleaning import clean_table
+from kilovar.load.weather.files import read_weather_files
 from kilovar.load.weather.layouts import columns_on_rows
 from kilovar.load.weather.names import CELSIUS, Conversion
 from kilovar.load.weather.samples import WeatherTable, as_stamps
@@ -78,9 +79,6 @@ class Sources:
         tables = {key: own.table(key) for key in own.sample}
         files = []
         if options.weather is not None:
-            # Imported here because the reader, which it uses, needs this package to tell weather from load.
-            from kilovar.load.weather.files import read_weather_files
-
             files = read_weather_files(options, start.tz, notes)
             has_history = options.location is not None or any(table.columns for table in tables.values())
             _check_overlap(files, start, end, has_history)

@@ -17,7 +17,7 @@ from kilovar.load.calendar import Calendar
 from kilovar.load.grid import DAY
 from kilovar.load.predictors import WINDOW_DAYS, Days, WeatherWindows
 from kilovar.load.series import LoadSeries
-from kilovar.load.weather import choose_stations, with_stations
+from kilovar.load.weather.stations import choose_stations, with_stations
 from kilovar.load.wording import counted, time_text
 
 YEAR = 365.2425

@@ -13,7 +13,7 @@ from kilovar.planning.model.past import YEAR
 SCENARIOS = 420
 #: The most that a scenario's start can still tell of, in days.
 _MEMORY_DAYS = 90
-_RECENT_DAYS = (1, 7, 28)
+_MEAN_DAYS = (1, 7, 28)
 #: With this many days of history, what the last weeks tell of the week after counts half.
 _HALF_TRUST_DAYS = 300
 
@@ -102,9 +102,9 @@ class Archive:
     @cached_property
     def _signs(self) -> Floats:
         """For each row and the one after the last, by slots: the hours, day, week and month before it."""
-        anomalies, longest = self.anomalies, max(_RECENT_DAYS)
+        anomalies, longest = self.anomalies, max(_MEAN_DAYS)
         sums = np.cumsum(np.pad(anomalies, ((longest + 1, 0), (0, 0))), axis=0, dtype=np.float64)
-        means = [(sums[longest:] - sums[longest - days : -days]) / days for days in _RECENT_DAYS]
+        means = [(sums[longest:] - sums[longest - days : -days]) / days for days in _MEAN_DAYS]
         evening = means[0][:, -max(anomalies.shape[1] // 6, 1) :].mean(axis=1, keepdims=True)
         return np.stack([np.broadcast_to(evening, means[0].shape), *means], axis=1, dtype=np.float32)
 

@@ -21,7 +21,7 @@ _STEADY_RATE, _SPELL_RISE = 0.15, 0.4
 _STEADY_ODDS, _SPELL_ODDS = 0.5, 0.1
 _MOST_SPELLS = 4
 #: Stories that are less likely than this are dropped.
-_NEGLIGIBLE = 0.02
+_LEAST_STORY_WEIGHT = 0.02
 #: A spell goes on about as long again as it has, give or take this much in logarithms.
 _DOUBT_OF_LENGTH = 1.2
 #: Growth that is older than the history is taken to be so many times as old.
@@ -86,7 +86,7 @@ class Stories:
             stories += _other_stories(evidence, replace(prior, fastest=1), stories[0])
         scores = np.array([one.score for one in stories])
         odds = np.exp(scores - scores.max())
-        kept = odds > _NEGLIGIBLE * odds.sum()
+        kept = odds > _LEAST_STORY_WEIGHT * odds.sum()
         self.each = [one for one, is_kept in zip(stories, kept, strict=True) if is_kept]
         self.weights: Floats = odds[kept] / odds[kept].sum()
         self.likeliest = stories[int(scores.argmax())]
@@ -117,7 +117,7 @@ def _other_stories(evidence: Evidence, prior: Prior, usual: Story) -> Iterator[S
     best, spells, costs = usual.score, list[tuple[float, float]](), list[float]()
     while len(spells) < _MOST_SPELLS:
         spell, cost, odds = search.best_beside(spells)
-        if odds < np.log(_NEGLIGIBLE):
+        if odds < np.log(_LEAST_STORY_WEIGHT):
             return
         spells, costs = [*spells, spell], [*costs, cost]
         # The dates were found against a poorer fit, whose noise was overrated.
@@ -125,7 +125,7 @@ def _other_stories(evidence: Evidence, prior: Prior, usual: Story) -> Iterator[S
         for number in range(len(spells)):
             spells[number], costs[number], _ = search.best_beside(spells[:number] + spells[number + 1 :])
         yield (story := search.story(spells, sum(costs)))
-        if len(spells) > 1 and story.score < best + np.log(_NEGLIGIBLE):  # a dip takes two
+        if len(spells) > 1 and story.score < best + np.log(_LEAST_STORY_WEIGHT):  # a dip takes two
             return
         best = max(best, story.score)
 
