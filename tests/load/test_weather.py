@@ -6,7 +6,7 @@ import pytest
 
 import kilovar as kv
 from kilovar.errors import InputError
-from kilovar.load.weather.names import weather_kind
+from kilovar.load.weather.samples import weather_kind
 
 
 def hours(start, count, step="h", zone=None):

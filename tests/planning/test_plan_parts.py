@@ -3,10 +3,9 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from kilovar.planning.model.daily import Size
 from kilovar.planning.model.growth import ENERGY
-from kilovar.planning.model.past import YEAR
-from kilovar.planning.model.replay import SCENARIOS, Archive, even_normals
-from kilovar.planning.model.sizing import Size
+from kilovar.planning.model.past import SCENARIOS, YEAR, Archive, even_normals
 from kilovar.planning.model.trend import Evidence, Trend
 from kilovar.planning.periods import Periods, Totals
 

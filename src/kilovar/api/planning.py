@@ -18,13 +18,11 @@ from kilovar.load.options import ReadOptions
 from kilovar.load.read import can_be_held, read_load_data, read_named_tables
 from kilovar.load.series import LoadData
 from kilovar.parallel import Progress
-from kilovar.planning.billing import run_billing_plan
 from kilovar.planning.options import PlanOptions
-from kilovar.planning.plan import run_plan
+from kilovar.planning.plan import run_billing_plan, run_plan
 from kilovar.planning.results import Plan, SeriesPlan
 from kilovar.reports.page import Page, Summary
-from kilovar.reports.plan_figures import fan_figure
-from kilovar.reports.plan_report import plan_page
+from kilovar.reports.plan_report import fan_figure, plan_page
 from kilovar.reports.plan_summary import summarise
 
 if TYPE_CHECKING:

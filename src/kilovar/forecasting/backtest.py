@@ -23,8 +23,7 @@ from kilovar.forecasting.rows import all_stamps, forecast_rows, labelled, readin
 from kilovar.forecasting.schedule import BacktestSchedule
 from kilovar.forecasting.scores import score_table
 from kilovar.forecasting.shares import Shares
-from kilovar.load.audit.repair import Audit, audit
-from kilovar.load.audit.wording import repair_notes
+from kilovar.load.audit.repair import Audit, audit, repair_notes
 from kilovar.load.calendar import Calendar
 from kilovar.load.series import LoadData, LoadSeries
 from kilovar.load.wording import counted, sentence

@@ -18,7 +18,7 @@ from kilovar.load.reading.columns import find_load, stated_unit
 from kilovar.load.reading.names import says
 from kilovar.load.reading.row_times import categories, read_time
 from kilovar.load.units import Unit, parse_unit
-from kilovar.load.weather.names import weather_kind
+from kilovar.load.weather.samples import weather_kind
 
 _MOST_ROWS = 5_000_000
 _NO_BEARING = ("weather", "location", "known", "exclude", "holidays", "fleet")

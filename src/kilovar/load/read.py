@@ -15,8 +15,7 @@ from kilovar.io.files import named_paths
 from kilovar.io.tables import Source, Table, read_tables
 from kilovar.io.zones import named_zone
 from kilovar.load.calendar import make_calendar
-from kilovar.load.fleet_table.columns import read_fleet_table
-from kilovar.load.fleet_table.rows import Sites, read_fleet
+from kilovar.load.fleet_table import Sites, read_fleet, read_fleet_table
 from kilovar.load.options import ReadOptions, each_of
 from kilovar.load.reading.assembling import each_series
 from kilovar.load.reading.clocks import load_zone, table_zone

@@ -13,7 +13,7 @@ from kilovar.load.grid import Grid
 from kilovar.load.units import Unit
 
 if TYPE_CHECKING:
-    from kilovar.load.weather.forecasts import WeatherForecasts
+    from kilovar.load.weather.resampling import WeatherForecasts
 
 #: Weather that is known ahead, by its name in Kilovar, with its unit.
 WEATHER_UNITS = {

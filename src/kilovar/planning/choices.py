@@ -19,9 +19,8 @@ from kilovar.load.ratings import month_number, parse_seasons
 from kilovar.load.series import Fleet
 from kilovar.load.units import Unit
 from kilovar.load.wording import time_text
-from kilovar.planning.drivers import Drivers, read_drivers
 from kilovar.planning.model.futures import Addition
-from kilovar.planning.model.growth import Rule
+from kilovar.planning.model.growth import Drivers, Rule, read_drivers
 from kilovar.planning.new_loads import NewLoad, parse_new_loads
 from kilovar.planning.options import PlanOptions
 from kilovar.planning.periods import Periods

@@ -16,9 +16,9 @@ from kilovar.planning.model.futures import Futures
 from kilovar.planning.model.growth import Rule
 from kilovar.planning.model.past import YEAR, read_past
 from kilovar.planning.model.transfers import Transfer
-from kilovar.planning.outlook import hours_of, paths_of, run_outlook, to_energy
 from kilovar.planning.periods import Periods, month_numbers
 from kilovar.planning.results import Check
+from kilovar.planning.tables import hours_of, paths_of, run_outlook, to_energy
 
 HISTORY_COLUMNS = ["period", "energy", "peak", "normal_energy", "normal_peak"]
 _MOST_YEARS_CHECKED, _LEAST_MONTHS_CHECKED = 3, 3

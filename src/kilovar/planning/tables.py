@@ -1,16 +1,120 @@
-"""One series' rows of each table of a plan."""
+"""Runs the scenarios through a plan's months, and makes one series' rows of each table."""
 
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from math import nan
 
+import numpy as np
 import pandas as pd
 
+from kilovar.arrays import Floats
 from kilovar.fleet.results import Outcome, Vitals
 from kilovar.forecasting.choices import quantile_column
+from kilovar.load.grid import HOUR, in_micros, micros
+from kilovar.load.series import LoadSeries
 from kilovar.metrics import wape
 from kilovar.planning.choices import Choices
-from kilovar.planning.periods import ENERGY, PEAK, Totals
+from kilovar.planning.model.futures import Futures
+from kilovar.planning.periods import ENERGY, PEAK, Totals, month_numbers
 from kilovar.planning.results import PlanOutcome, SeriesPlan
+
+#: For some stamps: scenarios by stamps.
+Paths = Callable[[pd.DatetimeIndex], Floats]
+
+#: In percent of the time. Most lie at the top, where the rating is.
+_DURATIONS = np.concatenate([[0], np.geomspace(0.03, 5, 24)[:-1], np.linspace(5, 100, 39)])
+#: Every so many scenarios are kept whole, for the load-duration curves.
+_KEPT_EVERY = 13
+
+
+@dataclass(frozen=True)
+class Outlook:
+    #: By stamp, a column for each quantile.
+    table: pd.DataFrame
+    totals: Totals
+    #: By the percent of the time for which it is passed, the load of the `first` and any `last` 12 months.
+    durations: pd.DataFrame
+
+
+def paths_of(futures: Futures) -> Paths:
+    def paths(stamps: pd.DatetimeIndex) -> Floats:
+        days, cells = futures.fit.past.cells(stamps)
+        table = futures.table(days)
+        table = table.reshape(len(table), -1)
+        is_whole = len(cells) == table.shape[1] and (np.diff(cells) == 1).all()
+        return table if is_whole else table[:, cells]
+
+    return paths
+
+
+def hours_of(series: LoadSeries, stamps: pd.DatetimeIndex) -> Floats:
+    """The length of each interval, which a clock change may stretch."""
+    ends = micros(pd.DatetimeIndex([series.grid.after(stamps[-1])]))
+    return np.diff(micros(stamps), append=ends) / in_micros(HOUR)
+
+
+def to_energy(series: LoadSeries, hours: Floats) -> Floats:
+    """What each reading is multiplied by, for its energy."""
+    return np.ones_like(hours) if series.unit and series.unit.adds_up else hours
+
+
+def run_outlook(
+    series: LoadSeries, stamps: pd.DatetimeIndex, paths: Paths, levels: Sequence[float], rating: Floats | None
+) -> Outlook:
+    """`rating` has a value for each stamp."""
+    months, firsts = np.unique(month_numbers(stamps), return_index=True)
+    hours = hours_of(series, stamps)
+    weights, count = to_energy(series, hours), len(months)
+    quantiles, sums, kept = [], [], {}
+    for number, span in enumerate(map(slice, firsts, [*firsts[1:], len(stamps)])):
+        load = paths(stamps[span])
+        sums.append([load @ weights[span], load.max(axis=1)])
+        if rating is not None:
+            sums[-1] += _overloads(load, float(rating[span.start]), hours[span], weights[span])
+        quantiles.append(_quantiles(load, levels))
+        if number < 12 or number >= count - 12:
+            kept[number] = load[::_KEPT_EVERY].copy()
+
+    before, after = series.stamps(stamps[0] - 3 * series.step, stamps[0])[-1], series.grid.after(stamps[-1])
+    is_partial = np.zeros(count, dtype=bool)
+    is_partial[0] = before.month == stamps[0].month
+    is_partial[-1] |= after.month == stamps[-1].month
+    columns = dict(zip(map(quantile_column, levels), np.concatenate(quantiles).T, strict=True))
+    years = {"first": range(min(count, 12)), **({"last": range(count - 12, count)} if count >= 24 else {})}
+    curves = {name: _duration_curve(np.hstack([kept[one] for one in year])) for name, year in years.items()}
+    return Outlook(
+        pd.DataFrame(columns, stamps),
+        Totals(months, is_partial, *np.array(sums).transpose(1, 0, 2)),
+        pd.DataFrame(curves, index=_DURATIONS),
+    )
+
+
+def _overloads(load: Floats, limit: float, hours: Floats, weights: Floats) -> list[Floats]:
+    # Reverse flow heats a transformer just as forward flow does.
+    excess = np.abs(load)
+    loading = excess.max(axis=1) / limit
+    if loading.max() <= 1:
+        return [loading, np.zeros_like(loading), np.zeros_like(loading)]
+    excess -= limit
+    np.maximum(excess, 0, out=excess)
+    return [loading, (excess > 0) @ hours, excess @ weights]
+
+
+def _quantiles(load: Floats, levels: Sequence[float]) -> Floats:
+    """Stamps by levels. A sort of each stamp's scenarios is quicker than `np.quantile`."""
+    if not levels:
+        return np.empty((load.shape[1], 0))
+    ordered = load.T.copy()
+    ordered.sort(axis=1)
+    ranks = np.array(levels) * len(load) - 0.5
+    below = np.floor(ranks).astype(int)
+    return ordered[:, below] + (ranks - below) * (ordered[:, below + 1] - ordered[:, below])
+
+
+def _duration_curve(load: Floats) -> Floats:
+    ranks = np.rint((1 - _DURATIONS / 100) * (load.shape[1] - 1)).astype(int)
+    return np.median(np.sort(load, axis=1)[:, ranks], axis=0)
+
 
 _CHECK_COLUMNS = ["period", *ENERGY, *PEAK, "actual_energy", "actual_peak"]
 

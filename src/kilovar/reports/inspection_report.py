@@ -7,8 +7,7 @@ import pandas as pd
 
 from kilovar.fleet.attention import NOTABLE_BAD_DATA
 from kilovar.fleet.inspection import Inspection, SeriesInspection
-from kilovar.load.audit.repair import Audit
-from kilovar.load.audit.wording import noun, tally
+from kilovar.load.audit.repair import Audit, noun, tally
 from kilovar.load.series import WEATHER_UNITS
 from kilovar.load.units import Unit
 from kilovar.load.wording import counted, duration_text

@@ -4,9 +4,9 @@ import pandas as pd
 
 from kilovar.load.wording import counted
 from kilovar.metrics import bias, coverage
+from kilovar.planning.assumptions import years_text
 from kilovar.planning.periods import ENERGY, PEAK
 from kilovar.planning.results import Check, Plan, SeriesPlan
-from kilovar.planning.wording import years_text
 from kilovar.reports import wording
 from kilovar.reports.attention import attention_facts
 from kilovar.reports.page import Summary, Table, failure_warnings, merged_notes

@@ -20,7 +20,7 @@ from kilovar.load.reading.columns import stated_unit
 from kilovar.load.reading.names import is_identifier, says
 from kilovar.load.reading.row_times import categories, wall_stamps
 from kilovar.load.reading.time_columns import TimeColumns
-from kilovar.load.weather.names import weather_kind
+from kilovar.load.weather.samples import weather_kind
 from kilovar.load.wording import counted
 from kilovar.studies.options import StudyOptions
 from kilovar.studies.recipe import (

@@ -14,7 +14,7 @@ from kilovar.load.reading.names import is_identifier, says, stem
 from kilovar.load.reading.series_columns import SeriesColumns
 from kilovar.load.reading.timed import TimedTable
 from kilovar.load.units import Unit, known_unit, split_unit
-from kilovar.load.weather.names import weather_kind
+from kilovar.load.weather.samples import weather_kind
 
 _NOT_LOAD = (
     r"price|rrp|lmp|cost|tariff|voltage|volts?|frequency|hz|pf|power factor|[km]?varh?|reactive"

@@ -7,28 +7,194 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from kilovar.arrays import Floats
 from kilovar.io.durations import DAY, HOUR
+from kilovar.io.tables import listed
 from kilovar.load.findings import Finding
 from kilovar.load.grid import Grid, in_micros, micros
 from kilovar.load.options import ReadOptions
-from kilovar.load.series import LoadSeries
-from kilovar.load.weather.daily import spread_daily
-from kilovar.load.weather.describing import describe_bias, describe_precedence, describe_source
-from kilovar.load.weather.forecasts import WeatherForecasts
-from kilovar.load.weather.merging import (
-    Merged,
-    forecast_layer,
-    gather_forecasts,
-    merge,
-    named_stations,
-    observed_layer,
-    with_lone_columns_unnamed,
+from kilovar.load.series import WEATHER_UNITS, LoadSeries
+from kilovar.load.weather.resampling import (
+    LONGEST_BRIDGE,
+    Intervals,
+    Runs,
+    WeatherForecasts,
+    end_of,
+    filled_from,
+    observed_on,
+    spread_daily,
+    station_mean,
 )
-from kilovar.load.weather.runs import Intervals, end_of
-from kilovar.load.weather.samples import Column, as_stamps
+from kilovar.load.weather.samples import Column, Samples, as_stamps
 from kilovar.load.weather.sources import Location, OwnWeather, Source, Sources
 from kilovar.load.weather.stations import station_named, with_stations
+from kilovar.load.wording import counted, duration_text
 from kilovar.shelf import Shelf
+
+#: Values on a grid, by kind of weather and then by station. The empty name is for no station in particular.
+Layer = dict[str, dict[str, Floats]]
+
+
+@dataclass(frozen=True)
+class Merged:
+    weather: pd.DataFrame
+    stations: pd.DataFrame
+
+
+def named_stations(sources: Sequence[Sequence[Column]]) -> set[tuple[str, str]]:
+    """The kinds and names of the stations that some source lists beside another."""
+    named = set()
+    for columns in sources:
+        places = {(column.name.kind, column.station) for column in columns}
+        kinds = [kind for kind, _ in places]
+        named |= {place for place in places if kinds.count(place[0]) > 1}
+        named |= {(column.name.kind, column.station) for column in columns if column.is_named}
+    return named
+
+
+def with_lone_columns_unnamed(columns: Sequence[Column], named: set[tuple[str, str]]) -> list[Column]:
+    """A source's only temperature, say, is the same thing as another's, whatever each is called."""
+    return [one if (one.name.kind, one.station) in named else replace(one, station="") for one in columns]
+
+
+def gather_forecasts(columns: Sequence[Column], grid: Grid) -> WeatherForecasts | None:
+    """Of columns with the same issue, the first wins."""
+    parts: dict[str, dict[str, list[Samples]]] = {}
+    for column in columns:
+        if column.is_forecast:
+            parts.setdefault(column.name.kind, {}).setdefault(column.station, []).insert(0, column.samples)
+    runs = {
+        kind: {station: Runs.of(samples, kind, grid) for station, samples in parts[kind].items()}
+        for kind in WEATHER_UNITS
+        if kind in parts
+    }
+    return WeatherForecasts(grid, runs) if runs else None
+
+
+def observed_layer(
+    columns: Sequence[Column], intervals: Intervals, forecasts: WeatherForecasts | None
+) -> Layer:
+    """Of columns that overlap, the first wins."""
+    layers = []
+    for column in columns:
+        if not column.is_forecast:
+            kind = column.name.kind
+            # Beside issued forecasts, a long bridge would carry observations back to before an origin.
+            bridge = 2 * HOUR if forecasts and kind in forecasts.kinds else LONGEST_BRIDGE
+            layers.append({kind: {column.station: observed_on(intervals, column.samples, kind, bridge)}})
+    return _stacked(layers)
+
+
+def forecast_layer(forecasts: WeatherForecasts | None, intervals: Intervals) -> Layer:
+    """At each stamp, the latest forecast issued by then."""
+    return {
+        kind: {station: runs.on(intervals) for station, runs in stations.items()}
+        for kind, stations in (forecasts.runs if forecasts else {}).items()
+    }
+
+
+def merge(observed: Sequence[Layer], forecast: Layer, fetched: Layer, intervals: Intervals) -> Merged:
+    """Observations win, in their order; then forecasts; then what was fetched."""
+    layer, step = _stacked(observed), intervals.grid.step
+    weather, temperatures = {}, {}
+    for kind in WEATHER_UNITS:
+        seen, expected = dict(layer.get(kind, {})), dict(forecast.get(kind, {}))
+        seen_anywhere, expected_anywhere = seen.pop("", None), expected.pop("", None)
+        stations = {name: _first_of([values, expected.get(name)]) for name, values in seen.items()}
+        if not seen and seen_anywhere is None:
+            stations = expected
+        seen_mean, expected_mean = (
+            station_mean(list(group.values()), kind, step) if group else None
+            for group in (stations, expected)
+        )
+        choices = [seen_mean, seen_anywhere, expected_mean, expected_anywhere, fetched.get(kind, {}).get("")]
+        if any(values is not None and not np.isnan(values).all() for values in choices):
+            *own, from_place = choices
+            if kind == "temperature" and from_place is not None and any(one is not None for one in own):
+                # A model that learns from one thermometer is misled by another that reads differently.
+                choices = [filled_from(_first_of(own), from_place, step)]
+            weather[kind] = _first_of(choices)
+            if kind == "temperature" and len(stations) > 1:
+                temperatures = stations
+    return Merged(pd.DataFrame(weather, intervals.stamps), pd.DataFrame(temperatures, intervals.stamps))
+
+
+def _stacked(layers: Sequence[Layer]) -> Layer:
+    stacked: Layer = {}
+    for layer in layers:
+        for kind, stations in layer.items():
+            held = stacked.setdefault(kind, {})
+            for station, values in stations.items():
+                held[station] = _first_of([held.get(station), values])
+    return stacked
+
+
+def _first_of(choices: Sequence[Floats | None]) -> Floats:
+    """At each stamp, the first value there is."""
+    first, *others = (values for values in choices if values is not None)
+    for values in others:
+        first = np.where(np.isnan(first), values, first)
+    return first
+
+
+def describe_source(title: str, columns: Sequence[Column], step: pd.Timedelta) -> list[str]:
+    """`step` is the load's."""
+    if not columns:
+        return []
+    kinds = [_describe_kind(kind, columns) for kind in WEATHER_UNITS]
+    notes = [f"Weather from {title}: {', '.join(filter(None, kinds))}."]
+    for own in sorted({column.samples.step for column in columns} - {in_micros(step)}):
+        verb = "interpolated to" if own > in_micros(step) else "averaged over"
+        apart = duration_text(pd.Timedelta(microseconds=own))
+        notes.append(f"Weather values {apart} apart are {verb} the load's step.")
+    if any(_has_short_gaps(column) for column in columns):
+        notes.append(f"Gaps in the weather of up to {LONGEST_BRIDGE // HOUR} hours are interpolated.")
+    if issues := [column.samples.issued for column in columns if column.samples.issued is not None]:
+        count = max(int(np.count_nonzero(np.diff(issued))) + 1 for issued in issues)
+        notes.append(
+            f"There {'is' if count == 1 else 'are'} {counted(count, 'weather forecast')} in {title}. "
+            "Each origin sees only those already issued."
+        )
+    return notes
+
+
+def describe_precedence(titles: Sequence[str]) -> list[str]:
+    """From the sources that share a kind of weather, the strongest first."""
+    if len(titles) < 2:
+        return []
+    return [f"Where sources of weather overlap, the first of these wins: {listed(titles, 6)}."]
+
+
+def describe_bias(own: Layer, fetched: Layer) -> list[str]:
+    """A large difference may be that of a wrong place."""
+    if "temperature" not in own or "temperature" not in fetched:
+        return []
+    differences = fetched["temperature"][""] - np.array(list(own["temperature"].values()))
+    shared = differences[~np.isnan(differences)]
+    if not len(shared) or abs(bias := float(shared.mean())) < 1:
+        return []
+    return [
+        f"Open-Meteo runs {abs(bias):.1f} °C {'warmer' if bias > 0 else 'colder'} than your own "
+        "temperatures, and is shifted to match where it fills in. Check --location."
+    ]
+
+
+def _describe_kind(kind: str, columns: Sequence[Column]) -> str:
+    own = [column for column in columns if column.name.kind == kind]
+    if not own:
+        return ""
+    stations = list(dict.fromkeys(column.station for column in own))
+    headers = list(dict.fromkeys(column.header for column in own))
+    source = f" (from {listed(headers, 3)})" if headers != [kind] else ""
+    if len(stations) > 1:
+        source = f" (at {len(stations)} stations: {listed(stations, 3)})"
+    return f"{kind} in {WEATHER_UNITS[kind]}{source}"
+
+
+def _has_short_gaps(column: Column) -> bool:
+    spacings = np.diff(column.samples.times)
+    return bool(((spacings > 1.5 * column.samples.step) & (spacings <= LONGEST_BRIDGE)).any())
+
 
 #: Weather further than this from the load has a mistyped year, and would make a grid that fills the memory.
 _EARLIEST, _LATEST = 100 * 366 * DAY, 25 * 366 * DAY

@@ -1,7 +1,10 @@
-"""Weather as it was written: values at their own instants, before they are put on a load's grid."""
+"""Weather as it was written: what each column holds, in which unit, and its values at their own instants."""
 
+import re
+import unicodedata
 from dataclasses import dataclass, replace
 from datetime import tzinfo
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -9,7 +12,200 @@ import pandas as pd
 from kilovar.arrays import Flags, Floats, Integers
 from kilovar.io.durations import HOUR
 from kilovar.load import grid
-from kilovar.load.weather.names import WeatherName
+from kilovar.load.series import WEATHER_UNITS
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """From a unit that weather is written in, to Kilovar's."""
+
+    symbol: str
+    size: float = 1.0
+    zero: float = 0.0
+
+
+CELSIUS, FAHRENHEIT, KELVIN = Conversion("°C"), Conversion("°F", 5 / 9, 32.0), Conversion("K", 1.0, 273.15)
+
+
+@dataclass(frozen=True)
+class WeatherName:
+    kind: str
+    #: `max`, `min` or `mean`, where the name of a temperature says so.
+    statistic: str = ""
+    unit: Conversion | None = None
+    #: What tells this column's place from its neighbours': a number, or words such as a town's name.
+    place: str = ""
+
+
+# All patterns are of lower-case words without accents.
+_KINDS = {
+    "dew_point": (
+        "dew ?(point|pnt|pt)( temp(erature)?)?|d2m|dwpt|tdew|taupunkt(temperatur)?|dauwpunt|point de rosee"
+        "|p[ou]nto d[ei] (rocio|rugiada|orvalho)"
+    ),
+    "temperature": (
+        "dry ?bulb( temp(erature)?)?|(air|luft|aussen|buiten|lucht|ute|ude)?temp(eratuu?r[ae]?)?|t2m|t ?air"
+        "|(ilman )?lampotila|teplota|homerseklet|sicaklik"
+    ),
+    "humidity": (
+        "(rel(ative)?)?humidity|rh(2m)?|rhum|(luft)?feuchte?|(luft)?feuchtigkeit|(lucht)?vochtigheid"
+        "|humidite|humedad|umidita|h?umidade|wilgotnosc|luftfuktighet"
+    ),
+    "irradiance": (
+        "((global|solar|shortwave|horizontal) ?)*(irradiance|irradiation|radiation)|ghi|globalstrahlung"
+        "|(globale )?straling|rayonnement( global)?|(radiacion|radiacao|irradiancia)( solar| global)?"
+        "|irraggiamento|radiazione( solare| globale)?"
+    ),
+    "cloud_cover": (
+        "cloud ?cover(age)?|clouds( all)?|cloudiness|tcc|bewolkung|bedeckungsgrad|bewolking|nebulosite"
+        "|nubosidad|nuvolosita|nebulosidade|zachmurzenie"
+    ),
+    "wind_speed": (
+        "wind ?(speed|spd)|wspd|ws10m|windgeschwindigkeit|windsnelheid|vitesse (du )?vent|vindhastighet"
+        "|velocidad (del )?viento|velocita (del )?vento|velocidade (do )?vento|predkosc wiatru"
+        "|wind(?= (m s|km h|kmh|kph|mph|knots))"  # `wind` alone may be generation
+    ),
+    "precipitation": (
+        "precip(itations?|itacion|itacao|itazion[ei])?|prcp|rain(fall)?|niederschlag(shoehe|shohe)?|neerslag"
+        "|pluie|lluvia|pioggia|opady?|nederbord"
+    ),
+}
+#: By Kilovar's unit, the words for each unit that converts to it.
+_UNITS = {
+    "°C": {
+        "(0 1|tenths( of)?)( deg| degrees?)? (c|celsius)": Conversion("tenths of °C", 0.1),
+        "c|oc|degc|celsius|centigrade": CELSIUS,
+        "f|degf|fahrenheit": FAHRENHEIT,
+        "k|degk|kelvin": KELVIN,
+    },
+    "%": {"pct|percent": Conversion("%"), "o[kc]tas?|eighths": Conversion("oktas", 12.5)},
+    "W/m²": {"k w m ?2|kw m ?2": Conversion("kW/m²", 1000.0), "w m ?2|wm ?2": Conversion("W/m²")},
+    "m/s": {
+        "km h|km hr|kmh|kph|kmph": Conversion("km/h", 1 / 3.6),
+        "m s|ms|mps": Conversion("m/s"),
+        "mph|mp h": Conversion("mph", 0.44704),
+        "knots?|kts?|kn": Conversion("knots", 0.51444),
+    },
+    "mm": {"mm": Conversion("mm"), "inch(es)?|in$": Conversion("inches", 25.4)},
+}
+_STATISTICS = {
+    "max": "max(imum|imale?|ima|imo)?|massima|high(est)?",
+    "min": "min(imum|imale?|ima|imo)?|low(est)?",
+    "mean": "mean|avg|average|mittel(wert)?|moyenne|media|gemiddelde",
+}
+# In a load file only these may stand beside a name. Any other, such as `oil`, may mean equipment.
+_QUALIFIERS = (
+    "air|ambient|outdoor|outside|out|external|weather|station|forecast|observed|obs|actual|hourly|daily|day"
+    r"|total|sum|amount|rel|relative|relativa|relatieve|deg|degrees?|grad|in|at|of|de|del|dell|do|l|\d+ ?m"
+    "|1h|exterieure?|exterior|esterna|ambiente|aire|aria|ar|luft|aussen|powietrza|vzduchu"
+)
+# In a weather file any other word is a place, unless it is one of these.
+_NOT_PLACES = re.compile(
+    r"\b(oil|winding|transformer|trafo|tx\d*|cable|conductor|panel|module|cell|battery|indoor|inside|room"
+    r"|soil|ground|grass|road|surface|skin|sea|water|wet|wetbulb|apparent|feels?|feelslike|chill|windchill"
+    r"|index|humidex|anomaly|normal|departure|range|diff|spread|error|std|sd|flag|quality|qc|qn|code|source"
+    r"|attributes|count|prob|probability|chance|type|hours?|duration|dir|direction|wdir|gusts?|wpgt|diffuse"
+    r"|direct|dni|dhi|net|longwave|tilted|terrestrial|uv|specific|absolute|mid|snow|snowfall|depth|sun"
+    r"|sunshine|tsun|solar|pv|wind|pres|pressure|slp|mslp|h ?pa|mbar|vis|visibility|hdd|cdd|days|lat|latitude"
+    r"|lon|lng|longitude|elev|elevation|alt|altitude|height|id|year|month|weekday|holiday|lead|horizon|step"
+    r"|member|load|demand|price|power|generation|energy|[kmg] ?(wh?|va)|j|mj|wh|unnamed|\d+ ?h|lag\d*"
+    r"|previous|monthly|annual|effective|gefuhlte?|ressentie|boden|wasser|(luft)?druck|pression|presion)\b"
+)
+#: Codes of weather services, as words.
+_CODES = {
+    "tmax": "temp max", "tmin": "temp min", "tavg": "temp mean", "tmean": "temp mean",
+    "tempmax": "temp max", "tempmin": "temp min", "maxtemp": "temp max", "mintemp": "temp min",
+    "meantemp": "temp mean", "avgtemp": "temp mean", "tempc": "temp c", "tempf": "temp f",
+    "tmpc": "temp c", "tmpf": "temp f", "dwpc": "dewpoint c", "dwpf": "dewpoint f", "relh": "humidity",
+    "sknt": "windspeed knots", "t max": "temp max", "t min": "temp min", "t mean": "temp mean",
+    "tt tu": "temp c", "rf tu": "humidity", "hochsttemperatur": "temp max", "tiefsttemperatur": "temp min",
+}  # fmt: skip
+#: Names that mean something else beside load: `TX` is a transformer there, and `wind` is generation.
+_WEATHER_FILE_CODES = {
+    "t": "temp", "ta": "temp", "tt": "temp", "tmp": "temp", "tx": "temp max", "tn": "temp min",
+    "tg": "temp mean", "tm": "temp mean", "txk": "temp max c", "tnk": "temp min c", "tmk": "temp mean c",
+    "max": "temp max", "min": "temp min", "high": "temp max", "low": "temp min", "maximum": "temp max",
+    "minimum": "temp min", "mean": "temp mean", "td": "dewpoint", "dew": "dewpoint", "hum": "humidity",
+    "wind": "windspeed", "ws": "windspeed", "ff": "windspeed", "cloud": "clouds",
+}  # fmt: skip
+
+
+def weather_kind(column: str) -> str | None:
+    """Kilovar's name for the weather in this column of a load file, if it holds any."""
+    name = parse_name(column, in_weather_file=False)
+    return name.kind if name else None
+
+
+@lru_cache(maxsize=4096)
+def parse_name(column: str, *, in_weather_file: bool) -> WeatherName | None:
+    text = _spelled_out(words(column), in_weather_file)
+    for kind, pattern in _KINDS.items():
+        rest, found = _without(rf"({pattern})(?=\d*\b)", text, whole=False)
+        if not found:
+            continue
+        rest, unit = _take_unit(rest, kind)
+        rest, statistic = _take_statistic(rest)
+        place = _without(_QUALIFIERS, rest)[0]
+        if kind != "temperature" and statistic in ("max", "min"):
+            return None
+        if re.fullmatch(r"\d*", place) or (in_weather_file and not _NOT_PLACES.search(place)):
+            return WeatherName(kind, statistic if kind == "temperature" else "", unit, place)
+        return None
+    return None
+
+
+def as_station(column: str) -> WeatherName | None:
+    """The name read as that of a place whose temperature this is, unless it tells of something else."""
+    text = words(column)
+    if _NOT_PLACES.search(text) or any(_without(pattern, text)[1] for pattern in _KINDS.values()):
+        return None
+    # A lone letter is a unit only where it is marked as one: `Station F` is a name.
+    text, unit = _take_unit(text, "temperature") if re.search(r"[°º(\[]", column) else (text, None)
+    text, statistic = (
+        (text, "") if text.startswith(("high ", "low ")) else _take_statistic(text)
+    )  # High Point
+    return WeatherName("temperature", statistic, unit, text)
+
+
+def words(column: str) -> str:
+    """In lower case, without accents or signs, and with single spaces: `AirTemp (°C)` is `air temp c`."""
+    letters = unicodedata.normalize("NFKD", column.replace("º", " ").replace("ı", "i"))
+    plain = "".join(letter for letter in letters if not unicodedata.combining(letter))
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", plain).casefold()))
+
+
+def _spelled_out(text: str, in_weather_file: bool) -> str:
+    text = re.sub(rf"\b({'|'.join(_CODES)})(?=\d*\b)", lambda code: f"{_CODES[code[0]]} ", text)
+    first, _, rest = text.partition(" ")
+    only_unit_follows = not rest or any(
+        unit and left in ("", "deg") for left, unit in (_take_unit(rest, kind) for kind in _KINDS)
+    )
+    if in_weather_file and first in _WEATHER_FILE_CODES and only_unit_follows:
+        text = f"{_WEATHER_FILE_CODES[first]} {rest}"
+    return " ".join(text.split())
+
+
+def _take_unit(text: str, kind: str) -> tuple[str, Conversion | None]:
+    for pattern, unit in _UNITS[WEATHER_UNITS[kind]].items():
+        rest, found = _without(pattern, text)
+        if found:
+            return rest, unit
+    return text, None
+
+
+def _take_statistic(text: str) -> tuple[str, str]:
+    for statistic, pattern in _STATISTICS.items():
+        rest, found = _without(pattern, text)
+        if found:
+            return rest, statistic
+    return text, ""
+
+
+def _without(pattern: str, text: str, *, whole: bool = True) -> tuple[str, bool]:
+    """The text without the words that match, and whether there were any."""
+    rest, count = re.subn(rf"\b({pattern})" + (r"\b" if whole else ""), " ", text)
+    return " ".join(rest.split()), count > 0
+
 
 #: In microseconds, as are all instants and durations in this package (see `grid.micros`).
 SHORTEST_DAY = 23 * HOUR

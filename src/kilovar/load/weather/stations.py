@@ -16,7 +16,7 @@ from kilovar.io.durations import DAY, HOUR
 from kilovar.io.table import listed, words
 from kilovar.load.grid import micros, wall_clock
 from kilovar.load.series import LoadSeries
-from kilovar.load.weather.averaging import filled_from, station_mean
+from kilovar.load.weather.resampling import filled_from, station_mean
 
 #: With fewer days of load beside the weather, the choice would be luck.
 ENOUGH_DAYS = 56

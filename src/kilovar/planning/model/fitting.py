@@ -1,21 +1,315 @@
-"""Learns a series' transfers, growth and response from its past."""
+"""Learns a series' transfers, its growth, and its response to the calendar and the weather.
 
+The two parts add up, so each past day's weather is worked out once, whatever days it is replayed on.
+"""
+
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
-from kilovar.arrays import Flags, Floats, Integers, runs
+from kilovar.arrays import Flags, Floats, Integers, Numbers, mean_of_present, runs
+from kilovar.forecasting.model.baselines import VanillaEquations, vanilla_design
+from kilovar.forecasting.model.conditions import Predictors
 from kilovar.forecasting.model.history import Scale
+from kilovar.forecasting.model.regression import bounded
+from kilovar.learners.linear import Design, Term
 from kilovar.learners.presets import Preset
-from kilovar.planning.model.daily import trust
+from kilovar.learners.ridge import NormalEquations
+from kilovar.load.predictors import WINDOW_DAYS, degree_curves
+from kilovar.planning.model.daily import Size, energy_evidence, peak_evidence, trust
 from kilovar.planning.model.growth import ENERGY, PEAKINESS, STEADY, Growth, Rule
-from kilovar.planning.model.past import Past
-from kilovar.planning.model.regression import PresetResponse
-from kilovar.planning.model.response import Learner, Regression, Response
-from kilovar.planning.model.sizing import Size, energy_evidence, peak_evidence
+from kilovar.planning.model.past import YEAR, Past
 from kilovar.planning.model.transfers import Exchanges, Transfer, find_levels
-from kilovar.planning.model.vanilla import VanillaResponse
+
+#: Days are held out in blocks, since a day's neighbours share its error. The blocks drift through the year.
+_BLOCK_DAYS, FOLDS = 47, 4
+#: In years. Habits and appliances change, but without weather the old years are the only scenarios.
+_HALF_LIFE, _OLDEST, _OLDEST_WITHOUT_WEATHER = 2.5, 10, 15
+#: Bounds the memory of a design with weather: four years of five-minute readings.
+_MOST_READINGS = 420_000
+_WEATHER_VARIANCE = 20
+
+
+class Response(Protocol):
+    """Tables of days by slots, on the model's scale."""
+
+    #: Of the past days that were learned from, and NaN on others.
+    @property
+    def errors(self) -> Floats: ...
+
+    def unseen_errors(self) -> Floats:
+        """Those of fits that had not seen the day."""
+
+    def calendar(self, days: Integers) -> Floats: ...
+
+    def weather(self, days: Integers, off: bool | None = None, warmer: float = 0.0) -> Floats:
+        """Of these days' weather, as `Past.predictors` gives it."""
+
+
+def folds_of(past: Past) -> Integers:
+    return (past.today - 1 - past.days) // _BLOCK_DAYS % FOLDS
+
+
+def recency(past: Past) -> Floats:
+    """The weight of each past day."""
+    known: Flags = past.weather.knows(past.days) if past.weather else np.ones(len(past.days), dtype=bool)
+    ages = past.times(past.days[known][-1]) - past.times(past.days)
+    oldest = min(_OLDEST, _MOST_READINGS / (365 * past.slots)) if past.weather else _OLDEST_WITHOUT_WEATHER
+    return np.where(known & (ages < oldest), 0.5 ** (ages / _HALF_LIFE), 0)
+
+
+def in_chunks(days: Integers, slots: int) -> Iterator[Integers]:
+    """So that a design stays small, however fine the step."""
+    size = max(12_000 // slots, 2 * _BLOCK_DAYS)
+    return (days[first : first + size] for first in range(0, len(days), size))
+
+
+class Learner:
+    """The design of one past, which is fitted more than once."""
+
+    def __init__(self, past: Past) -> None:
+        self.past, self._recency = past, recency(past)[:, None]
+        rows, folds = np.flatnonzero(self._recency), folds_of(past)
+        self._chunks = [
+            (fold, some, self._design(past.days[some]))
+            for fold in range(FOLDS)
+            for some in in_chunks(rows[folds[rows] == fold], past.slots)
+        ]
+        self.terms = self._chunks[0][2].terms
+
+    def _design(self, days: Integers) -> Design:
+        weather = _weather_terms(self.past.predictors(days))
+        return Design.stack([*_calendar_terms(self.past, days), *weather], (len(days), self.past.slots), 1)
+
+    def fit(self, target: Floats, trust: Floats | float = 1.0) -> "Regression":
+        weights = np.broadcast_to(self._recency * trust, target.shape).astype(np.float32)
+        by_fold: dict[int, NormalEquations] = {}
+        for fold, rows, design in self._chunks:
+            new = NormalEquations.of(design, target[rows], weights[rows])
+            by_fold[fold] = new.plus(by_fold[fold]) if fold in by_fold else new
+        coefficients = reduce(NormalEquations.plus, by_fold.values()).solve(self.terms).astype(np.float32)
+        errors = self.errors(target, dict.fromkeys(by_fold, coefficients))
+        return Regression(self, target, by_fold, coefficients, errors)
+
+    def errors(self, target: Floats, coefficients: dict[int, Floats]) -> Floats:
+        """Each fold's days by its own coefficients."""
+        errors = np.full(target.shape, np.nan)
+        for fold, rows, design in self._chunks:
+            fitted = design.values[:, :, 0] @ coefficients[fold][..., None].astype(np.float32)
+            errors[rows] = target[rows] - fitted[..., 0].T
+        return errors
+
+
+@dataclass(frozen=True)
+class Regression:
+    learner: Learner
+    target: Floats
+    by_fold: dict[int, NormalEquations]
+    #: Slots by predictors, those of the calendar first.
+    coefficients: Floats
+    errors: Floats
+
+    def unseen_errors(self) -> Floats:
+        whole = reduce(NormalEquations.plus, self.by_fold.values())
+        others = {fold: whole.plus(own, -1).solve(self.learner.terms) for fold, own in self.by_fold.items()}
+        return self.learner.errors(self.target, others)
+
+    def calendar(self, days: Integers) -> Floats:
+        values = np.hstack(
+            [one for term in _calendar_terms(self.learner.past, days) for one in term.predictors]
+        )
+        return values @ self.coefficients[:, : values.shape[1]].T
+
+    def weather(self, days: Integers, off: bool | None = None, warmer: float = 0.0) -> Floats:
+        past = self.learner.past
+        chunks = in_chunks(days, past.slots)
+        return np.vstack([self.effect(past.predictors(some, off, warmer)) for some in chunks])
+
+    def effect(self, predictors: Predictors) -> Floats:
+        """Of any weather."""
+        values = [one for term in _weather_terms(predictors) for one in term.predictors]
+        table = np.zeros((len(predictors.days.off), self.learner.past.slots), dtype=np.float32)
+        for one, coefficients in zip(values[::-1], self.coefficients.T[::-1], strict=False):
+            table += one * coefficients
+        return table
+
+
+def _weather_terms(predictors: Predictors) -> list[Term]:
+    """Those of a forecast. With no recent load to lean on, the last days' weather must say more."""
+    terms = predictors.weather_terms(_WEATHER_VARIANCE)
+    if (temperature := predictors.temperature) is not None:
+        earlier = (temperature.windows.around(1.5, -3), temperature.windows.around(4, -24))
+        curves = [curve for one in earlier for curve in degree_curves(one, 4)]
+        terms.append(Term([*curves, *degree_curves(temperature.last_days, 6)[2:]], _WEATHER_VARIANCE / 3))
+    return terms
+
+
+def _calendar_terms(past: Past, days: Integers) -> list[Term]:
+    """Those of a forecast, and what years of history can add: each holiday's own shape."""
+    kinds = past.kinds(days)
+    occasions = [(kinds.occasion == one) & ~kinds.weekend_holiday for one in past.occasions]
+    switched = [(days[:, None] - first + 0.5) % YEAR < end - first for first, end in past.seasons]
+    year_end = [kinds.anniversary == date for date in (*range(1223, 1232), 101, 102)]
+    return [
+        Term([np.ones_like(kinds.season), *switched], 1e6),
+        *Predictors({}, kinds).calendar_terms,
+        Term([kinds.clock_shift, *occasions, *year_end], 1),
+        Term([wave for cycles in range(4, 9) for wave in kinds.waves(cycles)], 0.005),
+    ]
+
+
+#: Presets take no weights, so they learn from these last years alone.
+_YEARS = 5
+
+
+def weather_rows(past: Past, days: Integers, off: bool | None = None, warmer: float = 0.0) -> Floats:
+    """A row of predictors for each slot of each day, in order of time."""
+    predictors, angles = past.predictors(days, off, warmer), 2 * np.pi * np.arange(past.slots) / past.slots
+    columns: list[Numbers] = [np.sin(angles), np.cos(angles), *predictors.days.waves(1), predictors.days.off]
+    columns += predictors.others
+    if (temperature := predictors.temperature) is not None:
+        columns += [temperature.now, temperature.last_day, temperature.last_days, temperature.highest]
+        columns += [*degree_curves(temperature.last_hour, 4), *degree_curves(temperature.last_day, 2)]
+    table = np.stack([np.broadcast_to(one, (len(days), past.slots)) for one in columns], 2, dtype=np.float32)
+    return table.reshape(-1, len(columns))
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What a preset learns: the load at today's size, less the calendar's share and each slot's mean."""
+
+    base: Regression
+
+    @property
+    def past(self) -> Past:
+        return self.base.learner.past
+
+    @cached_property
+    def days(self) -> Integers:
+        days = self.past.days[recency(self.past) > 0]
+        return np.arange(max(days[0], days[-1] + 1 - round(_YEARS * YEAR)), days[-1] + 1)
+
+    @cached_property
+    def rows(self) -> Floats:
+        return weather_rows(self.past, self.days)
+
+    @cached_property
+    def _departures(self) -> Floats:
+        rows = self.days - self.past.first
+        departures = self.base.target[rows] - self.base.calendar(self.days)
+        return np.where(np.isnan(self.base.errors[rows]), np.nan, departures)
+
+    @cached_property
+    def means(self) -> Floats:
+        return np.nan_to_num(mean_of_present(self._departures, axis=0))
+
+    @cached_property
+    def target(self) -> Floats:
+        """NaN where the load or the weather is not known."""
+        return (self._departures - self.means).ravel().astype(np.float32)
+
+    def calendar(self, days: Integers) -> Floats:
+        """What is added to a preset's predictions."""
+        return self.base.calendar(days) + self.means
+
+    def rows_up_to(self, days: Integers, off: bool | None = None, warmer: float = 0.0) -> Floats:
+        """Those of these days, after a few days more that fill an LSTM's window."""
+        before = np.arange(max(days[0] - WINDOW_DAYS, self.past.calendar[0]), days[0])
+        return weather_rows(self.past, np.concatenate([before, days]), off, warmer)
+
+
+@dataclass(frozen=True)
+class PresetResponse:
+    lesson: Lesson
+    #: Fits a new estimator to rows and a target with gaps.
+    learn: Callable[[Floats, Floats], Any]
+    estimator: Any
+
+    @classmethod
+    def of(cls, base: Regression, preset: Preset, seed: int) -> "PresetResponse":
+        def learn(rows: Floats, target: Floats) -> Any:
+            # An LSTM reads the rows without a target too, as the context of those that follow.
+            known = ~np.isnan(target) | preset.reads_windows
+            return preset.make(seed).fit(rows[known], target[known])
+
+        lesson = Lesson(base)
+        return cls(lesson, learn, learn(lesson.rows, lesson.target))
+
+    @cached_property
+    def errors(self) -> Floats:
+        return self._as_errors(self._predict(self.estimator, self.lesson.rows))
+
+    def unseen_errors(self) -> Floats:
+        lesson, past = self.lesson, self.lesson.past
+        folds, expected = (
+            np.repeat(folds_of(past)[lesson.days - past.first], past.slots),
+            lesson.target.copy(),
+        )
+        for fold in range(FOLDS):
+            estimator = self.learn(lesson.rows, np.where(folds == fold, np.nan, lesson.target))
+            expected[folds == fold] = self._predict(estimator, lesson.rows)[folds == fold]
+        return self._as_errors(expected)
+
+    def calendar(self, days: Integers) -> Floats:
+        return self.lesson.calendar(days)
+
+    def weather(self, days: Integers, off: bool | None = None, warmer: float = 0.0) -> Floats:
+        expected = self._predict(self.estimator, self.lesson.rows_up_to(days, off, warmer))
+        return expected.reshape(-1, self.lesson.past.slots)[-len(days) :]
+
+    def _predict(self, estimator: Any, rows: Floats) -> Floats:
+        target = self.lesson.target
+        return bounded(estimator.predict(rows), target[~np.isnan(target)])
+
+    def _as_errors(self, expected: Floats) -> Floats:
+        lesson, errors = self.lesson, np.full(self.lesson.past.load.shape, np.nan)
+        errors[lesson.days - lesson.past.first] = (lesson.target - expected).reshape(-1, lesson.past.slots)
+        return errors
+
+
+class VanillaResponse:
+    def __init__(self, past: Past, target: Floats, *, keeps_line: bool) -> None:
+        """Without `keeps_line`, growth stops at today, for the user's own to take over."""
+        self._past, self._keeps_line = past, keeps_line
+        if past.weather:
+            target = np.where(past.weather.knows(past.days)[:, None], target, np.nan)
+        design = self._design(past.days, 0.0)
+        equations = VanillaEquations(design)
+        equations.add(np.arange(target.size), target.ravel())
+        self._coefficients = equations.solve()
+        self.errors = target - (design @ self._coefficients).reshape(target.shape)
+        # A month's own level goes with its slopes of temperature.
+        self._is_weather = (np.arange(design.shape[1]) > 7 * past.slots) & (past.weather is not None)
+
+    @property
+    def slope(self) -> float:
+        """A year's growth, as a share of the load's size."""
+        return float(self._coefficients[0]) * self._keeps_line
+
+    def unseen_errors(self) -> Floats:
+        """It has few coefficients, so they differ little from its errors."""
+        return self.errors
+
+    def calendar(self, days: Integers) -> Floats:
+        return self._part(days, 0.0, ~self._is_weather)
+
+    def weather(self, days: Integers, off: bool | None = None, warmer: float = 0.0) -> Floats:
+        return self._part(days, warmer, self._is_weather)
+
+    def _part(self, days: Integers, warmer: float, columns: np.ndarray) -> Floats:
+        return (self._design(days, warmer) @ (self._coefficients * columns)).reshape(len(days), -1)
+
+    def _design(self, days: Integers, warmer: float) -> np.ndarray:
+        past = self._past
+        predictors, years = past.predictors(days, warmer=warmer), past.times(days)[:, None]
+        temperature = predictors.inputs["temperature"].now if "temperature" in predictors.inputs else None
+        years = years if self._keeps_line else np.minimum(years, 0)
+        return vanilla_design(predictors.days, years, temperature, (len(days), past.slots))
+
 
 #: Back-feeding is this many times a usual day's largest error or jump, and this share of the load's size.
 _FAR_ABOVE, _LEAST_BACK_FEED = 7, 0.2

@@ -32,11 +32,9 @@ from kilovar.load.calendar import Calendar
 from kilovar.load.grid import DAY, in_zone
 from kilovar.load.series import LoadData, LoadSeries
 from kilovar.load.wording import counted, time_text
-from kilovar.planning.model.fitting import fit_past
+from kilovar.planning.model.fitting import Lesson, Regression, fit_past
 from kilovar.planning.model.growth import Rule
 from kilovar.planning.model.past import Past, read_past
-from kilovar.planning.model.regression import Lesson
-from kilovar.planning.model.response import Regression
 from kilovar.studies.options import TuneOptions
 from kilovar.studies.problem import Problem
 from kilovar.studies.tuning.task import FORECAST, HELD_OUT_SHARE, PLAN, Fold, TuningTask

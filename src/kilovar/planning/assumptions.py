@@ -1,19 +1,17 @@
-"""What a plan assumed, and why its bands are wide, in sentences."""
+"""What a plan assumed, and why its bands are wide, as notes."""
 
 import numpy as np
 import pandas as pd
 
 from kilovar.io.table import listed
 from kilovar.learners.presets import Preset, approximation
-from kilovar.load.audit.wording import repair_notes
+from kilovar.load.audit.repair import repair_notes
 from kilovar.load.grid import DAY, HOUR
 from kilovar.load.wording import duration_text
-from kilovar.planning.model.fitting import Fit
-from kilovar.planning.model.futures import Futures
+from kilovar.planning.model.fitting import Fit, PresetResponse
+from kilovar.planning.model.futures import WARMING, Futures
 from kilovar.planning.model.growth import Growth
-from kilovar.planning.model.layers import WARMING
-from kilovar.planning.model.regression import PresetResponse
-from kilovar.planning.model.stories import BOOM_HALF_LIFE, LASTING_RATE
+from kilovar.planning.model.trend import BOOM_HALF_LIFE, LASTING_RATE
 from kilovar.planning.results import GrowthRates
 
 #: With fewer years than these, the bands are much wider for it.

@@ -1,0 +1,374 @@
+"""Puts weather and its forecasts on a load's grid, and averages them over stations."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, tzinfo
+from functools import cached_property
+from math import ceil
+
+import numpy as np
+import pandas as pd
+
+from kilovar.arrays import Floats, Integers, mean_of_present
+from kilovar.io.durations import DAY, HOUR
+from kilovar.load.grid import Grid, in_micros, in_zone, micros, wall_clock
+from kilovar.load.weather.samples import (
+    LONGEST_STEP,
+    SHORTEST_DAY,
+    Column,
+    Samples,
+    WeatherTable,
+    as_stamps,
+    run_edges,
+)
+
+#: Values up to this far apart are joined by a straight line. Over longer, it would miss the daily cycle.
+LONGEST_BRIDGE = 6 * HOUR
+#: An interval's mean needs this share of it: the night alone says little of a day.
+_ENOUGH_COVER = 0.75
+_SECOND = 1_000_000
+_ALWAYS_KNOWN = np.iinfo(np.int64).min
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """An unbroken run of a load's grid."""
+
+    stamps: pd.DatetimeIndex
+    grid: Grid
+
+    @cached_property
+    def starts(self) -> Integers:
+        return micros(self.stamps)
+
+    def points(self, count: int) -> Integers:
+        """`count` evenly spaced instants in each interval, from its start."""
+        if count == 1:
+            return self.starts
+        lengths = np.diff(self.starts, append=self.starts[-1:] + in_micros(self.grid.step))
+        return (self.starts[:, None] + lengths[:, None] * np.arange(count) // count).ravel()
+
+
+@dataclass(frozen=True)
+class Runs:
+    """Stretches of values with no long gap, each from one issue, in order of issue.
+
+    They lie end to end on one axis, so that one call interpolates in any of them, and never between two.
+    """
+
+    #: In seconds, which floats hold exactly.
+    axis: Floats
+    values: Floats
+    #: For each run: its issue, its first and last value's time, the end of that value's interval...
+    issued: Integers
+    first: Integers
+    last: Integers
+    end: Integers
+    #: ...and what to add to a time to find it on the axis.
+    shift: Integers
+    #: How many instants of each of the load's intervals are averaged.
+    points: int
+    #: An amount, such as rain, is shared evenly over its own interval, and not interpolated.
+    is_amount: bool
+
+    @classmethod
+    def of(cls, parts: Sequence[Samples], kind: str, grid: Grid, bridge: int = LONGEST_BRIDGE) -> "Runs":
+        """Of parts with the same issue, the later wins."""
+        is_amount, step = kind == "precipitation", in_micros(grid.step)
+        found = [_runs(part, 0 if is_amount else bridge) for part in parts]
+        counts, issued, first, last, end = (np.concatenate(field) for field in zip(*found, strict=True))
+        lengths = last - first + _SECOND
+        shift = np.cumsum(lengths) - lengths - first
+        axis = (np.concatenate([part.times for part in parts]) + np.repeat(shift, counts)) / _SECOND
+        values = np.concatenate([part.values * (step / part.step if is_amount else 1) for part in parts])
+        points = max(ceil(step / max(min(part.step for part in parts), 60 * _SECOND) - 0.1), 1)
+        order = np.argsort(issued, kind="stable")
+        issued, first, last, end, shift = (field[order] for field in (issued, first, last, end, shift))
+        return cls(axis, values, issued, first, last, end, shift, points, is_amount)
+
+    def on(self, intervals: Intervals, by: int | None = None) -> Floats:
+        """From the latest issue at or before `by`, or else at or before each interval's own start."""
+        points = intervals.points(self.points)
+        owners = self._owners(intervals, points, by)
+        places = (np.minimum(points, self.last[owners]) + self.shift[owners]) / _SECOND
+        if self.is_amount:
+            values = self.values[np.searchsorted(self.axis, places, "right") - 1]
+        else:
+            values = np.interp(places, self.axis, self.values)
+        covered = owners >= 0
+        if self.points == 1:
+            return np.where(covered, values, np.nan)
+        counts = covered.reshape(-1, self.points).sum(axis=1)
+        sums = np.where(covered, values, 0).reshape(-1, self.points).sum(axis=1)
+        return sums / np.where(counts >= _ENOUGH_COVER * self.points, counts, np.nan)
+
+    def _owners(self, intervals: Intervals, points: Integers, by: int | None) -> Integers:
+        """For each instant, the last run that is known and covers it, or -1."""
+        owners = np.full(len(points), -1)
+        if not len(points):
+            return owners
+        known = len(self.issued) if by is None else int(self.issued.searchsorted(by, "right"))
+        runs = np.flatnonzero((self.end[:known] > points[0]) & (self.first[:known] <= points[-1]))
+        lows, highs = points.searchsorted(self.first[runs]), points.searchsorted(self.end[runs])
+        if by is None:
+            lows = np.maximum(lows, intervals.starts.searchsorted(self.issued[runs]) * self.points)
+        for run, low, high in zip(runs.tolist(), lows.tolist(), highs.tolist(), strict=True):
+            owners[low:high] = run
+        return owners
+
+
+def observed_on(intervals: Intervals, samples: Samples, kind: str, bridge: int) -> Floats:
+    if np.array_equal(samples.times, intervals.starts):
+        return samples.values
+    return Runs.of([samples], kind, intervals.grid, bridge).on(intervals)
+
+
+def end_of(samples: Samples) -> int:
+    """The end of the latest value's interval."""
+    tail = samples if samples.issued is not None else samples.take(np.arange(len(samples))[-3:])
+    return int(_runs(tail, LONGEST_BRIDGE)[-1].max())
+
+
+def _runs(samples: Samples, bridge: int) -> tuple[Integers, Integers, Integers, Integers, Integers]:
+    """Each run's count of values, issue, first and last time, and end."""
+    times = samples.times
+    firsts, lasts = run_edges((np.diff(times) <= max(bridge, 1.5 * samples.step)) & samples.same_issue)
+    # Forecasts thin out with lead time, so a run that ends at a steady pace of its own keeps to it.
+    before, earlier = times[np.maximum(lasts - 1, firsts)], times[np.maximum(lasts - 2, firsts)]
+    pace = times[lasts] - before
+    holds = np.where((pace == before - earlier) & (pace > samples.step), pace, samples.step)
+    issued = np.full(len(firsts), _ALWAYS_KNOWN) if samples.issued is None else samples.issued[firsts]
+    ends = times[lasts] + np.minimum(holds, SHORTEST_DAY)
+    return lasts - firsts + 1, issued, times[firsts], times[lasts], ends
+
+
+#: In °C, from night to afternoon, where the data do not give it.
+USUAL_RANGE = 8.0
+_COLDEST_HOUR, _WARMEST_HOUR = 6, 15
+#: The share of the day's range that is left at midnight.
+_LEFT_AT_MIDNIGHT = 0.3
+
+_HOURS = np.arange(24)
+#: The weight of the midnight temperature in each hour, which falls to nothing at dawn.
+_NIGHT = np.clip(1 - _HOURS / _COLDEST_HOUR, 0, 1) ** 1.3
+#: The share of the day's range: it rises from dawn, and falls fastest around sunset.
+_DAYTIME = np.where(
+    _HOURS <= _WARMEST_HOUR,
+    np.sin(np.pi / 2 * np.clip((_HOURS - _COLDEST_HOUR) / (_WARMEST_HOUR - _COLDEST_HOUR), 0, 1)) ** 1.5,
+    np.interp(_HOURS, [_WARMEST_HOUR, 16, 17, 20, 24], [1, 0.96, 0.87, 0.53, _LEFT_AT_MIDNIGHT]),
+)
+_MEAN_SHARE = float((_DAYTIME + _LEFT_AT_MIDNIGHT * _NIGHT).mean())
+
+
+def spread_daily(table: WeatherTable, grid: Grid, notes: list[str]) -> list[Column]:
+    """The columns, with those of daily values rebuilt for this grid. The most detailed come first."""
+    days = _Days(table.zone, grid)
+    plain, rebuilt, from_one_value = [], [], []
+    extremes: dict[tuple[str, bool], dict[str, Column]] = {}
+    for column in table.columns:
+        kind, samples = column.name.kind, column.samples
+        if samples.step > LONGEST_STEP:
+            notes.append(f"In {table.title}, {column.header!r} has too few values to use: under one a day.")
+        elif column.name.statistic in ("max", "min"):
+            extremes.setdefault((column.station, column.is_forecast), {})[column.name.statistic] = column
+        elif not _is_daily(column):
+            plain.append(column)
+        elif kind == "temperature":
+            from_one_value.append(_from_one_value(table, column, days, notes))
+        else:
+            rebuilt.append(replace(column, samples=days.level(days.of(samples), kind == "precipitation")))
+            if not days.is_step:
+                notes.append(f"In {table.title}, {kind} has one value a day, which stands for the whole day.")
+    for pair in extremes.values():
+        if len(pair) == 2:
+            rebuilt.append(_from_extremes(table, pair["min"], pair["max"], days, notes))
+        else:
+            from_one_value += [
+                _from_one_value(table, column, days, notes) for column in pair.values() if _is_daily(column)
+            ]
+    return [column for column in plain + rebuilt + from_one_value if len(column.samples)]
+
+
+@dataclass(frozen=True)
+class _Days:
+    """Goes from instants to dates, and from dates to the instants of the load's days."""
+
+    written_zone: tzinfo | None
+    grid: Grid
+
+    @property
+    def is_step(self) -> bool:
+        return in_micros(self.grid.step) == DAY
+
+    def of(self, samples: Samples) -> Samples:
+        """One value for each date, whose time is its midnight on the wall clock."""
+        zone = self.written_zone if samples.step >= SHORTEST_DAY else self.grid.zone
+        if zone and samples.step >= SHORTEST_DAY and not (samples.times % DAY).any():
+            zone = UTC  # midnight UTC is how programs write a bare date
+        dates = micros(wall_clock(as_stamps(samples.times, zone))) // DAY * DAY
+        firsts, lasts = run_edges((np.diff(dates) == 0) & samples.same_issue)
+        return replace(samples, times=dates, step=DAY).take((firsts + lasts) // 2)
+
+    def level(self, daily: Samples, is_amount: bool = False) -> Samples:
+        """Each date's value, all day."""
+        if not self.is_step:
+            return self.hourly(daily, np.repeat(daily.values[:, None], 24, axis=1) / (24 if is_amount else 1))
+        wall = self.grid.follows_wall_clock or self.grid.zone is None
+        return replace(daily, times=self._instants(daily.times + (self.grid.phase if wall else 0)))
+
+    def hourly(self, daily: Samples, values: Floats) -> Samples:
+        times = self._instants((daily.times[:, None] + _HOURS * HOUR).ravel())
+        issued = None if daily.issued is None else np.repeat(daily.issued, 24)
+        samples = Samples(times, values.ravel(), issued, HOUR)
+        # The hour that the clocks skip falls on the next one.
+        return samples.where(np.append((np.diff(times) != 0) | ~samples.same_issue, True))
+
+    def _instants(self, wall: Integers) -> Integers:
+        return micros(in_zone(as_stamps(wall, None), self.grid.zone))
+
+
+def _is_daily(column: Column) -> bool:
+    """One value a day, or a day's statistic that is repeated on each of its rows."""
+    samples = column.samples
+    if samples.step >= SHORTEST_DAY or not column.name.statistic:
+        return samples.step >= SHORTEST_DAY
+    changes = np.count_nonzero((np.diff(samples.values) != 0) & samples.same_issue)
+    return bool(changes <= 1.2 * len(samples) * samples.step / DAY + 1)
+
+
+def _from_extremes(table: WeatherTable, low: Column, high: Column, days: _Days, notes: list[str]) -> Column:
+    header = f"{high.header} and {low.header}"
+    if not (_is_daily(low) and _is_daily(high)):  # the extremes of each hour, say
+        lows, highs = _paired(low.samples, high.samples)
+        return replace(high, header=header, samples=replace(lows, values=(lows.values + highs) / 2))
+    lows, highs = _paired(days.of(low.samples), days.of(high.samples))
+    if days.is_step or not len(lows):
+        means = replace(lows, values=(lows.values + highs) / 2)
+        return replace(high, header=header, samples=days.level(means) if len(means) else means)
+    notes.append(
+        f"In {table.title}, each day's minimum and maximum temperature are joined by a usual daily curve, "
+        f"coldest at {_COLDEST_HOUR:02}:00 and warmest at {_WARMEST_HOUR}:00."
+    )
+    return replace(high, header=header, samples=days.hourly(lows, _curve(lows, highs, within_range=True)))
+
+
+def _from_one_value(table: WeatherTable, column: Column, days: _Days, notes: list[str]) -> Column:
+    daily, statistic = days.of(column.samples), column.name.statistic or "mean"
+    share = {"min": 0.0, "mean": _MEAN_SHARE, "max": 1.0}[statistic]
+    if days.is_step:
+        return replace(column, samples=days.level(daily))
+    notes.append(
+        f"In {table.title}, temperature is taken as each day's {statistic}, and given a usual daily curve "
+        f"with a range of {USUAL_RANGE:g} °C."
+    )
+    lows = replace(daily, values=daily.values - share * USUAL_RANGE)
+    return replace(column, samples=days.hourly(lows, _curve(lows, lows.values + USUAL_RANGE)))
+
+
+def _paired(lows: Samples, highs: Samples) -> tuple[Samples, Floats]:
+    """The lows that have a high for the same time and issue, and those highs."""
+    low_keys, high_keys = (
+        pd.MultiIndex.from_arrays([one.times] if one.issued is None else [one.issued, one.times])
+        for one in (lows, highs)
+    )
+    rows = high_keys.get_indexer(low_keys)
+    return lows.where(rows >= 0), highs.values[rows[rows >= 0]]
+
+
+def _curve(lows: Samples, highs: Floats, *, within_range: bool = False) -> Floats:
+    """Days by hours. No day draws on the next, so the last is whole and stays the same when more follow."""
+    ranges = highs - lows.values
+    evenings = lows.values + _LEFT_AT_MIDNIGHT * ranges
+    follows = np.append(False, (np.diff(lows.times) == DAY) & lows.same_issue)
+    midnights = np.where(follows, np.roll(evenings, 1), evenings)
+    if within_range:
+        midnights = midnights.clip(lows.values, highs)
+    return lows.values[:, None] + np.outer(ranges, _DAYTIME) + np.outer(midnights - lows.values, _NIGHT)
+
+
+#: How much warmer one station is than another is measured over this long, just before it is needed.
+OFFSET_SPAN = pd.Timedelta(days=7)
+
+
+def station_mean(stations: Sequence[Floats], kind: str, step: pd.Timedelta) -> Floats:
+    """For temperature, a missing station counts as the others plus its recent difference from them."""
+    if len(stations) == 1:
+        return stations[0]
+    if kind != "temperature" or not are_ragged(stations):
+        return mean_of_present(np.array(stations), axis=0)
+    mean = stations[0]
+    for count, station in enumerate(stations[1:], start=1):
+        mean = (count * filled_from(mean, station, step) + filled_from(station, mean, step)) / (count + 1)
+    return mean
+
+
+def are_ragged(stations: Sequence[Floats]) -> bool:
+    """Whether at some time only some of them have a value."""
+    missing = np.isnan(stations)
+    return bool((missing != missing[0]).any())
+
+
+def filled_from(values: Floats, others: Floats, step: pd.Timedelta) -> Floats:
+    """Gaps filled by the others, shifted by the mean difference over the last week that the two shared.
+
+    Until they have shared a week, the first one that they do share serves.
+    """
+    gaps = np.flatnonzero(np.isnan(values) & ~np.isnan(others))
+    if not len(gaps):
+        return values
+    differences = values - others
+    shared = np.flatnonzero(~np.isnan(differences))
+    filled = values.copy()
+    filled[gaps] = others[gaps]
+    if window := min(OFFSET_SPAN // step, len(shared)):
+        sums = np.append(0, np.cumsum(differences[shared]))
+        ends = np.maximum(shared.searchsorted(gaps), window)
+        filled[gaps] += (sums[ends] - sums[ends - window]) / window
+    return filled
+
+
+@dataclass(frozen=True, eq=False)
+class WeatherForecasts:
+    grid: Grid
+    #: By kind of weather, then by station.
+    runs: dict[str, dict[str, Runs]]
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        return tuple(self.runs)
+
+    @property
+    def stations(self) -> tuple[str, ...]:
+        """Those whose temperature is forecast by name."""
+        return tuple(name for name in self.runs.get("temperature", ()) if name)
+
+    def as_issued(self, by: pd.Timestamp, stamps: pd.DatetimeIndex) -> dict[str, Floats]:
+        """For each kind and stamp, the latest forecast issued at or before `by`, or NaN.
+
+        The stamps are an unbroken run of the load's grid.
+        """
+        intervals, moment = Intervals(stamps, self.grid), int(by.as_unit("us").asm8.view(np.int64))
+        return {kind: self._mean(kind, intervals, moment) for kind in self.runs}
+
+    def last_issue(self, kind: str, by: pd.Timestamp) -> pd.Timestamp | None:
+        """The time of the latest issue at or before `by`."""
+        issues = np.concatenate([runs.issued for runs in self.runs[kind].values()])
+        issues = issues[issues <= by.as_unit("us").asm8.view(np.int64)]
+        return as_stamps(issues[[issues.argmax()]], self.grid.zone)[0] if len(issues) else None
+
+    def of_stations(self, names: Collection[str]) -> "WeatherForecasts":
+        """With the temperature of these stations alone, if it is forecast for any of them."""
+        kept = {name: runs for name, runs in self.runs.get("temperature", {}).items() if name in names}
+        return replace(self, runs=self.runs | {"temperature": kept}) if kept else self
+
+    def _mean(self, kind: str, intervals: Intervals, by: int) -> Floats:
+        count, stations = len(intervals.stamps), self.runs[kind].values()
+        values = [runs.on(intervals, by) for runs in stations]
+        if kind == "temperature" and len(values) > 1 and are_ragged(values):
+            # Earlier forecasts show how a station that is now missing differs from the rest.
+            first = intervals.stamps[0]
+            earlier = self.grid.between(first - 4 * OFFSET_SPAN, first).append(intervals.stamps)
+            longer = Intervals(pd.DatetimeIndex(earlier), self.grid)
+            values = [runs.on(longer, by) for runs in stations]
+        mean = station_mean(values, kind, self.grid.step)
+        return mean[len(mean) - count :]
