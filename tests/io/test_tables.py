@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from kilovar.errors import InputError
-from kilovar.io import limits
+from kilovar.io import files as limits
 from kilovar.io.numbers import numbers
 from kilovar.io.tables import read_tables
 

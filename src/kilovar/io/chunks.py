@@ -14,13 +14,24 @@ import pyarrow as pa
 import webencodings
 
 from kilovar.errors import InputError
-from kilovar.io import limits, tables
 from kilovar.io.arff import is_arff
 from kilovar.io.delimited import read_delimited
 from kilovar.io.files import GZIP_MARK, archive_errors, files_in, read_bytes, text_encoding
+from kilovar.io.limits import MOST_STREAMED_BYTES, MOST_TEXT_BYTES, check_count, check_unpacked
 from kilovar.io.plain import PlainReader
 from kilovar.io.table import Table
-from kilovar.io.tables import DATA_SUFFIXES, PARQUET_MARK, Source
+from kilovar.io.tables import (
+    DATA_SUFFIXES,
+    PARQUET_MARK,
+    Source,
+    cells_table,
+    file_tables,
+    frame_name,
+    frame_table,
+    head_table,
+    note_left_out,
+    open_parquet,
+)
 from kilovar.io.workbooks import WORKBOOK_MARKS
 
 #: Input of more bytes than this, as text or as numbers in memory, is not held whole.
@@ -53,7 +64,7 @@ def parts_of(source: Source, *, sheet: str | None, skip: Sequence[Path], decimal
     parts = []
     for origin, one in enumerate(sources):
         if isinstance(one, pd.DataFrame):
-            name = tables.frame_name(origin, len(sources))
+            name = frame_name(origin, len(sources))
             found = [Part(name, 8 * one.size, partial(_frame_chunks, name, one))]
         elif isinstance(one, str | PathLike):
             path = Path(one).expanduser()
@@ -86,7 +97,7 @@ def _size(path: Path) -> int:
     with suppress(InputError, OSError):  # reading the file will say what is wrong with it
         start = read_bytes(path, len(PARQUET_MARK))
         if start == PARQUET_MARK:
-            with tables.open_parquet(path.name, path) as file:
+            with open_parquet(path.name, path) as file:
                 return int(8 * file.metadata.num_rows * file.metadata.num_columns)
         return path.stat().st_size * (_USUAL_SHRINKING if start.startswith((GZIP_MARK, b"PK")) else 1)
     return 0
@@ -110,7 +121,7 @@ def _chunks(path: Path, sheet: str | None, notes: list[str]) -> Iterator[list[Ta
                 size = _chunk_bytes(max(head.count(mark) for mark in b",;\t") // (head.count(b"\n") + 1))
                 yield from _text_chunks(path.name, _blocks(path.name, file, raw, size), notes)
                 return
-    yield tables.file_tables(path, sheet, notes)
+    yield file_tables(path, sheet, notes)
 
 
 def _frame_chunks(name: str, frame: pd.DataFrame, _: list[str]) -> Iterator[list[Table]]:
@@ -119,7 +130,7 @@ def _frame_chunks(name: str, frame: pd.DataFrame, _: list[str]) -> Iterator[list
 
 
 def _parquet_chunks(path: Path) -> Iterator[list[Table]]:
-    with tables.open_parquet(path.name, path, buffer_size=1 << 16, pre_buffer=False) as file:
+    with open_parquet(path.name, path, buffer_size=1 << 16, pre_buffer=False) as file:
         rows = _rows_at_once(file.metadata.num_rows, file.metadata.num_columns)
 
         def frames() -> Iterator[pd.DataFrame]:
@@ -146,7 +157,7 @@ def _numbered(name: str, frames: Iterator[pd.DataFrame]) -> Iterator[list[Table]
     for frame in frames:
         if any(cells.notna().any() for _, cells in frame.items()):
             is_empty = False
-            yield [tables.frame_table(name, frame, first)]
+            yield [frame_table(name, frame, first)]
         first += len(frame)
     if is_empty:
         raise InputError(f"{name} has no rows of data.")
@@ -164,14 +175,14 @@ def _blocks(name: str, file: io.BufferedIOBase, raw: io.BufferedIOBase, size: in
             block += file.readline(size)
         if b"\0" in block[:4]:
             block += file.read(len(block) % 2)  # the other half of a line end in UTF-16
-        limits.check_unpacked(name, raw.tell(), file.tell(), limits.MOST_STREAMED_BYTES)
+        check_unpacked(name, raw.tell(), file.tell(), MOST_STREAMED_BYTES)
         # One encoding holds for the whole file, or a name could be spelled in two ways.
         if decoder is None and not block.isascii():
             decoder = webencodings.IncrementalDecoder(text_encoding(block))
         block = decoder.decode(block).encode() if decoder else block
         if is_last or not held.endswith(b"\n"):
             block = held + block
-            limits.check_count(name, len(block), limits.MOST_TEXT_BYTES, "bytes without a line feed")
+            check_count(name, len(block), MOST_TEXT_BYTES, "bytes without a line feed")
         else:
             yield held
         held = block
@@ -181,7 +192,7 @@ def _blocks(name: str, file: io.BufferedIOBase, raw: io.BufferedIOBase, size: in
 def _text_chunks(name: str, blocks: Iterator[bytes], notes: list[str]) -> Iterator[list[Table]]:
     """Each block is read below the file's own title and header."""
     text = next(blocks)
-    head = tables.head_table(name, text)
+    head = head_table(name, text)
     plain = PlainReader(head) if head else None
     top, top_rows, shift, left_out = b"", None, 0, list[int]()
     while True:
@@ -191,7 +202,7 @@ def _text_chunks(name: str, blocks: Iterator[bytes], notes: list[str]) -> Iterat
         else:
             cells = read_delimited(name, text, first_row=shift + 1)
             first = None if top_rows is None else shift + top_rows + 1
-            table, last = tables.cells_table(cells, notes, first, left_out), int(cells.frame.index[-1])
+            table, last = cells_table(cells, notes, first, left_out), int(cells.frame.index[-1])
             del cells
         if top_rows is None:
             if table is None:
@@ -204,7 +215,7 @@ def _text_chunks(name: str, blocks: Iterator[bytes], notes: list[str]) -> Iterat
         if (block := next(blocks, None)) is None:
             break
         text, shift = top + block, last - top_rows
-    tables.note_left_out(name, left_out, notes)
+    note_left_out(name, left_out, notes)
 
 
 def _first_rows(text: bytes, count: int) -> bytes:

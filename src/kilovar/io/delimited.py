@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from kilovar.errors import InputError
-from kilovar.io import limits
 from kilovar.io.cells import NUMBER, Cells, kinds_of
 from kilovar.io.files import decode
+from kilovar.io.limits import MOST_COLUMNS, check_count
 
 _SEPARATORS = "\t;|,"
 _PADDING = ' \t"\0\xa0\ufeff\x1a'
@@ -35,7 +35,7 @@ def read_delimited(name: str, content: bytes, first_row: int = 1) -> Cells:
         lines = _sample_lines(text)
     counts = Counter(len(_fields(line, separator)) for line in lines)
     width = max(counts, key=lambda count: (counts[count], count))
-    limits.check_count(name, max(counts), limits.MOST_COLUMNS, "columns")
+    check_count(name, max(counts), MOST_COLUMNS, "columns")
     try:
         frame, odd_rows = _parse(text, separator, width)
     except pa.ArrowInvalid as error:

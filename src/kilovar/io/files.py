@@ -14,7 +14,7 @@ import chardetng_py
 import webencodings
 
 from kilovar.errors import InputError
-from kilovar.io import limits
+from kilovar.io.limits import MOST_TEXT_BYTES, check_count, check_unpacked
 from kilovar.io.output import MANIFEST, read_manifest
 
 GZIP_MARK = b"\x1f\x8b"
@@ -50,7 +50,7 @@ def read_bytes(path: Path, count: int = -1) -> bytes:
         raise InputError(f"{path} is a folder. Name a file in it.")
     try:
         if count < 0:
-            limits.check_count(path.name, path.stat().st_size, limits.MOST_TEXT_BYTES, "bytes")
+            check_count(path.name, path.stat().st_size, MOST_TEXT_BYTES, "bytes")
         with path.open("rb") as file:
             return file.read(count)
     except FileNotFoundError:
@@ -96,7 +96,7 @@ def _gunzip(name: str, content: bytes) -> bytes:
     with gzip.open(packed) as file:
         while chunk := file.read(_CHUNK):
             unpacked.write(chunk)
-            limits.check_unpacked(name, packed.tell(), unpacked.tell(), limits.MOST_TEXT_BYTES)
+            check_unpacked(name, packed.tell(), unpacked.tell(), MOST_TEXT_BYTES)
     return unpacked.getvalue()
 
 
@@ -107,7 +107,7 @@ def _unzip(name: str, content: bytes) -> Iterator[tuple[str, bytes]]:
             return
         members = [one for one in archive.infolist() if not one.is_dir()]
         size = sum(member.file_size for member in members)
-        limits.check_unpacked(name, len(content), size, limits.MOST_TEXT_BYTES)
+        check_unpacked(name, len(content), size, MOST_TEXT_BYTES)
         for member in sorted(members, key=lambda member: member.filename):
             if not _is_hidden(Path(member.filename).name):
                 with archive.open(member) as file:

@@ -15,9 +15,9 @@ import pandas as pd
 
 from kilovar.arrays import Floats
 from kilovar.errors import InputError
-from kilovar.io import limits
 from kilovar.io.files import read_bytes
 from kilovar.io.hiding import hidden
+from kilovar.io.limits import MOST_TEXT_BYTES, check_unpacked
 from kilovar.io.table import listed
 
 #: Raise it only for a change that an earlier release would misread, and keep reading the earlier formats.
@@ -122,7 +122,7 @@ def damaged(path: Path) -> InputError:
 
 def _check_size(path: Path, packed: int, archive: zipfile.ZipFile) -> None:
     size = sum(member.file_size for member in archive.infolist())
-    limits.check_unpacked(path.name, packed, size, limits.MOST_TEXT_BYTES)
+    check_unpacked(path.name, packed, size, MOST_TEXT_BYTES)
 
 
 def _estimator(path: Path, content: bytes, packed: int, trusted: Collection[str]) -> Any:

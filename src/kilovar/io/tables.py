@@ -14,13 +14,13 @@ import pandas as pd
 import pyarrow as pa
 
 from kilovar.errors import InputError
-from kilovar.io import limits
 from kilovar.io.arff import is_arff, read_arff
 from kilovar.io.body import Shape, first_data_row, other_rows
 from kilovar.io.cells import NUMBER, Cells
 from kilovar.io.delimited import read_delimited
 from kilovar.io.files import files_in, read_bytes, unpack
 from kilovar.io.headers import Header, is_unnamed, read_header
+from kilovar.io.limits import MOST_PARQUET_CELLS, MOST_PARQUET_ROWS, check_count
 from kilovar.io.plain import PlainReader
 from kilovar.io.table import Table, listed, plain_name
 from kilovar.io.workbooks import WORKBOOK_MARKS, read_workbook
@@ -198,8 +198,8 @@ def open_parquet(name: str, source: Path | pa.BufferReader, **settings: Any) -> 
 
     try:
         about = parquet.read_metadata(source)
-        limits.check_count(name, about.num_rows, limits.MOST_PARQUET_ROWS, "rows")
-        limits.check_count(name, about.num_rows * about.num_columns, limits.MOST_PARQUET_CELLS, "cells")
+        check_count(name, about.num_rows, MOST_PARQUET_ROWS, "rows")
+        check_count(name, about.num_rows * about.num_columns, MOST_PARQUET_CELLS, "cells")
         # As categories, a fleet's names take a few bytes a row.
         texts = [one.name for one in about.schema.to_arrow_schema() if "string" in str(one.type)]
         with parquet.ParquetFile(source, metadata=about, read_dictionary=texts, **settings) as file:

@@ -12,8 +12,8 @@ import pandas as pd
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from kilovar.errors import InputError
-from kilovar.io import limits
 from kilovar.io.cells import Cells
+from kilovar.io.limits import MOST_SHEET_CELLS, MOST_WORKBOOK_BYTES, check_count, check_unpacked
 
 WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 #: A time of day from 24:00 on is stored as a day counted from here.
@@ -50,12 +50,12 @@ def read_workbook(
 def _check_size(name: str, content: bytes) -> None:
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         size = sum(part.file_size for part in archive.infolist())
-        limits.check_unpacked(name, len(content), size, limits.MOST_WORKBOOK_BYTES)
+        check_unpacked(name, len(content), size, MOST_WORKBOOK_BYTES)
         for part in archive.infolist():
             if re.fullmatch(r"xl/worksheets/[^/]+\.xml", part.filename):
                 with archive.open(part) as file:
                     span = _cells_spanned(file.read(part.file_size))
-                limits.check_count(name, span, limits.MOST_SHEET_CELLS, "cells up to its furthest value")
+                check_count(name, span, MOST_SHEET_CELLS, "cells up to its furthest value")
 
 
 def _cells_spanned(sheet: bytes) -> int:

@@ -12,7 +12,8 @@ from kilovar.io.array_file import ArrayFile
 from kilovar.io.chunks import Part, is_large, parts_of
 from kilovar.io.dates import DateOrder
 from kilovar.io.files import named_paths
-from kilovar.io.tables import Source, Table, read_tables
+from kilovar.io.table import Table
+from kilovar.io.tables import Source, read_tables
 from kilovar.io.zones import named_zone
 from kilovar.load.calendar import make_calendar
 from kilovar.load.fleet_table import Sites, read_fleet, read_fleet_table

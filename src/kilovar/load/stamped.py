@@ -14,12 +14,12 @@ from kilovar.io.numbers import numbers
 from kilovar.io.tables import Source, read_tables
 from kilovar.load.grid import from_micros
 from kilovar.load.reading.clocks import written_zone
-from kilovar.load.reading.columns import with_unit
 from kilovar.load.reading.localising import Placed
-from kilovar.load.reading.names import is_identifier
+from kilovar.load.reading.marks import TimedTable
+from kilovar.load.reading.names import is_identifier, with_unit
 from kilovar.load.reading.placing import Rows, oldest_first, split_rows
 from kilovar.load.reading.stamps import StampReader
-from kilovar.load.reading.timed import TimedTable, TimeOptions, read_times
+from kilovar.load.reading.timed import TimeOptions, read_times
 
 _ZONE_OPTION = "--weather-timezone"
 

@@ -14,8 +14,8 @@ from kilovar.io.durations import HOUR
 from kilovar.io.zones import ALL_YEAR_NAMES, named_zone, offset_text, seasons_of, written_offset
 from kilovar.load.grid import from_micros, in_zone, wall_clock
 from kilovar.load.options import ReadOptions
+from kilovar.load.reading.marks import TimedTable
 from kilovar.load.reading.stamps import Stamps
-from kilovar.load.reading.timed import TimedTable
 from kilovar.load.zones import offsets_of, zone_with_offsets
 
 _TITLE_ZONE = r"(?i:time ?zone|times? (?:are |is )?in)\W+((?:UTC|GMT)(?: ?[-+][\d:]+)?|[A-Z]{3,4})\b(?!/)"

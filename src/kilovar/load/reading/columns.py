@@ -10,9 +10,9 @@ import pandas as pd
 from kilovar.io.cells import BLANK, NUMBER, TEXT
 from kilovar.io.headers import is_unnamed
 from kilovar.io.table import Table, listed, plain_name, words
-from kilovar.load.reading.names import is_identifier, says, stem
+from kilovar.load.reading.marks import TimedTable
+from kilovar.load.reading.names import is_identifier, says, stem, with_unit
 from kilovar.load.reading.series_columns import SeriesColumns
-from kilovar.load.reading.timed import TimedTable
 from kilovar.load.units import Unit, known_unit, split_unit
 from kilovar.load.weather.samples import weather_kind
 
@@ -112,12 +112,6 @@ def choose(timed: TimedTable, series: list[str], wanted: Wanted, notes: list[str
 
 def _quoted(names: Sequence[str]) -> str:
     return listed([repr(name) for name in names])
-
-
-def with_unit(table: Table, column: str) -> str:
-    """The column's name, with what a row of units says."""
-    unit = table.units.get(column)
-    return f"{column} ({unit})" if unit and not column.endswith(f"({unit})") else column
 
 
 def _load_columns(timed: TimedTable, name: str, others: Sequence[str] | set[str] = ()) -> list[str]:

@@ -11,7 +11,7 @@ from kilovar.io.cells import CLOCK, COMPACT_DATE, DATE, DAY, NUMBER, TEXT, kinds
 from kilovar.io.durations import PERIODS_A_DAY
 from kilovar.io.headers import is_unnamed
 from kilovar.io.table import Table, listed, words
-from kilovar.load.reading.time_columns import END, HOUR, PERIOD, START, clock_columns, has_times
+from kilovar.load.reading.time_columns import END, HOUR_WORDS, PERIOD, START, clock_columns, has_times
 from kilovar.load.units import known_unit
 
 _CLOCK = r"(?:\d{1,2}[:.h]\d\d(?::\d\d)?(?: ?[ap]m)?|\d{1,2} ?[ap]m)"
@@ -22,7 +22,7 @@ _LABEL = re.compile(
 )
 #: What may stand beside the number of a period. With any other word, such as `feeder`, it numbers a series.
 _LABEL_WORDS = (
-    rf"{HOUR}|{PERIOD}|{START}|{END}|h|p|t|q|qh|v|int|time|uhr|時|时|시"
+    rf"{HOUR_WORDS}|{PERIOD}|{START}|{END}|h|p|t|q|qh|v|int|time|uhr|時|时|시"
     r"|values?|reading|load|demand|usage|data"
 )
 

@@ -28,6 +28,14 @@ class Marking:
         )
 
 
+@dataclass(frozen=True)
+class TimedTable:
+    table: Table
+    time: TimeColumns
+    stamps: Stamps
+    marking: Marking
+
+
 def settle_marking(
     table: Table, columns: TimeColumns, stamps: Stamps, option: str | None
 ) -> tuple[Stamps, Marking]:

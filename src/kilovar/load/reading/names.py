@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from kilovar.io.table import names_a_series, plain_name, words
+from kilovar.io.table import Table, names_a_series, plain_name, words
 from kilovar.load.units import split_unit
 
 
@@ -17,6 +17,12 @@ def is_identifier(column: str) -> bool:
     return names_a_series(column) or bool(
         re.search(r"\b(?:\w*(?<!r)id|code|no|nr|sn)$|^index$", words(column))
     )
+
+
+def with_unit(table: Table, column: str) -> str:
+    """The column's name, with what a row of units says."""
+    unit = table.units.get(column)
+    return f"{column} ({unit})" if unit and not column.endswith(f"({unit})") else column
 
 
 def stem(column: str) -> str:

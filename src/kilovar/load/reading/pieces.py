@@ -14,11 +14,11 @@ from kilovar.io.numbers import numbers
 from kilovar.io.table import Table, plain_name
 from kilovar.load.reading.columns import Columns, stated_unit
 from kilovar.load.reading.flags import is_set, known_values
+from kilovar.load.reading.marks import TimedTable
 from kilovar.load.reading.names import stem
 from kilovar.load.reading.placing import Rows, oldest_first, split_rows
 from kilovar.load.reading.series_columns import series_names
 from kilovar.load.reading.stamps import Positions, pick
-from kilovar.load.reading.timed import TimedTable
 from kilovar.load.units import Unit, known_unit
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from kilovar.io import cells
+from kilovar.io.cells import DAY, NUMBER
 from kilovar.io.dates import DateOrder, month_number
 from kilovar.io.table import Table, words
 from kilovar.load.grid import from_micros
@@ -44,7 +44,7 @@ def read_time(
     named = [table.column(name, "--time") for name in names_in(reading.time, table.columns)]
     free = named or [name for name in table.columns if name not in others]
     columns = find_time_columns(table, named, others)
-    is_dated = columns is not None and (not named or cells.DAY in (table.kinds[name] for name in named))
+    is_dated = columns is not None and (not named or DAY in (table.kinds[name] for name in named))
     if not is_dated and len(named) < 3 and (months := _months(table, free, bool(named))):
         return months
     return (columns.used, wall_stamps(table, columns, reading, notes)) if columns else ([], None)
@@ -69,7 +69,7 @@ def wall_stamps(
 def _months(table: Table, free: list[str], are_named: bool) -> tuple[list[str], pd.DatetimeIndex] | None:
     """Times without a day: 2024-03, Mar 2024, 202403, or a column of years with or without one of months."""
     for name in free:
-        is_likely = table.kinds[name] != cells.NUMBER or re.search("month|period|date", words(name))
+        is_likely = table.kinds[name] != NUMBER or re.search("month|period|date", words(name))
         examples = table.examples(name).astype("str").str.removesuffix(".0").unique()
         if (are_named or is_likely) and len(examples) and all(map(_month_start, examples)):
             return [name], _by_text(categories(table, [name]))

@@ -12,8 +12,8 @@ from kilovar.io.cells import NUMBER, TEXT
 from kilovar.io.durations import DAY, MINUTE
 from kilovar.io.headers import is_unnamed
 from kilovar.io.table import Table, listed, names_a_series, plain_name
+from kilovar.load.reading.marks import TimedTable
 from kilovar.load.reading.names import is_identifier, says
-from kilovar.load.reading.timed import TimedTable
 
 #: These may differ between two rows for one time without making them two series.
 _REMARKS = r"status|quality|flag|version|revision|run|comments?|notes?|remarks?|estimated?|method"

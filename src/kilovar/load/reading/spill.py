@@ -16,10 +16,10 @@ from kilovar.arrays import Integers
 from kilovar.io.array_file import ArrayFile, Stored
 from kilovar.load.reading.clocks import telling_rows
 from kilovar.load.reading.columns import Columns
+from kilovar.load.reading.marks import TimedTable
 from kilovar.load.reading.pieces import Cut, TableValues
 from kilovar.load.reading.series_columns import commonest_spellings, name_key, series_parts
 from kilovar.load.reading.stamps import Positions, Stamps
-from kilovar.load.reading.timed import TimedTable
 from kilovar.load.units import Unit
 
 _Array = NDArray[Any]

@@ -19,19 +19,26 @@ from kilovar.io.numbers import with_gaps_added_up
 from kilovar.io.table import Table, plain_name
 from kilovar.io.tables import check_has_sheets, note_not_read
 from kilovar.load.options import ReadOptions
-from kilovar.load.reading import timed as times
 from kilovar.load.reading.chunked import DistinctTimes, continued
 from kilovar.load.reading.clocks import table_zone
 from kilovar.load.reading.columns import Columns, Wanted, check_wanted, choose
 from kilovar.load.reading.layouts import one_reading_a_row
-from kilovar.load.reading.marks import Marking
+from kilovar.load.reading.marks import Marking, TimedTable
 from kilovar.load.reading.pieces import TableValues
 from kilovar.load.reading.renames import renamed, with_file_column
 from kilovar.load.reading.series_columns import SeriesColumns
 from kilovar.load.reading.spill import SpilledTable
 from kilovar.load.reading.stamps import StampReader
 from kilovar.load.reading.time_columns import TimeColumns
-from kilovar.load.reading.timed import TimedTable, TimeOptions
+from kilovar.load.reading.timed import (
+    TimeOptions,
+    marked_alike,
+    note_history,
+    note_passed_over,
+    tables_with_time,
+    with_every_row_timed,
+    with_stamps,
+)
 
 #: Fewer files than this do not show that each series has a file of its own.
 FEWEST_OWN_FILES = 5
@@ -89,14 +96,12 @@ class Stream:
             raise next(iter(self._without_time.values()), InputError("The input holds no table of data."))
         check_has_sheets(list(self._as_read.values()), self._options.sheet)
         renamed(list(self._as_read.values()), self._options.rename, self.notes["renames"])
-        times.note_passed_over(list(self._without_time), self.notes["layouts"])
+        note_passed_over(list(self._without_time), self.notes["layouts"])
         for spilled, table, time in self._undated:
             self._set_stamps(spilled, table, time)
-        for spilled, timed in zip(
-            self.tables, times.marked_alike([one.timed for one in self.tables]), strict=True
-        ):
+        for spilled, timed in zip(self.tables, marked_alike([one.timed for one in self.tables]), strict=True):
             spilled.timed = timed
-        times.note_history([one.timed for one in self.tables], self.notes["history"])
+        note_history([one.timed for one in self.tables], self.notes["history"])
         check_wanted(list(self.samples.values()), self._wanted)
 
     def _refuse(self) -> None:
@@ -120,7 +125,7 @@ class Stream:
                 raise
             not_read.append(part.name)
             return
-        found, passed_over = times.tables_with_time(first, self._time, self.notes["layouts"])
+        found, passed_over = tables_with_time(first, self._time, self.notes["layouts"])
         self._without_time |= passed_over
         rest = (one_reading_a_row(table, self._time.value_name, []) for [table] in chunks)
         for table, time in found:
@@ -134,7 +139,7 @@ class Stream:
 
     def _read_table(self, first: Table, time: TimeColumns, rest: Iterator[Table]) -> None:
         second = next(rest, None)
-        first = times.with_every_row_timed(first, time, self.notes["times"])
+        first = with_every_row_timed(first, time, self.notes["times"])
         late = self._late_kinds.setdefault((first.origin, first.name), {})
         first.kinds.update(late)
         # These stamps only tell series apart, for which any order of the dates will do.
@@ -151,7 +156,7 @@ class Stream:
                 self._check_choice(timed, columns, table, late)
             if second is not None:
                 table = continued(table, above, [*time.used[:-1], *columns.series])
-                table = times.with_every_row_timed(table, time, self.notes["times"])
+                table = with_every_row_timed(table, time, self.notes["times"])
             positions = np.arange(len(table.frame)) if second is None else distinct.add(table)
             spilled.add(
                 TableValues(replace(timed, table=table), columns, None, notes), positions, self.notes["names"]
@@ -196,7 +201,7 @@ class Stream:
                     raise _ChoseTooSoon
 
     def _set_stamps(self, spilled: SpilledTable, table: Table, time: TimeColumns) -> None:
-        timed = times.with_stamps(table, time, self._time, self.notes["times"])
+        timed = with_stamps(table, time, self._time, self.notes["times"])
         spilled.set_stamps(timed, table_zone(timed, self._options, self._time.zone, self.notes["zones"]))
 
 

@@ -19,11 +19,11 @@ from kilovar.load.units import split_unit
 _SPAN = r"(?:hour|interval|period)?"
 START = rf"{_SPAN}(?:start|begin)\w*|from|hb|von|début|debut|desde|inicio|van"
 END = rf"{_SPAN}end(?:ing|s|ed|time|date|datetime)?|he|to|until|bis|ende|fin|hasta|tot"
-HOUR = r"hours?|hr|hrs|he|hb|hourending|stunde|heures?|hora|ora|uur"
+HOUR_WORDS = r"hours?|hr|hrs|he|hb|hourending|stunde|heures?|hora|ora|uur"
 PERIOD = r"period[eo]?|période|settlementperiod|sp|block|slot|timeslot|interval|half hour|hh|ptu|isp|quarter"
 _TIME = r"\w*time|\w*zeit|tijd|hhmm"
 _DATE = r"\w*date\w*|\w*stamp|datum|day|fecha|data|epoch|unix\w*|ts|ds|dt|utc"
-_ABOUT_TIME = f"{HOUR}|{PERIOD}|{_TIME}|{START}|{END}"
+_ABOUT_TIME = f"{HOUR_WORDS}|{PERIOD}|{_TIME}|{START}|{END}"
 _UTC = r"utc|gmt"
 _BOOKKEEPING = (
     r"creat\w+|updated?|modified|changed|lastchanged|publi\w+|issued?|export\w*|loaded|received|run"

@@ -12,21 +12,13 @@ from kilovar.io.dates import DateOrder, UnclearDateOrder
 from kilovar.io.headers import is_unnamed
 from kilovar.io.table import Table, listed, words
 from kilovar.load.reading.layouts import one_reading_a_row
-from kilovar.load.reading.marks import Marking, settle_marking
+from kilovar.load.reading.marks import TimedTable, settle_marking
 from kilovar.load.reading.names import stem
-from kilovar.load.reading.stamps import StampReader, Stamps
+from kilovar.load.reading.stamps import StampReader
 from kilovar.load.reading.time_columns import TimeColumns, find_time_columns
 
 #: A sheet of no more rows, with columns of its own, is a cover or a note.
 _MOST_COVER_ROWS = 3
-
-
-@dataclass(frozen=True)
-class TimedTable:
-    table: Table
-    time: TimeColumns
-    stamps: Stamps
-    marking: Marking
 
 
 @dataclass(frozen=True, kw_only=True)
