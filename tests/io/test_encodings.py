@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import kilovar as kv
-from kilovar.io import chunks
+from kilovar.io import sources as chunks
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import pytest
 from kilovar.errors import InputError
 from kilovar.io import files as limits
 from kilovar.io.numbers import numbers
-from kilovar.io.tables import read_tables
+from kilovar.io.sources import read_tables
 
 TEXT = "timestamp,load,Temperatur °C\n2024-01-01 00:00,1.5,3\n\n2024-01-01 01:00,2.5,4\n"
 ROWS = "2024-01-01 00:00,1.5\n2024-01-01 01:00,2.5\n"
@@ -201,7 +201,7 @@ def test_the_shortcut_for_large_files_changes_nothing(table_of, monkeypatch, odd
     frame = pd.DataFrame({"time": stamps, "load": np.arange(400) / 8, "id": "007", "name": " North"})
     content = f"Title\n\n{frame.to_csv(index=False)}{oddity}".encode(encoding)
     slow = table_of(content)
-    monkeypatch.setattr("kilovar.io.tables._LARGE_BYTES", 0)
+    monkeypatch.setattr("kilovar.io.sources._LARGE_BYTES", 0)
     quick = table_of(content)
     assert (quick.frame["load"].dtype == float) == (not oddity and encoding == "utf-8")
     assert (list(quick.frame.index), quick.kinds, quick.title) == (

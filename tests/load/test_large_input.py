@@ -9,7 +9,7 @@ import pytest
 
 import kilovar as kv
 from kilovar.errors import InputError
-from kilovar.io import chunks
+from kilovar.io import sources as chunks
 
 
 def fleet(count=6, start="2024-10-24", days=6, zone=None):

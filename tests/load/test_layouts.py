@@ -10,7 +10,7 @@ import pytest
 from kilovar.errors import InputError
 from kilovar.load.options import ReadOptions
 from kilovar.load.read import read_load_data
-from kilovar.load.stamped import read_stamped
+from kilovar.load.reading.times import read_stamped
 
 NEW_YORK = "America/New_York"
 

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import kilovar as kv
-from kilovar.io import chunks
+from kilovar.io import sources as chunks
 
 START, END = pd.Timestamp("2023-01-02"), pd.Timestamp("2023-03-03")
 

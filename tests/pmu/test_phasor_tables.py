@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from kilovar.errors import InputError
-from kilovar.io.tables import read_tables
+from kilovar.io.sources import read_tables
 from kilovar.pmu import msu
 from kilovar.pmu.frames import Frames, Quality
 from kilovar.pmu.read import read_recordings, recording_sources

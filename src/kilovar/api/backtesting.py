@@ -12,7 +12,7 @@ from kilovar.api.result import records
 from kilovar.forecasting.backtest import run_backtest
 from kilovar.forecasting.options import BacktestOptions
 from kilovar.forecasting.results import Backtest, SeriesBacktest
-from kilovar.io.tables import Source
+from kilovar.io.sources import Source
 from kilovar.load.options import ReadOptions
 from kilovar.load.series import LoadData
 from kilovar.parallel import Progress

@@ -12,7 +12,7 @@ from kilovar.api.result import records
 from kilovar.forecasting.forecast import run_forecast
 from kilovar.forecasting.options import ForecastOptions
 from kilovar.forecasting.results import Forecast, SeriesForecast
-from kilovar.io.tables import Source
+from kilovar.io.sources import Source
 from kilovar.load.options import ReadOptions
 from kilovar.load.series import LoadData
 from kilovar.parallel import Progress

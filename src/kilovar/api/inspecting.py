@@ -10,7 +10,7 @@ from kilovar.api.options import split_options, takes_options
 from kilovar.api.reading import Provenance, as_load_data
 from kilovar.fleet.inspection import Inspection, SeriesInspection, run_inspection
 from kilovar.fleet.options import ComputeOptions
-from kilovar.io.tables import Source
+from kilovar.io.sources import Source
 from kilovar.load.options import ReadOptions
 from kilovar.load.series import LoadData
 from kilovar.parallel import Progress

@@ -12,7 +12,7 @@ from kilovar.api.reading import Provenance, as_load_data, provenance_of
 from kilovar.api.result import records
 from kilovar.errors import InputError
 from kilovar.io.files import named_paths
-from kilovar.io.tables import Source
+from kilovar.io.sources import Source
 from kilovar.load.bills import read_bills
 from kilovar.load.options import ReadOptions
 from kilovar.load.read import can_be_held, read_load_data, read_named_tables

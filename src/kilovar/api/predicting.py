@@ -11,7 +11,7 @@ from kilovar.api.options import split_options, takes_options
 from kilovar.api.reading import Provenance, provenance_of
 from kilovar.api.result import Result
 from kilovar.errors import InputError
-from kilovar.io.tables import Source
+from kilovar.io.sources import Source
 from kilovar.load.options import ReadOptions
 from kilovar.reports.comparison_report import summarise_prediction
 from kilovar.reports.page import Page, Summary

@@ -8,7 +8,7 @@ from typing import Any
 from kilovar.api.options import OPTIONS, split_options, takes_options
 from kilovar.errors import InputError
 from kilovar.io.files import files_in, named_paths
-from kilovar.io.tables import Source, listed
+from kilovar.io.sources import Source, listed
 from kilovar.learners.settings_file import ModelOption, settings_paths
 from kilovar.load.options import ReadOptions
 from kilovar.load.read import read_load_data

@@ -14,7 +14,7 @@ from kilovar.api.reading import Provenance
 from kilovar.errors import InputError
 from kilovar.io.csv_text import csv_by_series, csv_chunks
 from kilovar.io.output import REPORT, write_folder
-from kilovar.io.tables import listed
+from kilovar.io.sources import listed
 from kilovar.reports.page import Figure, Page, Summary
 from kilovar.reports.text import summary_text
 

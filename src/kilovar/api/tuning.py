@@ -10,7 +10,7 @@ from kilovar.api.options import split_options, takes_options
 from kilovar.api.reading import Provenance, provenance_of
 from kilovar.api.result import Result, records
 from kilovar.errors import InputError
-from kilovar.io.tables import Source, listed
+from kilovar.io.sources import Source, listed
 from kilovar.learners import settings_file
 from kilovar.load.options import ReadOptions
 from kilovar.load.series import LoadData

@@ -9,7 +9,7 @@ from typing import Any
 from kilovar.api.options import Option, suggestion
 from kilovar.cli.parameters import flag
 from kilovar.errors import InputError
-from kilovar.io.toml import read_toml
+from kilovar.io.files import read_toml
 
 _EXPECTED = {bool: "true or false", int: "a whole number", float: "a number", str: "text in quotes"}
 

@@ -10,7 +10,7 @@ from kilovar.forecasting import engine
 from kilovar.forecasting.model.chronos import locate_chronos
 from kilovar.forecasting.options import SharedOptions
 from kilovar.forecasting.request import DEFAULT_QUANTILES, Settings
-from kilovar.io.tables import listed
+from kilovar.io.sources import listed
 from kilovar.learners.presets import LEARNERS, PRESETS, Preset, require_torch
 from kilovar.learners.settings_file import ModelOption, model_entries, read_settings
 from kilovar.load.series import LoadData

@@ -11,7 +11,7 @@ from functools import cache
 
 import pandas as pd
 
-from kilovar.io.tables import listed
+from kilovar.io.sources import listed
 from kilovar.load.audit.repair import Audit, audit
 from kilovar.load.calendar import Calendar
 from kilovar.load.grid import DAY

@@ -24,7 +24,7 @@ from kilovar.forecasting.schedule import LiveSchedule, earlier_requests
 from kilovar.forecasting.scores import number_columns, score_rows
 from kilovar.forecasting.shares import Shares
 from kilovar.forecasting.times import NO_TIME, parse_span
-from kilovar.io.tables import listed
+from kilovar.io.sources import listed
 from kilovar.load.audit.repair import Audit, audit, recent_repairs, repair_notes
 from kilovar.load.calendar import Calendar
 from kilovar.load.grid import DAY, HOUR, wall_clock

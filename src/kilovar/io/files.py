@@ -1,7 +1,8 @@
-"""Finds the files that a user means, and the bytes inside them."""
+"""Finds the files that a user means and the bytes inside them, within limits on their size."""
 
 import gzip
 import io
+import tomllib
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
@@ -9,13 +10,45 @@ from contextlib import contextmanager
 from itertools import filterfalse, islice
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import chardetng_py
 import webencodings
 
 from kilovar.errors import InputError
-from kilovar.io.limits import MOST_TEXT_BYTES, check_count, check_unpacked
 from kilovar.io.output import MANIFEST, read_manifest
+
+GIGABYTE = 10**9
+#: Of one text file, once unpacked: if it is held whole, and if it is read in chunks.
+MOST_TEXT_BYTES, MOST_STREAMED_BYTES = 4 * GIGABYTE, 500 * GIGABYTE
+#: Of one workbook, once unpacked.
+MOST_WORKBOOK_BYTES = 2 * GIGABYTE
+#: Of the rectangle that a sheet's values span, all of which is held in memory.
+MOST_SHEET_CELLS = 100_000_000
+MOST_PARQUET_ROWS = 10_000_000_000
+MOST_PARQUET_CELLS = 100_000_000_000
+MOST_COLUMNS = 100_000
+#: Real exports shrink 3 to 50 times. Beyond the first 100 MB, a file that swells more is no export.
+MOST_SWELLING = 200
+_HARMLESS_BYTES = GIGABYTE // 10
+
+
+def check_count(name: str, count: int, limit: int, noun: str) -> None:
+    if count > limit:
+        raise InputError(
+            f"{name} has {count:,} {noun}, and the limit is {limit:,}. "
+            "Split it, or leave out what is not needed."
+        )
+
+
+def check_unpacked(name: str, packed: int, unpacked: int, limit: int) -> None:
+    if unpacked > min(limit, max(_HARMLESS_BYTES, MOST_SWELLING * packed)):
+        raise InputError(
+            f"{name} unpacks to more than the limit: {MOST_SWELLING} times its size, up to "
+            f"{limit // GIGABYTE} GB. "
+            "If it is a real export, unpack it or save it as CSV."
+        )
+
 
 GZIP_MARK = b"\x1f\x8b"
 _ZIP_MARK = b"PK\x03\x04"
@@ -116,3 +149,14 @@ def _unzip(name: str, content: bytes) -> Iterator[tuple[str, bytes]]:
 
 def _is_hidden(name: str) -> bool:
     return name.startswith((".", "~")) or name.lower() in ("thumbs.db", "desktop.ini")
+
+
+def read_toml(path: Path, noun: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(decode(path.read_bytes()))
+    except OSError as error:
+        raise InputError(f"Cannot read the {noun} {path}: {error.strerror}.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Put text in quotes, and Windows paths in single quotes."
+        ) from error

@@ -15,9 +15,8 @@ import pandas as pd
 
 from kilovar.arrays import Floats
 from kilovar.errors import InputError
-from kilovar.io.files import read_bytes
+from kilovar.io.files import MOST_TEXT_BYTES, check_unpacked, read_bytes
 from kilovar.io.hiding import hidden
-from kilovar.io.limits import MOST_TEXT_BYTES, check_unpacked
 from kilovar.io.table import listed
 
 #: Raise it only for a change that an earlier release would misread, and keep reading the earlier formats.

@@ -1,11 +1,131 @@
-"""Times of day as people write them: 14:30, 2:30 PM, 1430, 14:00-14:30, 24:00, hour 15, period 30."""
+"""Parses dates and times of day as people write them. Times and durations are in microseconds."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import date
 
-from kilovar.io.durations import DAY, HOUR, MINUTE, SECOND
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kilovar.arrays import Floats, Integers
+from kilovar.errors import InputError
+from kilovar.io.cells import CLOCK, DATE, MONTHS, STAMP, matches
+
+SECOND = 1_000_000
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+#: Of hours, half-hours, quarters, ten and five minutes.
+PERIODS_A_DAY = (24, 48, 96, 144, 288)
+_CHUNK = 1 << 15
+
+
+def are_multiples(values: Integers, size: int) -> bool:
+    # NumPy divides by a constant several times as fast as it takes the remainder.
+    parts = (values[start : start + _CHUNK] for start in range(0, len(values), _CHUNK))
+    return all(np.array_equal(part // size * size, part) for part in parts)
+
+
+_EPOCH = date(1970, 1, 1).toordinal()
+_ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+
+
+class UnclearDateOrder(InputError):
+    """Another file of the same history may yet settle it."""
+
+
+@dataclass
+class DateOrder:
+    """What `--date-order` says, or else what the dates read so far have proved."""
+
+    given: str | None
+    proved: str | None = None
+
+
+def parse_dates(texts: Sequence[str], order: DateOrder, place: str, notes: list[str]) -> Floats:
+    """NaN for what is no date. The texts are distinct and in the file's order."""
+    parts = [_parts(text) for text in texts]
+    is_open = np.array([own_order is None for _, own_order in parts], dtype=bool)
+
+    def read_as(name: str) -> Floats:
+        return np.array([_day(numbers, own_order or name) for numbers, own_order in parts])
+
+    if not is_open.any():
+        return read_as("ymd")
+    example = texts[int(np.flatnonzero(is_open)[-1])]
+    readings = {name: read_as(name) for name in ([order.given] if order.given else _ORDER_NAMES)}
+    name = _choose_order(readings, order, example, place)
+    notes.append(f"Dates are read with the {_ORDER_NAMES[name]}.")
+    days = readings[name]
+    if not is_open.all():
+        swapped = np.array([_day(numbers, "ydm" if own == "ymd" else own or name) for numbers, own in parts])
+        if np.abs(np.diff(swapped)).sum() < np.abs(np.diff(days)).sum() / 2:
+            notes.append(
+                f"In {place}, a spreadsheet had swapped day and month up to the 12th. They were swapped back."
+            )
+            return swapped
+    return days
+
+
+def _choose_order(readings: dict[str, Floats], order: DateOrder, example: str, place: str) -> str:
+    failures = {name: int(np.isnan(days).sum()) for name, days in readings.items()}
+    names = [name for name in readings if failures[name] == min(failures.values())]
+    if "ymd" in names and len(names) > 1:
+        # 24/03/01 and 24/03/02 are a day apart with the year first, and a year apart otherwise.
+        spans = {name: np.ptp(np.nan_to_num(readings[name])) for name in names}
+        names = ["ymd"] if spans.pop("ymd") < min(spans.values()) else [*spans]
+    if len(names) == 1:
+        order.proved = names[0]
+        return names[0]
+    if order.proved in names:
+        return order.proved
+    # No country puts the month first with points.
+    if "." in example or min(failures.values()) or np.array_equal(readings["dmy"], readings["mdy"]):
+        return "dmy"
+    raise UnclearDateOrder(
+        f"{place}: dates such as {example} may have the day or the month first. "
+        "Say which with --date-order dmy or --date-order mdy."
+    )
+
+
+def _parts(text: str) -> tuple[list[int], str | None]:
+    """The date's three numbers, and their order where the text itself shows it."""
+    text = text.lower()
+    digits = re.findall(r"\d+", text)
+    if len(digits) == 1 and len(digits[0]) == 8:
+        digits = [digits[0][:4], digits[0][4:6], digits[0][6:]]
+    numbers = [int(part) for part in digits]
+    year_first = bool(digits) and len(digits[0]) == 4
+    if len(digits) == 2:
+        return [numbers[0], month_number(text), numbers[1]], "ymd" if year_first else "dmy"
+    return numbers, "ymd" if year_first else None
+
+
+def month_number(text: str) -> int:
+    """Of the month that a text names, or 0."""
+    named = (re.search(rf"(?<![^\W\d])(?:{month})", text, re.IGNORECASE) for month in MONTHS)
+    return next((number for number, found in enumerate(named, start=1) if found), 0)
+
+
+def _day(numbers: list[int], order: str) -> float:
+    if len(numbers) != 3:
+        return np.nan
+    year, month, day = (numbers[order.index(letter)] for letter in "ymd")
+    return day_number(year, month, day)
+
+
+def day_number(year: int, month: int, day: int) -> float:
+    if year < 100:
+        year += 2000 if year < 70 else 1900
+    with suppress(ValueError, OverflowError):
+        return date(year, month, day).toordinal() - _EPOCH
+    return np.nan
+
 
 _TIME = re.compile(
     r"(?:he ?)?(?P<hour>\d{1,2})"
@@ -96,3 +216,46 @@ def _time(text: str) -> TimeOfDay | None:
     if micros > DAY + SECOND:
         return None
     return TimeOfDay(micros, (found["zone"] or "").strip().upper(), bool(found["repeat"]))
+
+
+#: For the dates, then for what follows them: each row's position among the distinct texts, and those texts.
+_Split = tuple[Integers, list[str], Integers, list[str]]
+
+_SECOND_DATE = rf"(?i)(\S)(?: ?[-–/] ?| to )(?:{DATE})[T ](\d)"
+
+
+def split_stamps(texts: pd.Series, examples: pd.Series) -> _Split:
+    """A row without a date gets the position -1."""
+    if matches(examples, rf"{CLOCK},? .*{DATE}").all():
+        texts = texts.str.replace(rf"^({CLOCK}),? (.*)", r"\2 \1", regex=True)
+    elif any(re.search(_SECOND_DATE, text[8:]) for text in examples[:20]):
+        texts = texts.str.replace(_SECOND_DATE, r"\1 - \2", regex=True)
+    if split := _split_at_one_width(texts):
+        return split
+    parts = pc.extract_regex(pa.array(texts), STAMP)
+    dates, tails = (pd.Series(pc.struct_field(parts, part), dtype="str") for part in ("date", "tail"))
+    # A time alone belongs to the date above it.
+    date_codes, distinct_dates = pd.factorize(dates.where(dates != "").ffill())
+    date_codes[(dates == "").to_numpy() & ~matches(tails, f"{CLOCK}.*")] = -1
+    tail_codes, distinct_tails = pd.factorize(tails)
+    return date_codes, list(distinct_dates), tail_codes, list(distinct_tails)
+
+
+def _split_at_one_width(texts: pd.Series) -> _Split | None:
+    """Ten times as quick as a pattern, where every date is as long as the first."""
+    first = re.match(DATE, texts.iloc[0], re.IGNORECASE)
+    cells = pa.chunked_array(pa.array(texts)).cast(pa.large_binary())
+    if first is None or not first[0].isascii():
+        return None
+    (date_codes, dates), (tail_codes, tails) = (
+        _distinct(pc.binary_slice(cells, *ends)) for ends in ((0, first.end()), (first.end(), 1000))
+    )
+    if matches(pd.Series(dates), DATE).all() and not any(tail[:1].isdigit() for tail in tails):
+        return date_codes, dates, tail_codes, tails
+    return None
+
+
+def _distinct(cells: pa.ChunkedArray) -> tuple[Integers, list[str]]:
+    encoded = cells.dictionary_encode().combine_chunks()
+    texts = [cell.decode(errors="replace") for cell in encoded.dictionary.to_pylist()]
+    return np.asarray(encoded.indices), texts

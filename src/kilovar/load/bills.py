@@ -10,13 +10,13 @@ import pandas as pd
 
 from kilovar.errors import InputError
 from kilovar.io.cells import NUMBER, TEXT
-from kilovar.io.dates import month_number
 from kilovar.io.numbers import numbers
 from kilovar.io.table import Table, listed, names_a_series, plain_name, words
+from kilovar.io.times import month_number
 from kilovar.load.options import ReadOptions, names_in
 from kilovar.load.reading.columns import find_load, stated_unit
 from kilovar.load.reading.names import says
-from kilovar.load.reading.row_times import categories, read_time
+from kilovar.load.reading.times import categories, read_time
 from kilovar.load.units import Unit, parse_unit
 from kilovar.load.weather.samples import weather_kind
 

@@ -18,9 +18,9 @@ import pandas as pd
 
 from kilovar.arrays import Flags, Floats, Integers
 from kilovar.errors import InputError
-from kilovar.io.tables import listed
+from kilovar.io.sources import listed
 from kilovar.load.grid import DAY, in_micros, micros, wall_clock
-from kilovar.load.reading.periods import read_periods
+from kilovar.load.periods import read_periods
 from kilovar.load.wording import counted
 
 if TYPE_CHECKING:

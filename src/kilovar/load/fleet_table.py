@@ -15,10 +15,10 @@ import pandas as pd
 from kilovar.errors import InputError
 from kilovar.io.cells import MISSING, Cells
 from kilovar.io.numbers import numbers
+from kilovar.io.sources import frame_table, read_cells
 from kilovar.io.table import Table, listed, words
-from kilovar.io.tables import frame_table, read_cells
+from kilovar.load.reading.columns import name_key
 from kilovar.load.reading.names import stem
-from kilovar.load.reading.series_columns import name_key
 from kilovar.load.series import Fleet
 from kilovar.load.units import Unit, known_unit
 

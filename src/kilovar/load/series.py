@@ -8,12 +8,27 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from kilovar.load.calendar import Calendar
-from kilovar.load.findings import Finding
 from kilovar.load.grid import Grid
 from kilovar.load.units import Unit
 
 if TYPE_CHECKING:
     from kilovar.load.weather.resampling import WeatherForecasts
+
+
+@dataclass(frozen=True)
+class Finding:
+    #: The start of the first interval concerned, and the end of the last, in the series' zone.
+    start: pd.Timestamp
+    end: pd.Timestamp
+    #: One lower-case word, such as `gap`, `spike` or `overlap`.
+    kind: str
+    #: In a few words, such as `masked` or `later file kept`.
+    action: str
+    #: The evidence, in a short phrase.
+    detail: str = ""
+    #: `load`, or the kind of weather.
+    column: str = "load"
+
 
 #: Weather that is known ahead, by its name in Kilovar, with its unit.
 WEATHER_UNITS = {

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from kilovar.errors import InputError
+from kilovar.io.files import read_toml
 from kilovar.io.table import listed
-from kilovar.io.toml import read_toml
 
 
 @dataclass(frozen=True, kw_only=True)

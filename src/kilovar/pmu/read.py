@@ -9,8 +9,8 @@ import pandas as pd
 
 from kilovar.errors import InputError
 from kilovar.io.files import files_in, read_bytes
+from kilovar.io.sources import DATA_SUFFIXES, Source, read_tables
 from kilovar.io.table import Table, listed
-from kilovar.io.tables import DATA_SUFFIXES, Source, read_tables
 from kilovar.io.zones import named_zone
 from kilovar.pmu.c37118.files import HEAD_BYTES, looks_like_c37118, read_c37118
 from kilovar.pmu.channel_map import ChannelMap, read_channel_map

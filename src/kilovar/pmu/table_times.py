@@ -11,13 +11,10 @@ import pyarrow as pa
 
 from kilovar.arrays import Flags, Floats, Integers
 from kilovar.errors import InputError
-from kilovar.io.cells import DAY, NUMBER, TIME
-from kilovar.io.dates import DateOrder, UnclearDateOrder, parse_dates
-from kilovar.io.headers import is_unnamed
+from kilovar.io.cells import DAY, NUMBER, TIME, is_unnamed
 from kilovar.io.numbers import numbers
-from kilovar.io.splitting import split_stamps
 from kilovar.io.table import Table, words
-from kilovar.io.times import parse_tails
+from kilovar.io.times import DateOrder, UnclearDateOrder, parse_dates, parse_tails, split_stamps
 from kilovar.io.zones import written_offset
 from kilovar.pmu.channel_map import ChannelMap
 

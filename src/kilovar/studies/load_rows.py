@@ -16,8 +16,8 @@ from kilovar.load.calendar import Calendar
 from kilovar.load.grid import DAY, Grid, commonest, in_micros, micros, wall_clock
 from kilovar.load.options import ReadOptions, names_in
 from kilovar.load.read import read_load_cuts
-from kilovar.load.reading.pieces import Cut
-from kilovar.load.reading.row_times import categories
+from kilovar.load.reading.times import categories
+from kilovar.load.reading.values import Cut
 from kilovar.load.series import LoadData, LoadSeries
 from kilovar.load.wording import counted
 from kilovar.studies.options import StudyOptions

@@ -12,16 +12,16 @@ from kilovar.arrays import Flags, Floats
 from kilovar.errors import InputError
 from kilovar.io.cells import TEXT
 from kilovar.io.numbers import numbers
+from kilovar.io.sources import Source
 from kilovar.io.table import Table, listed
-from kilovar.io.tables import Source
 from kilovar.load.audit.repair import audit
 from kilovar.load.calendar import Calendar, make_calendar
 from kilovar.load.grid import from_micros
 from kilovar.load.options import ReadOptions, refuse_fleet
 from kilovar.load.read import read_load_cuts, read_named_tables
-from kilovar.load.reading.layouts import one_reading_a_row
 from kilovar.load.reading.names import stem
-from kilovar.load.reading.row_times import read_time
+from kilovar.load.reading.time_columns import one_reading_a_row
+from kilovar.load.reading.times import read_time
 from kilovar.load.series import LoadSeries
 from kilovar.load.wording import counted, duration_text
 from kilovar.studies.load_rows import DAY_TEMPERATURE, PART_OF_DAY, SERIES, STALE, YESTERDAY, load_predictors

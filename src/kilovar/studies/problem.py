@@ -8,13 +8,13 @@ import pandas as pd
 
 from kilovar.arrays import Flags, Floats, Integers
 from kilovar.errors import InputError
+from kilovar.io.sources import Source
 from kilovar.io.table import Table, listed, plain_name
-from kilovar.io.tables import Source
 from kilovar.load.calendar import make_calendar
 from kilovar.load.options import ReadOptions, names_in, refuse_fleet
 from kilovar.load.read import read_named_tables
-from kilovar.load.reading.layouts import one_reading_a_row
-from kilovar.load.reading.row_times import categories, read_time
+from kilovar.load.reading.time_columns import one_reading_a_row
+from kilovar.load.reading.times import categories, read_time
 from kilovar.load.series import LoadData
 from kilovar.load.units import Unit, parse_unit
 from kilovar.load.wording import counted

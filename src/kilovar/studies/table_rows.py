@@ -11,15 +11,15 @@ import pandas as pd
 from kilovar.arrays import Floats
 from kilovar.errors import InputError
 from kilovar.io import cells
-from kilovar.io.headers import is_unnamed
+from kilovar.io.cells import is_unnamed
 from kilovar.io.numbers import numbers
 from kilovar.io.table import Table, listed
 from kilovar.load.calendar import Calendar
 from kilovar.load.options import ReadOptions, names_in
 from kilovar.load.reading.columns import stated_unit
 from kilovar.load.reading.names import is_identifier, says
-from kilovar.load.reading.row_times import categories, wall_stamps
 from kilovar.load.reading.time_columns import TimeColumns
+from kilovar.load.reading.times import categories, wall_stamps
 from kilovar.load.weather.samples import weather_kind
 from kilovar.load.wording import counted
 from kilovar.studies.options import StudyOptions

@@ -9,7 +9,7 @@ import pytest
 from labelled_runs import line_run, plain_rows
 
 import kilovar as kv
-from kilovar.io.tables import read_tables
+from kilovar.io.sources import read_tables
 from kilovar.pmu.frames import Quality
 from kilovar.pmu.learning.detecting import as_event_model, model_finder_maker
 from kilovar.pmu.learning.features import PHYSICAL, FeatureMaker

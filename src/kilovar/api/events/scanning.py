@@ -16,7 +16,7 @@ from kilovar.api.reading import Provenance, provenance_of
 from kilovar.api.result import Result
 from kilovar.errors import InputError
 from kilovar.io.files import named_paths
-from kilovar.io.tables import Source
+from kilovar.io.sources import Source
 from kilovar.io.zones import named_zone
 from kilovar.parallel import Progress
 from kilovar.pmu.channel_map import read_channel_map

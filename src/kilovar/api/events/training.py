@@ -10,7 +10,7 @@ from kilovar.api.result import Result, records
 from kilovar.errors import InputError
 from kilovar.io.files import named_paths
 from kilovar.io.model_file import FILE_NAME
-from kilovar.io.tables import Source, listed, read_tables
+from kilovar.io.sources import Source, listed, read_tables
 from kilovar.load.options import names_in
 from kilovar.parallel import Progress
 from kilovar.pmu.learning.choices import checked_choices

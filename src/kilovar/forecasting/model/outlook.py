@@ -9,7 +9,7 @@ from kilovar.arrays import Flags, Floats, Integers
 from kilovar.forecasting.model.history import slots_in_group
 from kilovar.forecasting.model.timeline import Timeline, Track, hold_over_short_gaps, repeat_last_day
 from kilovar.forecasting.request import Request, WeatherCheck
-from kilovar.io.tables import listed
+from kilovar.io.sources import listed
 from kilovar.load.grid import DAY
 from kilovar.load.predictors import WEATHER_RANGES, WINDOW_DAYS, degree_curves
 

@@ -1,26 +1,37 @@
-"""Builds one load series from its pieces."""
+"""Builds each load series from its rows, with its weather, findings and excluded periods."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import tzinfo
+from os import PathLike
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from kilovar.arrays import Floats, Integers
 from kilovar.errors import InputError
-from kilovar.io.durations import DAY, HOUR
-from kilovar.load.findings import Finding
-from kilovar.load.grid import Grid, from_micros, in_micros, micros
-from kilovar.load.reading.gridding import Gridded, at_one_time_of_day, covering, locate, on_grid
-from kilovar.load.reading.merging import Event, merge
-from kilovar.load.reading.pieces import Cut, Piece
-from kilovar.load.reading.registers import as_intervals
+from kilovar.io.table import Table, listed, names_a_series, plain_name
+from kilovar.io.times import DAY, HOUR
+from kilovar.load.grid import Grid, from_micros, in_micros, in_zone, micros
+from kilovar.load.periods import Period, read_periods
+from kilovar.load.reading.merging import (
+    Event,
+    Gridded,
+    as_intervals,
+    at_one_time_of_day,
+    covering,
+    locate,
+    merge,
+    on_grid,
+)
 from kilovar.load.reading.stamps import pick
-from kilovar.load.reading.strays import LONGEST_GAP, strays
-from kilovar.load.series import LoadSeries
+from kilovar.load.reading.steps import LONGEST_GAP, strays
+from kilovar.load.reading.values import Cut, Piece
+from kilovar.load.series import Finding, LoadSeries
 from kilovar.load.units import Unit
-from kilovar.load.wording import time_text
+from kilovar.load.wording import counted, duration_text, time_text
 
 
 def build_series(
@@ -188,3 +199,143 @@ def _runs(starts: Integers, grid: Grid) -> Iterator[tuple[pd.Timestamp, pd.Times
     )
     stamps = covering(grid, int(starts[0]), int(starts[-1]) + step + HOUR)
     yield from zip(firsts, stamps[stamps.searchsorted(lasts, side="right")], strict=True)
+
+
+_Span = tuple[pd.Timestamp, pd.Timestamp]
+
+
+def excluded_periods(
+    given: Sequence[str | PathLike[str]], tables: Sequence[Table], date_order: str | None
+) -> list[Period]:
+    """Those listed in files. A column of flags wins over a file of its name."""
+    periods = []
+    for one in given:
+        if isinstance(one, str) and any(table.find(one) for table in tables):
+            continue
+        if (path := Path(one).expanduser()).exists():
+            periods += read_periods(path, "--exclude", date_order)
+        else:
+            raise InputError(
+                f"--exclude {str(one)!r} is neither a file nor a column. "
+                f"The columns are: {listed(tables[0].columns)}."
+            )
+    return periods
+
+
+class Exclusions:
+    """Adds the listed periods to the flagged ones, a series at a time."""
+
+    def __init__(
+        self, every: list[str], periods: Sequence[Period], series_columns: Iterable[str], notes: list[str]
+    ) -> None:
+        names: dict[str, list[str]] = {}
+        for name in every:
+            # `North` also stands for `North/import` and `North/export`.
+            for key in {plain_name(name), plain_name(name.partition("/")[0])}:
+                names.setdefault(key, []).append(name)
+        headers = set(map(plain_name, series_columns))
+        self._count, self._periods = 0, {name: list[Period]() for name in every}
+        for period in periods:
+            for name in _series_meant(period, names, headers, every, notes):
+                self._periods[name].append(period)
+
+    def added_to(self, series: LoadSeries) -> LoadSeries:
+        spans = _joined([*series.excluded, *(_in_zone_of(series, one) for one in self._periods[series.name])])
+        self._count += sum(start < series.end and end > series.load.index[0] for start, end in spans)
+        return replace(series, excluded=spans)
+
+    def describe(self) -> str:
+        return f"--exclude marks {counted(self._count, 'period')} among the readings, not to be learned from."
+
+
+def _series_meant(
+    period: Period, names: dict[str, list[str]], headers: set[str], every: list[str], notes: list[str]
+) -> list[str]:
+    if found := [name for text in period.cells.values() for name in names.get(plain_name(text), [])]:
+        return found
+    named = [
+        text
+        for header, text in period.cells.items()
+        if plain_name(header) in headers
+        or (names_a_series(header) and plain_name(header) not in ("name", "id"))
+        if plain_name(text) not in ("", "all", "*")
+    ]
+    if named and len(every) == 1 and not headers:
+        raise InputError(
+            f"{period.place}: {named[0]!r} is not the name of the series, which is {every[0]!r}. "
+            "Use that name, or leave it blank."
+        )
+    if named:
+        notes.append(f"--exclude lists periods for {named[0]!r}, which is not among the series.")
+    return [] if named else every
+
+
+def _in_zone_of(series: LoadSeries, period: Period) -> _Span:
+    zone = series.grid.zone
+    if zone is None and (period.start.tz or period.end.tz):
+        raise InputError(
+            f"{period.place}: the time has a UTC offset, and the load has no zone. Give --timezone."
+        )
+    start, end = (
+        stamp.tz_convert(zone) if stamp.tz else in_zone(pd.DatetimeIndex([stamp]), zone)[0]
+        for stamp in (period.start, period.end)
+    )
+    return start, end if end > start else series.stamps(
+        start + pd.Timedelta(seconds=1), start + 3 * series.step
+    )[0]
+
+
+def _joined(spans: list[_Span]) -> tuple[_Span, ...]:
+    joined: list[_Span] = []
+    for start, end in sorted(spans):
+        if joined and start <= joined[-1][1]:
+            joined[-1] = joined[-1][0], max(end, joined[-1][1])
+        else:
+            joined.append((start, end))
+    return tuple(joined)
+
+
+#: What the summary says of each kind of finding. The audit lists them one by one.
+_FOUND = {
+    "duplicate": "Some times appear twice",
+    "overlap": "The files overlap",
+    "off_grid": "Some stamps are off the step",
+    "stray_stamp": "Some stamps lie far from the rest, as with a mistyped year",
+    "unit": "The stated unit changes",
+    "register": "The readings are a meter's running total",
+    "step_change": "The step changes",
+}
+
+
+def each_series(
+    by_series: Mapping[str, Sequence[Cut]],
+    unit: Unit | None,
+    zone: tzinfo | None,
+    exclusions: Exclusions | None,
+    notes: list[str],
+    failures: dict[str, str],
+) -> Iterator[LoadSeries]:
+    """In order of name. The notes are whole once the last has been taken."""
+    found, steps, missing = Counter[tuple[str, str]](), set[pd.Timedelta](), 0
+    for name in sorted(by_series):
+        own_notes: list[str] = []
+        try:
+            cuts = [cut.source.read_back(cut) for cut in by_series[name]]
+            one = build_series(name, cuts, unit, zone, own_notes)
+        except InputError as error:
+            failures[name] = str(error)
+            continue
+        finally:
+            notes += dict.fromkeys(own_notes)
+        found.update((finding.kind, finding.action) for finding in one.findings)
+        steps.add(one.step)
+        missing += len(one.load) - int(one.load.count())
+        yield exclusions.added_to(one) if exclusions else one
+    if not steps:
+        raise InputError(next(iter(failures.values())))
+    if exclusions:
+        notes.append(exclusions.describe())
+    for (kind, action), count in found.items():
+        notes.append(f"{_FOUND[kind]}: {action}, in {counted(count, 'period')}.")
+    gaps = f", with {counted(missing, 'reading')} missing" if missing else ""
+    notes.append(f"Readings are {' or '.join(map(duration_text, sorted(steps)))} apart{gaps}.")

@@ -1,9 +1,18 @@
-"""What a column's name says about it."""
+"""What a column's name says, columns that are renamed, and columns of flags."""
 
 import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 
-from kilovar.io.table import Table, names_a_series, plain_name, words
+import numpy as np
+import pandas as pd
+
+from kilovar.arrays import Flags, Floats
+from kilovar.errors import InputError
+from kilovar.io.cells import TEXT
+from kilovar.io.numbers import numbers
+from kilovar.io.table import Table, listed, names_a_series, plain_name, words
 from kilovar.load.units import split_unit
 
 
@@ -28,3 +37,81 @@ def with_unit(table: Table, column: str) -> str:
 def stem(column: str) -> str:
     """What a column's name keeps when its unit or its case changes."""
     return plain_name(split_unit(column)[0])
+
+
+def renamed(
+    tables: list[Table],
+    option: str | Sequence[str] | Mapping[str, str] | None,
+    notes: list[str],
+    *,
+    where_found: bool = False,
+) -> list[Table]:
+    for old, new in _pairs(option):
+        if not where_found and not any(table.find(old) for table in tables):
+            names = list(dict.fromkeys(name for table in tables for name in table.columns))
+            raise InputError(f"--rename {old}={new}: no column is named {old!r}. There are: {listed(names)}.")
+        tables = [
+            _rename(table, table.column(old, "--rename"), new) if table.find(old) else table
+            for table in tables
+        ]
+        notes.append(f"The column {old!r} is read as {new!r}.")
+    return tables
+
+
+def with_file_column(table: Table, series: str | None) -> Table:
+    if series != "file" or table.find(series):
+        return table
+    file = table.name.removesuffix(f", sheet {table.sheet}").rpartition("/")[2]
+    name = re.sub(r"(?i)\.[a-z]\w*(\.gz)?$", "", file)
+    cells = pd.Categorical.from_codes(np.zeros(len(table.frame), dtype=np.int8), pd.Index([name]))
+    return replace(table, frame=table.frame.assign(file=cells))
+
+
+def _pairs(option: str | Sequence[str] | Mapping[str, str] | None) -> list[tuple[str, str]]:
+    if isinstance(option, Mapping):
+        return [(str(old), str(new)) for old, new in option.items()]
+    pairs = []
+    for text in [option] if isinstance(option, str) else option or []:
+        old, _, new = (part.strip() for part in text.partition("="))
+        if not old or not new:
+            raise InputError(f"--rename {text!r} needs the old and the new name, like --rename Demand=load.")
+        pairs.append((old, new))
+    return pairs
+
+
+def _rename(table: Table, old: str, new: str) -> Table:
+    # The readings stay in the unit of their old name.
+    unit, new_unit = split_unit(old)[1], split_unit(new)[1]
+    units = {**table.units, new: unit.symbol if unit else table.units.get(old, "")}
+    frame = table.frame
+    if new != old and new in frame.columns:
+        both = frame[old].notna() & frame[new].notna() & (frame[old] != frame[new])
+        if both.any() or (unit and new_unit and unit != new_unit):
+            raise table.error(f"it has both {old!r} and {new!r}, and they differ. Keep one of them.")
+        frame = frame.assign(**{new: frame[new].fillna(frame[old])}).drop(columns=old)
+    groups = {**table.groups, new: table.groups.get(old, "")}
+    return replace(table, frame=frame.rename(columns={old: new}), units=units, groups=groups)
+
+
+_UNSET = r"0+([.,]0*)?|f|false|n|no|nein|non|falsch|faux|off|normal|ok|good|valid|-|n/?a|nan|null|none|"
+_ANSWERS = {"yes": 1, "y": 1, "true": 1, "on": 1, "no": 0, "n": 0, "false": 0, "off": 0}
+
+
+def is_set(table: Table, column: str) -> Flags:
+    """Any mark sets a flag, but for blanks and the usual ways to say no."""
+    codes, texts = table.distinct(column)
+    marks = [not re.fullmatch(_UNSET, text, re.IGNORECASE) for text in texts]
+    return np.array([*marks, False])[codes]
+
+
+def known_values(table: Table, column: str, notes: list[str]) -> Floats:
+    """A column named by `--known`: numbers, or yes and no as one and zero."""
+    if table.kinds[column] != TEXT:
+        return numbers(table, column, notes)
+    codes, texts = table.distinct(column)
+    if others := [text for text in texts if text.lower() not in _ANSWERS]:
+        raise table.error(
+            f"--known {column!r} holds words such as {others[0][:40]!r}. "
+            "Give it numbers, or yes and no with a column for each kind."
+        )
+    return np.array([*(_ANSWERS[text.lower()] for text in texts), np.nan])[codes]

@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 
 from kilovar.arrays import Floats
-from kilovar.io.durations import DAY, HOUR
-from kilovar.io.tables import listed
-from kilovar.load.findings import Finding
+from kilovar.io.sources import listed
+from kilovar.io.times import DAY, HOUR
 from kilovar.load.grid import Grid, in_micros, micros
 from kilovar.load.options import ReadOptions
-from kilovar.load.series import WEATHER_UNITS, LoadSeries
+from kilovar.load.series import WEATHER_UNITS, Finding, LoadSeries
 from kilovar.load.weather.resampling import (
     LONGEST_BRIDGE,
     Intervals,

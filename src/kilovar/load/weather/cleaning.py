@@ -11,9 +11,8 @@ import numpy as np
 
 from kilovar.arrays import Flags, Floats, Integers
 from kilovar.errors import InputError
-from kilovar.io.durations import DAY, HOUR
-from kilovar.load.findings import Finding
-from kilovar.load.series import WEATHER_UNITS
+from kilovar.io.times import DAY, HOUR
+from kilovar.load.series import WEATHER_UNITS, Finding
 from kilovar.load.weather.samples import (
     CELSIUS,
     FAHRENHEIT,

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from kilovar.arrays import Floats, Integers, mean_of_present
-from kilovar.io.durations import DAY, HOUR
+from kilovar.io.times import DAY, HOUR
 from kilovar.load.grid import Grid, in_micros, in_zone, micros, wall_clock
 from kilovar.load.weather.samples import (
     LONGEST_STEP,

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from kilovar.arrays import Flags, Floats, Integers
-from kilovar.io.durations import HOUR
+from kilovar.io.times import HOUR
 from kilovar.load import grid
 from kilovar.load.series import WEATHER_UNITS
 

@@ -14,13 +14,13 @@ import pandas as pd
 
 from kilovar.arrays import Floats, Integers
 from kilovar.errors import InputError
-from kilovar.io.durations import DAY as DAY_US
-from kilovar.io.tables import listed
+from kilovar.io.sources import listed
+from kilovar.io.times import DAY as DAY_US
 from kilovar.io.zones import named_zone
-from kilovar.load.findings import Finding
 from kilovar.load.grid import DAY, micros, wall_clock
 from kilovar.load.options import ReadOptions
-from kilovar.load.stamped import read_stamped
+from kilovar.load.reading.times import read_stamped
+from kilovar.load.series import Finding
 from kilovar.load.weather.cleaning import check_units, clean_table, parse_temperature_unit, unstated_units
 from kilovar.load.weather.samples import (
     CELSIUS,

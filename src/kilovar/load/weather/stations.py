@@ -12,8 +12,8 @@ import pandas as pd
 
 from kilovar.arrays import Floats, Integers
 from kilovar.errors import InputError
-from kilovar.io.durations import DAY, HOUR
 from kilovar.io.table import listed, words
+from kilovar.io.times import DAY, HOUR
 from kilovar.load.grid import micros, wall_clock
 from kilovar.load.series import LoadSeries
 from kilovar.load.weather.resampling import filled_from, station_mean

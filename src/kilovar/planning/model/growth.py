@@ -10,8 +10,8 @@ from kilovar.arrays import Flags, Floats, Integers
 from kilovar.errors import InputError
 from kilovar.io.cells import NUMBER
 from kilovar.io.numbers import numbers
+from kilovar.io.sources import Source, read_tables
 from kilovar.io.table import Table, listed, plain_name
-from kilovar.io.tables import Source, read_tables
 from kilovar.planning.model.past import MOST_YEARS, SCENARIOS, even_normals
 from kilovar.planning.model.trend import Evidence, Prior, Stories, Story
 from kilovar.planning.periods import month_name, month_starts

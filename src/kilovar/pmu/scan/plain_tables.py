@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kilovar.io.tables import Source, read_tables
+from kilovar.io.sources import Source, read_tables
 from kilovar.pmu.channel_map import ChannelMap
 from kilovar.pmu.learning.detecting import ModelFinder
 from kilovar.pmu.learning.saved import EventModel

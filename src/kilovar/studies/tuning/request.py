@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from numbers import Integral
 
 from kilovar.errors import InputError
-from kilovar.io.tables import Source
+from kilovar.io.sources import Source
 from kilovar.learners.presets import LEARNERS, Preset, require_torch
 from kilovar.learners.spaces import space_of
 from kilovar.load.options import ReadOptions, names_in

@@ -10,9 +10,8 @@ import pandas as pd
 
 from kilovar.errors import InputError
 from kilovar.io.cells import CLOCK, COMPACT_DATE, DATE, Cells
-from kilovar.io.dates import DateOrder, parse_dates
-from kilovar.io.tables import read_cells
-from kilovar.io.times import parse_tails
+from kilovar.io.sources import read_cells
+from kilovar.io.times import DateOrder, parse_dates, parse_tails
 from kilovar.io.zones import written_offset
 
 _TIME = rf"{CLOCK}(?:\.\d+)?(?: ?[ap]m\b)?"
