@@ -1,5 +1,7 @@
 """Names for the kinds of NumPy array that pass between rooms, and what several rooms do with gaps."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,19 @@ Integers = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
 #: Any of the three.
 Numbers = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Term:
+    """Predictors with one prior. Each broadcasts to the shape of the target."""
+
+    predictors: Sequence[Numbers]
+    #: Of each coefficient, as a multiple of the noise's variance. A ridge penalty is its inverse.
+    variance: float
+    #: Kalman filter only: the coefficient drifts, and forgets half of its value in this many rows.
+    half_life: float = np.inf
+    #: Ridge only: the prior is for the predictor divided by its root mean square so far.
+    standardised: bool = False
 
 
 def runs(flags: Flags) -> tuple[Integers, Integers]:

@@ -6,9 +6,10 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.linear_model import Ridge
 
+from kilovar.arrays import Term
 from kilovar.learners.kalman import fit_kalman
 from kilovar.learners.kernel import likeness, predict_in_order
-from kilovar.learners.linear import Design, Term
+from kilovar.learners.linear import Design
 from kilovar.learners.ridge import fit_ridge
 from kilovar.learners.smoothing import blur, fading_mean
 

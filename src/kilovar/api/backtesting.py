@@ -9,9 +9,8 @@ from kilovar.api.fleet_result import FleetResult
 from kilovar.api.options import split_options, takes_options
 from kilovar.api.reading import Provenance, as_load_data
 from kilovar.api.result import records
-from kilovar.forecasting.backtest import run_backtest
+from kilovar.forecasting.backtest import Backtest, SeriesBacktest, run_backtest
 from kilovar.forecasting.options import BacktestOptions
-from kilovar.forecasting.results import Backtest, SeriesBacktest
 from kilovar.io.sources import Source
 from kilovar.load.options import ReadOptions
 from kilovar.load.series import LoadData

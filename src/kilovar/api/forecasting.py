@@ -9,9 +9,8 @@ from kilovar.api.fleet_result import FleetResult
 from kilovar.api.options import split_options, takes_options
 from kilovar.api.reading import Provenance, as_load_data
 from kilovar.api.result import records
-from kilovar.forecasting.forecast import run_forecast
+from kilovar.forecasting.forecast import Forecast, SeriesForecast, run_forecast
 from kilovar.forecasting.options import ForecastOptions
-from kilovar.forecasting.results import Forecast, SeriesForecast
 from kilovar.io.sources import Source
 from kilovar.load.options import ReadOptions
 from kilovar.load.series import LoadData

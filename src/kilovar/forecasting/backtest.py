@@ -10,7 +10,7 @@ import pandas as pd
 
 from kilovar.errors import InputError
 from kilovar.fleet.ratings import FleetRatings
-from kilovar.fleet.results import Outcome, Vitals
+from kilovar.fleet.results import Outcome, Run, Vitals
 from kilovar.fleet.runner import Wanted, run_fleet
 from kilovar.fleet.summing import Common
 from kilovar.forecasting import engine
@@ -18,7 +18,6 @@ from kilovar.forecasting.choices import BASELINE, Choices, quantile_column
 from kilovar.forecasting.options import BacktestOptions
 from kilovar.forecasting.peaks import daily_peaks
 from kilovar.forecasting.request import Prediction, Refusal, Request, Settings
-from kilovar.forecasting.results import Backtest, SeriesBacktest
 from kilovar.forecasting.rows import all_stamps, forecast_rows, labelled, readings_at
 from kilovar.forecasting.schedule import BacktestSchedule
 from kilovar.forecasting.scores import score_table
@@ -26,6 +25,7 @@ from kilovar.forecasting.shares import Shares
 from kilovar.load.audit.repair import Audit, audit, repair_notes
 from kilovar.load.calendar import Calendar
 from kilovar.load.series import LoadData, LoadSeries
+from kilovar.load.units import Unit
 from kilovar.load.wording import counted, sentence
 from kilovar.parallel import Progress
 
@@ -34,6 +34,35 @@ STAMPS_PER_BATCH = 250_000
 
 
 _Predict = Callable[[Sequence[Request], Settings], list[Prediction | Refusal]]
+
+
+@dataclass(frozen=True)
+class SeriesBacktest:
+    unit: Unit | None
+    step: pd.Timedelta
+    origins: pd.DatetimeIndex
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Backtest(Run[SeriesBacktest]):
+    """`rows` holds `origin, timestamp`, one column a quantile, `actual, model`, for the models asked for."""
+
+    #: Those, in order.
+    models: tuple[str, ...]
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """`series, model, by, group`, then the scores. The baseline `naive` is always there.
+
+        `by` is `all`, `lead`, `day_type` or `month`. MAPE and WAPE are in percent, coverage a fraction.
+        """
+        return self.tables["scores"]
+
+    @property
+    def peaks(self) -> pd.DataFrame:
+        """`series, model, origin, date, q10, q50, q90, likely_time, actual, actual_time`, for whole days."""
+        return self.tables["peaks"]
 
 
 @dataclass(frozen=True)

@@ -10,15 +10,14 @@ import pandas as pd
 from kilovar.errors import InputError
 from kilovar.fleet.attention import NOTABLE_CHANCE
 from kilovar.fleet.ratings import FleetRatings
-from kilovar.fleet.results import Outcome, Vitals
+from kilovar.fleet.results import Outcome, Run, Vitals
 from kilovar.fleet.runner import Wanted, run_fleet
 from kilovar.fleet.summing import Common
 from kilovar.forecasting import engine
 from kilovar.forecasting.choices import BAND, Choices, quantile_column
 from kilovar.forecasting.options import ForecastOptions
 from kilovar.forecasting.peaks import daily_peaks
-from kilovar.forecasting.request import Prediction, Refusal, Request, Settings
-from kilovar.forecasting.results import Forecast, SeriesForecast
+from kilovar.forecasting.request import Prediction, Refusal, Request, Settings, WeatherCheck
 from kilovar.forecasting.rows import forecast_rows, readings_at
 from kilovar.forecasting.schedule import LiveSchedule, earlier_requests
 from kilovar.forecasting.scores import number_columns, score_rows
@@ -30,11 +29,55 @@ from kilovar.load.calendar import Calendar
 from kilovar.load.grid import DAY, HOUR, wall_clock
 from kilovar.load.ratings import Ratings
 from kilovar.load.series import LoadData, LoadSeries
+from kilovar.load.units import Unit
 from kilovar.load.wording import duration_text, sentence, time_text
 from kilovar.parallel import Progress
 
 RECENT_DAYS = 28
 _BAND_COLUMNS = [quantile_column(level) for level in BAND]
+
+
+@dataclass(frozen=True)
+class SeriesForecast:
+    """What a reader needs to judge one series' forecast."""
+
+    unit: Unit | None
+    step: pd.Timedelta
+    origin: pd.Timestamp
+    #: The first stamp that is forecast, and the end of the last.
+    start: pd.Timestamp
+    end: pd.Timestamp
+    #: The end of the last reading that was used.
+    data_end: pd.Timestamp
+    #: How old that reading is: now, or at the origin where one was given.
+    data_age: pd.Timedelta
+    #: The same for the weather forecast, if it has a time of issue.
+    weather_age: pd.Timedelta | None
+    #: `q10, q50, q90` by stamp, whichever quantiles were asked for.
+    band: pd.DataFrame
+    #: The rating in the load's unit, by stamp of the forecast, if one was given.
+    rating: pd.Series | None
+    #: The readings of the last weeks before the origin, as repaired.
+    recent_load: pd.Series
+    #: See `Prediction.drivers`.
+    drivers: pd.DataFrame | None
+    #: The last weeks, each day forecast as this one was: `timestamp, q10, q50, q90, actual`. May be empty.
+    recent_forecasts: pd.DataFrame
+    #: Their scores, by the names of the metrics in `Backtest.scores`. Empty if they are.
+    recent_scores: dict[str, float]
+    weather: WeatherCheck
+    #: What was found in the last two weeks of readings, and what the calendar lacks, as sentences.
+    warnings: tuple[str, ...]
+    notes: tuple[str, ...]
+
+
+class Forecast(Run[SeriesForecast]):
+    """`rows` holds `origin, timestamp`, then one column a quantile."""
+
+    @property
+    def peaks(self) -> pd.DataFrame:
+        """`series, date, q10, q50, q90, likely_time`, `p_over_rating` with a rating, and `partial`."""
+        return self.tables["peaks"]
 
 
 def run_forecast(

@@ -1,7 +1,6 @@
 """Gaussian-process regression in which each query learns only from the rows before it."""
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
 
 from kilovar.arrays import Floats, Integers
 
@@ -24,6 +23,8 @@ def predict_in_order(kernel: Floats, noise: Floats, target: Floats, lag: int, ro
     before it, and a query its first `rows_known`. One Cholesky factorisation serves them all, since the
     factor of the first rows is a corner of the whole.
     """
+    from scipy.linalg import cholesky, solve_triangular
+
     count = len(target)
     np.einsum("ii->i", kernel[:count])[:] += noise
     factor = cholesky(kernel[:count].T, lower=True, overwrite_a=True, check_finite=False)

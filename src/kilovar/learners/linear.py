@@ -9,20 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kilovar.arrays import Floats, Integers, Numbers
-
-
-@dataclass(frozen=True)
-class Term:
-    """Predictors with one prior. Each broadcasts to the shape of the target."""
-
-    predictors: Sequence[Numbers]
-    #: Of each coefficient, as a multiple of the noise's variance. A ridge penalty is its inverse.
-    variance: float
-    #: Kalman filter only: the coefficient drifts, and forgets half of its value in this many rows.
-    half_life: float = np.inf
-    #: Ridge only: the prior is for the predictor divided by its root mean square so far.
-    standardised: bool = False
+from kilovar.arrays import Floats, Integers, Term
 
 
 @dataclass(frozen=True)

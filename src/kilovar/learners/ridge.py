@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kilovar.arrays import Floats, Integers
-from kilovar.learners.linear import Coefficients, Design, Term
+from kilovar.arrays import Floats, Integers, Term
+from kilovar.learners.linear import Coefficients, Design
 from kilovar.learners.smoothing import nearness
 
 _GROWTH_PER_REFIT = 0.04

@@ -1,11 +1,7 @@
-"""What weather and the calendar say about load, as predictors for any model.
-
-Tables have a row for each stretch of up to a day, and a column for each step of it.
-"""
+"""Day types, and heating and cooling degrees, which the audit and the predictors of every model share."""
 
 from dataclasses import dataclass, fields
 from datetime import tzinfo
-from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -14,9 +10,6 @@ import pandas as pd
 from kilovar.arrays import Flags, Floats, Integers, Numbers
 from kilovar.load.calendar import Calendar
 from kilovar.load.grid import DAY, HOUR, in_micros, in_zone, micros
-
-#: Days of weather that a row's predictors look back over, its own included.
-WINDOW_DAYS = 4
 
 # In °C, most telling first: heating starts below the negative ones' size, and cooling above the others.
 _BENDS = ((-1, 16), (1, 16), (-1, 8), (1, 22), (-1, 0), (1, 27), (-1, 12), (1, 31))
@@ -41,66 +34,6 @@ def degree_curves(temperature: Floats, count: int) -> list[Floats]:
         corner = np.clip(degrees + _BEND_WIDTH, 0, 2 * _BEND_WIDTH)
         curves.append((corner * corner / (4 * _BEND_WIDTH) + np.maximum(degrees - _BEND_WIDTH, 0)) / 10)
     return curves
-
-
-@dataclass(frozen=True)
-class WeatherWindows:
-    """One kind of weather. Each row ends with the steps to describe, after `WINDOW_DAYS` in all."""
-
-    values: Floats
-    steps: int
-
-    @property
-    def _slots(self) -> int:
-        return int(self.values.shape[1]) // WINDOW_DAYS
-
-    @property
-    def now(self) -> Floats:
-        return self.values[:, -self.steps :].astype(np.float32)
-
-    @property
-    def last_day(self) -> Floats:
-        return self.values[:, -self._slots :].astype(np.float32)
-
-    def trailing(self, half_life_hours: float) -> Floats:
-        """The mean up to each step, as buildings feel it."""
-        return self._mean(_trailing_weights(self._slots, self.steps, half_life_hours))
-
-    def around(self, width_hours: float, ahead_hours: float = 0.0) -> Floats:
-        """The mean around each step, or around a time some hours after it."""
-        times = _hours(self._slots)[-self.steps :] + ahead_hours
-        return self._mean(_bell_weights(self._slots, tuple(np.minimum(times, 0)), width_hours))
-
-    def through_day(self, count: int) -> list[Floats]:
-        """The mean around each of `count` evenly spread times of the last day."""
-        times = tuple(-24 * np.arange(count)[::-1] / count)
-        return list(self._mean(_bell_weights(self._slots, times, 1.0)).T[..., None])
-
-    def _mean(self, weights: Floats) -> Floats:
-        first = int(weights.any(axis=1).argmax())
-        return (self.values[:, first:] @ weights[first:]).astype(np.float32)
-
-
-def _hours(slots: int) -> Floats:
-    """The time of each step of a window, up to zero at its last."""
-    return np.arange(1 - WINDOW_DAYS * slots, 1) * 24 / slots
-
-
-@lru_cache(maxsize=64)
-def _trailing_weights(slots: int, steps: int, half_life_hours: float) -> Floats:
-    ages = _hours(slots)[-steps:] - _hours(slots)[:, None]
-    return _normalised(np.where((ages >= 0) & (ages <= 72), 0.5 ** (np.abs(ages) / half_life_hours), 0))
-
-
-@lru_cache(maxsize=64)
-def _bell_weights(slots: int, times: tuple[float, ...], width_hours: float) -> Floats:
-    distances = ((_hours(slots)[:, None] - np.array(times)) / width_hours) ** 2
-    return _normalised(np.exp(-0.5 * (distances - distances.min(axis=0))))
-
-
-def _normalised(weights: Floats) -> Floats:
-    weights = np.where(weights > 1e-4, weights, 0)
-    return weights / weights.sum(axis=0)
 
 
 @dataclass(frozen=True)

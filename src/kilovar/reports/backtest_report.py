@@ -4,8 +4,8 @@ from itertools import cycle
 
 import pandas as pd
 
+from kilovar.forecasting.backtest import Backtest
 from kilovar.forecasting.choices import BASELINE
-from kilovar.forecasting.results import Backtest
 from kilovar.load.grid import DAY
 from kilovar.load.units import Unit
 from kilovar.reports import figures, wording

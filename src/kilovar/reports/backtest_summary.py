@@ -2,8 +2,8 @@
 
 import pandas as pd
 
+from kilovar.forecasting.backtest import Backtest
 from kilovar.forecasting.choices import BASELINE
-from kilovar.forecasting.results import Backtest
 from kilovar.learners.presets import PRESETS
 from kilovar.load.wording import counted
 from kilovar.reports import wording

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from kilovar.forecasting.results import Forecast, SeriesForecast
+from kilovar.forecasting.forecast import Forecast, SeriesForecast
 from kilovar.load.grid import DAY
 from kilovar.load.units import Unit
 from kilovar.load.wording import counted

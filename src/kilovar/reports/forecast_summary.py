@@ -3,7 +3,7 @@
 import pandas as pd
 
 from kilovar.fleet.attention import NOTABLE_CHANCE
-from kilovar.forecasting.results import Forecast, SeriesForecast
+from kilovar.forecasting.forecast import Forecast, SeriesForecast
 from kilovar.io.table import listed
 from kilovar.load.grid import DAY
 from kilovar.load.series import WEATHER_UNITS

@@ -10,10 +10,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from kilovar.arrays import Floats, mean_of_present
-from kilovar.forecasting.model.block import Block
-from kilovar.forecasting.model.conditions import ONE, Conditions
-from kilovar.learners.linear import Design, Term
+from kilovar.arrays import Floats, Term, mean_of_present
+from kilovar.forecasting.model.block import Block, Conditions
+from kilovar.forecasting.model.conditions import ONE
+from kilovar.learners.linear import Design
 from kilovar.learners.ridge import fit_ridge
 from kilovar.learners.smoothing import fading_mean
 

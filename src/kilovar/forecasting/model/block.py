@@ -12,11 +12,12 @@ from functools import cached_property
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from kilovar.arrays import Floats, Integers, Numbers
+from kilovar.arrays import Floats, Integers, Numbers, Term
+from kilovar.forecasting.model.conditions import WINDOW_DAYS, Predictors, WeatherWindows
 from kilovar.forecasting.model.history import History
-from kilovar.learners.linear import Design, Term
+from kilovar.learners.linear import Design
 from kilovar.learners.smoothing import blur, fading_mean
-from kilovar.load.predictors import WINDOW_DAYS, Days, WeatherWindows
+from kilovar.load.predictors import Days
 
 #: On the model's scale: the error assumed before any has been seen, and the least that ever is.
 _FIRST_ERROR, _LEAST_ERROR = 0.1, 1e-5
@@ -190,3 +191,11 @@ class Block:
         slots = self.history.slots
         flat = np.pad(table.ravel(), (slots, self.end), constant_values=np.nan)
         return sliding_window_view(flat, self.steps)[slots + self.first :: slots][: self.past_rows].copy()
+
+
+class Conditions(Predictors):
+    """The predictors of a block."""
+
+    def __init__(self, block: Block) -> None:
+        super().__init__(block.inputs, block.days)
+        self.block = block

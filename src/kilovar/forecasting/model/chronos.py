@@ -12,14 +12,14 @@ import numpy as np
 
 from kilovar.arrays import Floats
 from kilovar.errors import InputError, KilovarError
-from kilovar.forecasting.model import scenarios
 from kilovar.forecasting.model.bands import lingering_noise
 from kilovar.forecasting.model.block import Query
 from kilovar.forecasting.model.cases import Case, Planner
+from kilovar.forecasting.model.conditions import WINDOW_DAYS
 from kilovar.forecasting.model.outlook import WeatherDesk
+from kilovar.forecasting.model.scenarios import weather_changes, weather_errors, with_weather_error
 from kilovar.forecasting.model.timeline import Timeline
 from kilovar.forecasting.request import Prediction, Refusal, Request, Settings
-from kilovar.load.predictors import WINDOW_DAYS
 
 REPOSITORY = "amazon/chronos-2"
 _FILES = ("config.json", "model.safetensors")
@@ -84,8 +84,7 @@ def _predict(pipeline: Any, timeline: Timeline, case: Case, settings: Settings) 
     query = Query(0, {name: values for name, values in outlook.values.items() if outlook.covered[name].any()})
     # One at a time, so that no forecast depends on its neighbours in a batch.
     own, *variations = (
-        _own_quantiles(pipeline, timeline, case, one)
-        for one in (query, *scenarios.weather_errors(case, query))
+        _own_quantiles(pipeline, timeline, case, one) for one in (query, *weather_errors(case, query))
     )
     middle = len(own_levels) // 2
     quantiles = np.array([np.interp(levels, own_levels, row) for row in own])
@@ -97,8 +96,8 @@ def _predict(pipeline: Any, timeline: Timeline, case: Case, settings: Settings) 
     if variations:
         median = own[:, middle, None]
         varied, size = np.array(variations)[..., middle] - median.T, case.pieces[0].view.scale.size
-        changes = scenarios.weather_changes(case, varied, case.leads, size)
-        offsets, paths = scenarios.with_weather_error(quantiles - median, paths, changes, settings)
+        changes = weather_changes(case, varied, case.leads, size)
+        offsets, paths = with_weather_error(quantiles - median, paths, changes, settings)
         quantiles = median + offsets
     floor = 0 if case.pieces[0].view.scale.rooted else -np.inf
     quantiles, paths = np.maximum(quantiles, floor), np.maximum(paths, floor)

@@ -1,18 +1,82 @@
-"""The regression terms that forecasts and plans make of weather and the calendar."""
+"""What weather and the calendar say about load, as predictors for any model.
+
+Tables have a row for each stretch of up to a day, and a column for each step of it.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
-from kilovar.arrays import Floats, Numbers
-from kilovar.forecasting.model.block import Block
-from kilovar.learners.linear import Term
-from kilovar.load.predictors import WEATHER_RANGES, Days, WeatherWindows, degree_curves
+from kilovar.arrays import Floats, Numbers, Term
+from kilovar.load.predictors import WEATHER_RANGES, Days, degree_curves
 from kilovar.load.series import WEATHER_UNITS
 
+#: Days of weather that a row's predictors look back over, its own included.
+WINDOW_DAYS = 4
+
 ONE = np.ones((1, 1))
+
+
+@dataclass(frozen=True)
+class WeatherWindows:
+    """One kind of weather. Each row ends with the steps to describe, after `WINDOW_DAYS` in all."""
+
+    values: Floats
+    steps: int
+
+    @property
+    def _slots(self) -> int:
+        return int(self.values.shape[1]) // WINDOW_DAYS
+
+    @property
+    def now(self) -> Floats:
+        return self.values[:, -self.steps :].astype(np.float32)
+
+    @property
+    def last_day(self) -> Floats:
+        return self.values[:, -self._slots :].astype(np.float32)
+
+    def trailing(self, half_life_hours: float) -> Floats:
+        """The mean up to each step, as buildings feel it."""
+        return self._mean(_trailing_weights(self._slots, self.steps, half_life_hours))
+
+    def around(self, width_hours: float, ahead_hours: float = 0.0) -> Floats:
+        """The mean around each step, or around a time some hours after it."""
+        times = _hours(self._slots)[-self.steps :] + ahead_hours
+        return self._mean(_bell_weights(self._slots, tuple(np.minimum(times, 0)), width_hours))
+
+    def through_day(self, count: int) -> list[Floats]:
+        """The mean around each of `count` evenly spread times of the last day."""
+        times = tuple(-24 * np.arange(count)[::-1] / count)
+        return list(self._mean(_bell_weights(self._slots, times, 1.0)).T[..., None])
+
+    def _mean(self, weights: Floats) -> Floats:
+        first = int(weights.any(axis=1).argmax())
+        return (self.values[:, first:] @ weights[first:]).astype(np.float32)
+
+
+def _hours(slots: int) -> Floats:
+    """The time of each step of a window, up to zero at its last."""
+    return np.arange(1 - WINDOW_DAYS * slots, 1) * 24 / slots
+
+
+@lru_cache(maxsize=64)
+def _trailing_weights(slots: int, steps: int, half_life_hours: float) -> Floats:
+    ages = _hours(slots)[-steps:] - _hours(slots)[:, None]
+    return _normalised(np.where((ages >= 0) & (ages <= 72), 0.5 ** (np.abs(ages) / half_life_hours), 0))
+
+
+@lru_cache(maxsize=64)
+def _bell_weights(slots: int, times: tuple[float, ...], width_hours: float) -> Floats:
+    distances = ((_hours(slots)[:, None] - np.array(times)) / width_hours) ** 2
+    return _normalised(np.exp(-0.5 * (distances - distances.min(axis=0))))
+
+
+def _normalised(weights: Floats) -> Floats:
+    weights = np.where(weights > 1e-4, weights, 0)
+    return weights / weights.sum(axis=0)
 
 
 @dataclass(frozen=True)
@@ -113,11 +177,3 @@ class Predictors:
             day_mean = windows.last_day.mean(axis=1, keepdims=True)
             shapes += [windows.now, np.sqrt(np.abs(windows.now)), windows.trailing(9), day_mean]
         return shapes
-
-
-class Conditions(Predictors):
-    """Those of a block."""
-
-    def __init__(self, block: Block) -> None:
-        super().__init__(block.inputs, block.days)
-        self.block = block

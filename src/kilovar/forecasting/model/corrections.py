@@ -3,7 +3,7 @@
 import numpy as np
 
 from kilovar.arrays import Floats, Integers, Numbers
-from kilovar.forecasting.model.conditions import Conditions
+from kilovar.forecasting.model.block import Conditions
 from kilovar.learners.kernel import likeness, predict_in_order
 from kilovar.learners.smoothing import fading_mean
 from kilovar.learners.trees import boost

@@ -4,8 +4,7 @@ import numpy as np
 
 from kilovar.arrays import Floats
 from kilovar.forecasting.model.bands import Centre, learned_spread
-from kilovar.forecasting.model.block import Block
-from kilovar.forecasting.model.conditions import Conditions
+from kilovar.forecasting.model.block import Block, Conditions
 from kilovar.forecasting.model.corrections import boosted_trees, similar_days
 from kilovar.forecasting.model.experts import Experts
 from kilovar.forecasting.model.history import History

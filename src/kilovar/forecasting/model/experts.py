@@ -8,12 +8,12 @@ from functools import cached_property
 
 import numpy as np
 
-from kilovar.arrays import Floats
-from kilovar.forecasting.model.block import Block
-from kilovar.forecasting.model.conditions import ONE, Conditions
+from kilovar.arrays import Floats, Term
+from kilovar.forecasting.model.block import Block, Conditions
+from kilovar.forecasting.model.conditions import ONE
 from kilovar.forecasting.model.history import History
 from kilovar.learners.kalman import fit_kalman
-from kilovar.learners.linear import Coefficients, Design, Term
+from kilovar.learners.linear import Coefficients, Design
 from kilovar.learners.ridge import fit_ridge
 from kilovar.learners.smoothing import blur, fading_mean, from_recent
 

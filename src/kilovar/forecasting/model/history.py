@@ -10,9 +10,10 @@ from functools import cached_property
 import numpy as np
 
 from kilovar.arrays import Flags, Floats, Integers
+from kilovar.forecasting.model.conditions import WINDOW_DAYS
 from kilovar.forecasting.model.timeline import Timeline, hold_over_short_gaps, repeat_last_day
 from kilovar.learners.smoothing import fading_mean
-from kilovar.load.predictors import WINDOW_DAYS, Days
+from kilovar.load.predictors import Days
 
 #: Weather adds to load, while growth multiplies it. This root lies between load itself and its logarithm.
 _ROOT = 0.4

@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 
 from kilovar.arrays import Flags, Floats, Integers
+from kilovar.forecasting.model.conditions import WINDOW_DAYS
 from kilovar.forecasting.model.history import slots_in_group
 from kilovar.forecasting.model.timeline import Timeline, Track, hold_over_short_gaps, repeat_last_day
 from kilovar.forecasting.request import Request, WeatherCheck
 from kilovar.io.sources import listed
 from kilovar.load.grid import DAY
-from kilovar.load.predictors import WEATHER_RANGES, WINDOW_DAYS, degree_curves
+from kilovar.load.predictors import WEATHER_RANGES, degree_curves
 
 _ENOUGH_HISTORY_DAYS = 60
 #: The error of archived forecasts is measured over this many earlier days, if a quarter of them have one.

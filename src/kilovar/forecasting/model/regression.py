@@ -10,8 +10,7 @@ import numpy as np
 
 from kilovar.arrays import Flags, Floats, Integers, Numbers
 from kilovar.forecasting.model.bands import PATHS, Centre
-from kilovar.forecasting.model.block import Block
-from kilovar.forecasting.model.conditions import Conditions
+from kilovar.forecasting.model.block import Block, Conditions
 from kilovar.forecasting.schedule import LONGEST_HORIZON
 from kilovar.learners.presets import Preset, approximation
 from kilovar.learners.smoothing import from_recent

@@ -7,12 +7,19 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from kilovar.forecasting.model import scenarios
 from kilovar.forecasting.model.bands import PATHS, Bands, Centre
 from kilovar.forecasting.model.block import Block, Query
 from kilovar.forecasting.model.cases import Case, Piece, Planner
 from kilovar.forecasting.model.history import History, View
 from kilovar.forecasting.model.outlook import WeatherDesk
+from kilovar.forecasting.model.scenarios import (
+    USUAL_DAYS,
+    usual_conditions,
+    usual_day,
+    weather_changes,
+    weather_errors,
+    with_weather_error,
+)
 from kilovar.forecasting.model.timeline import Timeline
 from kilovar.forecasting.request import Prediction, Refusal, Request, Settings
 
@@ -89,8 +96,8 @@ class _Answer:
         query = Query(piece.origin, {name: case.outlook.values[name] for name, _ in piece.view.inputs})
         return _Queries(
             query,
-            scenarios.weather_errors(case, query),
-            scenarios.usual_conditions(timeline, case, piece, query) if case.request.explain else [],
+            weather_errors(case, query),
+            usual_conditions(timeline, case, piece, query) if case.request.explain else [],
         )
 
     def fill(self, piece: Piece, queries: _Queries, bands: Bands, row: int) -> None:
@@ -102,10 +109,8 @@ class _Answer:
         offsets = bands.offsets(row, piece.origin, self._levels)
         deviations = bands.deviations(row, piece.origin, longest_lag, self._settings.seed)
         if count := len(queries.weather_errors):
-            changes = scenarios.weather_changes(
-                self.case, others[:count] - median, np.arange(piece.first, piece.end)
-            )
-            offsets, deviations = scenarios.with_weather_error(offsets, deviations, changes, self._settings)
+            changes = weather_changes(self.case, others[:count] - median, np.arange(piece.first, piece.end))
+            offsets, deviations = with_weather_error(offsets, deviations, changes, self._settings)
         undo, columns = piece.view.scale.undo, self.case.leads[piece.stamps] - piece.first
         self._quantiles[piece.stamps] = undo(median[:, None] + offsets)[columns]
         self._paths[:, piece.stamps] = undo(median + deviations)[:, columns]
@@ -123,10 +128,8 @@ class _Answer:
 
     def _drivers(self) -> pd.DataFrame:
         case, slots = self.case, self._timeline.slots
-        past = self._timeline.load(case.cutoff).between(
-            case.cutoff - scenarios.USUAL_DAYS * slots, case.cutoff
-        )
-        usual = scenarios.usual_day(past, slots)[case.leads % slots]
+        past = self._timeline.load(case.cutoff).between(case.cutoff - USUAL_DAYS * slots, case.cutoff)
+        usual = usual_day(past, slots)[case.leads % slots]
         weather, calendar, recent_load = -np.diff(np.vstack([self._medians, usual]), axis=0)
         parts = {"usual": usual, "weather": weather, "calendar": calendar, "recent_load": recent_load}
         return pd.DataFrame(parts, index=case.request.stamps)

@@ -8,9 +8,9 @@ import numpy as np
 from kilovar.arrays import Floats, Integers, mean_of_present
 from kilovar.forecasting.model.block import Query
 from kilovar.forecasting.model.cases import Case, Piece
+from kilovar.forecasting.model.conditions import WINDOW_DAYS
 from kilovar.forecasting.model.timeline import Timeline, repeat_last_day
 from kilovar.forecasting.request import Settings
-from kilovar.load.predictors import WINDOW_DAYS
 
 USUAL_DAYS = 28
 

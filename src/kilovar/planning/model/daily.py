@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from kilovar.arrays import Flags, Floats, Integers, mean_of_present
+from kilovar.arrays import Flags, Floats, Integers, Term, mean_of_present
 from kilovar.forecasting.model.conditions import ONE, Predictors
-from kilovar.learners.linear import Design, Term
+from kilovar.learners.linear import Design
 from kilovar.learners.ridge import NormalEquations
 from kilovar.planning.model.past import YEAR, Past
 from kilovar.planning.model.trend import Evidence

@@ -11,15 +11,15 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from kilovar.arrays import Flags, Floats, Integers, Numbers, mean_of_present, runs
+from kilovar.arrays import Flags, Floats, Integers, Numbers, Term, mean_of_present, runs
 from kilovar.forecasting.model.baselines import VanillaEquations, vanilla_design
-from kilovar.forecasting.model.conditions import Predictors
+from kilovar.forecasting.model.conditions import WINDOW_DAYS, Predictors
 from kilovar.forecasting.model.history import Scale
 from kilovar.forecasting.model.regression import bounded
-from kilovar.learners.linear import Design, Term
+from kilovar.learners.linear import Design
 from kilovar.learners.presets import Preset
 from kilovar.learners.ridge import NormalEquations
-from kilovar.load.predictors import WINDOW_DAYS, degree_curves
+from kilovar.load.predictors import degree_curves
 from kilovar.planning.model.daily import Size, energy_evidence, peak_evidence, trust
 from kilovar.planning.model.growth import ENERGY, PEAKINESS, STEADY, Growth, Rule
 from kilovar.planning.model.past import YEAR, Past

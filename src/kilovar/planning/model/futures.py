@@ -9,8 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from kilovar.arrays import Floats, Integers
 from kilovar.errors import InputError
-from kilovar.forecasting.model.conditions import Predictors
-from kilovar.load.predictors import WINDOW_DAYS, WeatherWindows
+from kilovar.forecasting.model.conditions import WINDOW_DAYS, Predictors, WeatherWindows
 from kilovar.planning.model.fitting import Fit, Regression
 from kilovar.planning.model.past import SCENARIOS, YEAR, Archive, even_normals
 from kilovar.planning.model.transfers import Transfer

@@ -11,12 +11,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from kilovar.arrays import Flags, Floats, Integers, Numbers, mean_of_present
 from kilovar.errors import InputError
 from kilovar.forecasting.eras import station_note
-from kilovar.forecasting.model.conditions import Predictors
+from kilovar.forecasting.model.conditions import WINDOW_DAYS, Predictors, WeatherWindows
 from kilovar.forecasting.model.timeline import Timeline, Track, hold_over_short_gaps, repeat_last_day
 from kilovar.load.audit.repair import audit
 from kilovar.load.calendar import Calendar
 from kilovar.load.grid import DAY
-from kilovar.load.predictors import WINDOW_DAYS, Days, WeatherWindows
+from kilovar.load.predictors import Days
 from kilovar.load.series import LoadSeries
 from kilovar.load.weather.stations import choose_stations, with_stations
 from kilovar.load.wording import counted, time_text
