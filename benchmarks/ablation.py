@@ -14,7 +14,7 @@ from benchmarks.scores import geometric_mean, score
 from benchmarks.tables import RATIO, formatted, print_table
 from kilovar.forecasting import backtest
 from kilovar.forecasting.model import bands, default, history
-from kilovar.forecasting.model.experts import Experts
+from kilovar.forecasting.model.default import Experts
 from kilovar.load.audit.repair import Audit
 
 

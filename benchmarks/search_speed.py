@@ -22,9 +22,9 @@ from benchmarks.peers.catalogue import Library
 from benchmarks.peers.environments import ensure_environment
 from benchmarks.process import measure
 from benchmarks.tables import LOSS, RATIO, SECONDS, formatted, print_table
-from kilovar.learners.lstm_training import PATIENCE
 from kilovar.learners.presets import LSTM
-from kilovar.learners.spaces import space_of
+from kilovar.learners.recurrent import PATIENCE
+from kilovar.learners.settings import space_of
 from kilovar.load.options import ReadOptions
 from kilovar.studies.options import TuneOptions
 from kilovar.studies.problem import prepare

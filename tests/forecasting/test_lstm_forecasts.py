@@ -8,8 +8,8 @@ import pytest
 
 import kilovar as kv
 from kilovar.forecasting import engine
+from kilovar.forecasting.engine import BlockModel
 from kilovar.forecasting.model.regression import PresetModel
-from kilovar.forecasting.model.replay import BlockModel
 from kilovar.learners.presets import LSTM
 
 pytest.importorskip("torch")

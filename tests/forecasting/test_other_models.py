@@ -7,7 +7,7 @@ from sklearn.linear_model import LinearRegression
 
 import kilovar as kv
 from kilovar.forecasting.model import chronos as chronos_model
-from kilovar.learners.ridge import refit_rows
+from kilovar.learners.online import refit_rows
 
 QUANTILES = ["q05", "q10", "q25", "q50", "q75", "q90", "q95"]
 

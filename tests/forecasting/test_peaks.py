@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kilovar.forecasting.peaks import daily_peaks
 from kilovar.forecasting.request import Request
+from kilovar.forecasting.tables import daily_peaks
 from kilovar.load.options import ReadOptions
 from kilovar.load.read import read_load_data
 

@@ -19,9 +19,14 @@ from kilovar.learners.classifiers import (
     SupportVectorClassifier,
     TreeClassifier,
 )
-from kilovar.learners.classifiers.balancing import OVERSAMPLERS, inliers, oversampled
 from kilovar.learners.classifiers.base import thinned
-from kilovar.learners.classifiers.folds import group_folds, shuffled_folds
+from kilovar.learners.classifiers.preparation import (
+    OVERSAMPLERS,
+    group_folds,
+    inliers,
+    oversampled,
+    shuffled_folds,
+)
 
 
 def blobs(sizes, spread=2.5):

@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.model_selection import KFold, cross_val_predict
 
-from kilovar.learners.networks import NetworkRegressor
-from kilovar.learners.perceptron import Perceptron
+from kilovar.learners.networks import NetworkRegressor, Perceptron
 from kilovar.learners.presets import PRESETS
 
 

@@ -7,11 +7,15 @@ from scipy.spatial.distance import cdist
 from sklearn.linear_model import Ridge
 
 from kilovar.arrays import Term
-from kilovar.learners.kalman import fit_kalman
-from kilovar.learners.kernel import likeness, predict_in_order
-from kilovar.learners.linear import Design
-from kilovar.learners.ridge import fit_ridge
-from kilovar.learners.smoothing import blur, fading_mean
+from kilovar.learners.online import (
+    Design,
+    blur,
+    fading_mean,
+    fit_kalman,
+    fit_ridge,
+    likeness,
+    predict_in_order,
+)
 
 
 def problem(seed, rows=70, columns=4):

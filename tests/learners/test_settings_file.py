@@ -7,8 +7,15 @@ from sklearn.preprocessing import StandardScaler
 
 import kilovar as kv
 from kilovar.learners.presets import LEARNERS
-from kilovar.learners.settings_file import read_settings, settings_bytes
-from kilovar.learners.spaces import Choice, space_of, untuned_point, values_at, with_values
+from kilovar.learners.settings import (
+    Choice,
+    read_settings,
+    settings_bytes,
+    space_of,
+    untuned_point,
+    values_at,
+    with_values,
+)
 from kilovar.studies.comparison import chosen_presets
 from kilovar.studies.options import StudyOptions
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from kilovar.learners.stepwise import stepwise_aic
+from kilovar.learners.least_squares import stepwise_aic
 
 
 def gram(x, y):

@@ -7,9 +7,7 @@ import optuna
 import pytest
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
-from kilovar.learners.swarms import SWARMS, GwoSampler, OhpoSampler
-from kilovar.learners.swarms.coordinates import to_coordinate, to_value
-from kilovar.learners.swarms.flock import draws
+from kilovar.learners.swarms import SWARMS, GwoSampler, OhpoSampler, draws, to_coordinate, to_value
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 

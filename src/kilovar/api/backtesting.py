@@ -15,8 +15,7 @@ from kilovar.io.sources import Source
 from kilovar.load.options import ReadOptions
 from kilovar.load.series import LoadData
 from kilovar.parallel import Progress
-from kilovar.reports.backtest_report import backtest_figure, backtest_page
-from kilovar.reports.backtest_summary import summarise
+from kilovar.reports.backtest_report import backtest_figure, backtest_page, summarise
 from kilovar.reports.page import Page, Summary
 
 if TYPE_CHECKING:

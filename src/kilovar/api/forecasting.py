@@ -15,8 +15,7 @@ from kilovar.io.sources import Source
 from kilovar.load.options import ReadOptions
 from kilovar.load.series import LoadData
 from kilovar.parallel import Progress
-from kilovar.reports.forecast_report import forecast_figure, forecast_page
-from kilovar.reports.forecast_summary import summarise
+from kilovar.reports.forecast_report import forecast_figure, forecast_page, summarise
 from kilovar.reports.page import Page, Summary
 
 if TYPE_CHECKING:

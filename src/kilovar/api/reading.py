@@ -9,7 +9,7 @@ from kilovar.api.options import OPTIONS, split_options, takes_options
 from kilovar.errors import InputError
 from kilovar.io.files import files_in, named_paths
 from kilovar.io.sources import Source, listed
-from kilovar.learners.settings_file import ModelOption, settings_paths
+from kilovar.learners.settings import ModelOption, settings_paths
 from kilovar.load.options import ReadOptions
 from kilovar.load.read import read_load_data
 from kilovar.load.series import LoadData

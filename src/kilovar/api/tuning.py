@@ -11,7 +11,7 @@ from kilovar.api.reading import Provenance, provenance_of
 from kilovar.api.result import Result, records
 from kilovar.errors import InputError
 from kilovar.io.sources import Source, listed
-from kilovar.learners import settings_file
+from kilovar.learners import settings as settings_file
 from kilovar.load.options import ReadOptions
 from kilovar.load.series import LoadData
 from kilovar.parallel import Progress

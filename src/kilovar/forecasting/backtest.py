@@ -16,12 +16,17 @@ from kilovar.fleet.summing import Common
 from kilovar.forecasting import engine
 from kilovar.forecasting.choices import BASELINE, Choices, quantile_column
 from kilovar.forecasting.options import BacktestOptions
-from kilovar.forecasting.peaks import daily_peaks
 from kilovar.forecasting.request import Prediction, Refusal, Request, Settings
-from kilovar.forecasting.rows import all_stamps, forecast_rows, labelled, readings_at
 from kilovar.forecasting.schedule import BacktestSchedule
-from kilovar.forecasting.scores import score_table
 from kilovar.forecasting.shares import Shares
+from kilovar.forecasting.tables import (
+    all_stamps,
+    daily_peaks,
+    forecast_rows,
+    labelled,
+    readings_at,
+    score_table,
+)
 from kilovar.load.audit.repair import Audit, audit, repair_notes
 from kilovar.load.calendar import Calendar
 from kilovar.load.series import LoadData, LoadSeries

@@ -12,7 +12,7 @@ from kilovar.forecasting.options import SharedOptions
 from kilovar.forecasting.request import DEFAULT_QUANTILES, Settings
 from kilovar.io.sources import listed
 from kilovar.learners.presets import LEARNERS, PRESETS, Preset, require_torch
-from kilovar.learners.settings_file import ModelOption, model_entries, read_settings
+from kilovar.learners.settings import ModelOption, model_entries, read_settings
 from kilovar.load.series import LoadData
 
 #: The median and the 80% band, which scores, peaks and plots need whatever the user asks for.

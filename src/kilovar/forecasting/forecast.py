@@ -16,12 +16,10 @@ from kilovar.fleet.summing import Common
 from kilovar.forecasting import engine
 from kilovar.forecasting.choices import BAND, Choices, quantile_column
 from kilovar.forecasting.options import ForecastOptions
-from kilovar.forecasting.peaks import daily_peaks
 from kilovar.forecasting.request import Prediction, Refusal, Request, Settings, WeatherCheck
-from kilovar.forecasting.rows import forecast_rows, readings_at
 from kilovar.forecasting.schedule import LiveSchedule, earlier_requests
-from kilovar.forecasting.scores import number_columns, score_rows
 from kilovar.forecasting.shares import Shares
+from kilovar.forecasting.tables import daily_peaks, forecast_rows, number_columns, readings_at, score_rows
 from kilovar.forecasting.times import NO_TIME, parse_span
 from kilovar.io.sources import listed
 from kilovar.load.audit.repair import Audit, audit, recent_repairs, repair_notes

@@ -82,8 +82,7 @@ class LstmRegressor(RegressorMixin, BaseEstimator):
         """Like `fit`, on runs by rows by columns. The runs are in time order, and none sees another."""
         self._check_settings()
         require_torch()
-        from kilovar.learners.lstm_training import Chunks, Training
-        from kilovar.learners.recurrent import one_torch_thread
+        from kilovar.learners.recurrent import Chunks, Training, one_torch_thread
 
         known = ~np.isnan(y)
         if not known.any():
@@ -104,8 +103,7 @@ class LstmRegressor(RegressorMixin, BaseEstimator):
     def predict_runs(self, x: Floats, *, first: int = 0, double: bool = False) -> Floats:
         """Runs by rows, from row `first` on. With `double`, no run's last digits depend on the others."""
         require_torch()
-        from kilovar.learners.lstm_training import Chunks
-        from kilovar.learners.recurrent import Network, one_torch_thread
+        from kilovar.learners.recurrent import Chunks, Network, one_torch_thread
 
         rows = self._standardised(x, np.float64 if double else np.float32)
         chunks, wanted = Chunks(rows, self.window), np.arange(x.shape[1]) >= first

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from kilovar.learners.spaces import Choice, space_of
+from kilovar.learners.settings import Choice, space_of
 from kilovar.load.grid import wall_clock
 from kilovar.load.wording import counted
 from kilovar.reports import figures, wording

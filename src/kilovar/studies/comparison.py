@@ -17,7 +17,7 @@ from kilovar.arrays import Floats, Integers
 from kilovar.errors import InputError, KilovarError
 from kilovar.forecasting.times import parse_span
 from kilovar.learners.presets import PRESETS, Preset, approximation
-from kilovar.learners.settings_file import model_entries, read_settings
+from kilovar.learners.settings import model_entries, read_settings
 from kilovar.parallel import Progress, Steps, count_workers
 from kilovar.studies.options import StudyOptions
 from kilovar.studies.problem import Problem

@@ -11,11 +11,9 @@ from functools import lru_cache
 import numpy as np
 
 from kilovar.arrays import Floats, Term, mean_of_present
-from kilovar.forecasting.model.block import Block, Conditions
-from kilovar.forecasting.model.conditions import ONE
-from kilovar.learners.linear import Design
-from kilovar.learners.ridge import fit_ridge
-from kilovar.learners.smoothing import fading_mean
+from kilovar.forecasting.model.history import Block, Conditions
+from kilovar.learners.online import Design, fading_mean, fit_ridge
+from kilovar.predictors.terms import ONE
 
 #: Also the number of past days whose errors make the bands.
 PATHS = 200

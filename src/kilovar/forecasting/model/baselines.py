@@ -6,9 +6,9 @@ import numpy as np
 
 from kilovar.arrays import Floats, Integers, Numbers
 from kilovar.forecasting.model.bands import Centre, plain_spread
-from kilovar.forecasting.model.block import Block
-from kilovar.learners.ridge import refit_rows
-from kilovar.load.predictors import Days
+from kilovar.forecasting.model.history import Block
+from kilovar.learners.online import refit_rows
+from kilovar.load.conditions import Days
 
 #: Just enough to settle the classes that overlap, and months that have not been seen.
 _VANILLA_PENALTY = 0.01

@@ -13,13 +13,18 @@ import numpy as np
 from kilovar.arrays import Floats
 from kilovar.errors import InputError, KilovarError
 from kilovar.forecasting.model.bands import lingering_noise
-from kilovar.forecasting.model.block import Query
-from kilovar.forecasting.model.cases import Case, Planner
-from kilovar.forecasting.model.conditions import WINDOW_DAYS
-from kilovar.forecasting.model.outlook import WeatherDesk
-from kilovar.forecasting.model.scenarios import weather_changes, weather_errors, with_weather_error
-from kilovar.forecasting.model.timeline import Timeline
+from kilovar.forecasting.model.cases import (
+    Case,
+    Planner,
+    WeatherDesk,
+    weather_changes,
+    weather_errors,
+    with_weather_error,
+)
+from kilovar.forecasting.model.history import Query
 from kilovar.forecasting.request import Prediction, Refusal, Request, Settings
+from kilovar.predictors.terms import WINDOW_DAYS
+from kilovar.predictors.timeline import Timeline
 
 REPOSITORY = "amazon/chronos-2"
 _FILES = ("config.json", "model.safetensors")

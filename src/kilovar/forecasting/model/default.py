@@ -1,14 +1,361 @@
-"""The default model: experts, blended by their recent errors, and then corrected."""
+"""The default model: experts, blended by their recent errors, and then corrected.
+
+Their priors were tuned once, on load series of many kinds, and are the same for every series.
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from kilovar.arrays import Floats
+from kilovar.arrays import Floats, Integers, Numbers, Term
 from kilovar.forecasting.model.bands import Centre, learned_spread
-from kilovar.forecasting.model.block import Block, Conditions
-from kilovar.forecasting.model.corrections import boosted_trees, similar_days
-from kilovar.forecasting.model.experts import Experts
-from kilovar.forecasting.model.history import History
-from kilovar.learners.smoothing import fading_mean
+from kilovar.forecasting.model.history import Block, Conditions, History
+from kilovar.learners.online import (
+    Coefficients,
+    Design,
+    blur,
+    fading_mean,
+    fit_kalman,
+    fit_ridge,
+    from_recent,
+    likeness,
+    predict_in_order,
+)
+from kilovar.learners.trees import boost
+from kilovar.predictors.terms import ONE
+
+
+@dataclass(frozen=True)
+class Structure:
+    """Load as weather and calendar explain it, with a drifting level and no lags.
+
+    Having no lags, one filter serves every day of the horizon.
+    """
+
+    history: History
+    _fits: dict[tuple[int, int], Coefficients] = field(default_factory=dict)
+
+    def forecast(self, conditions: Conditions) -> Floats:
+        block = conditions.block
+        design, skipped = self._design(conditions), block.lag - 1
+        first, end = (lead - skipped * self.history.slots for lead in (block.first, block.end))
+        if (first, end) not in self._fits:
+            nearest = Block(self.history, first, end) if skipped else block
+            target = nearest.target - self._first_day(block)
+            learned = self._design(Conditions(nearest)) if skipped else design
+            self._fits[first, end] = fit_kalman(learned, target, np.ones_like(target))
+        change = self._fits[first, end].predict(design, block.origins, skipped)
+        return self._first_day(block) + change
+
+    def _first_day(self, block: Block) -> Floats:
+        return self.history.filled[0, np.arange(block.first, block.end) % self.history.slots]
+
+    def _design(self, conditions: Conditions) -> Design:
+        days = conditions.block.days
+        terms = [
+            Term([ONE], 1e4),
+            *(Term([ONE], 0.7, half_life) for half_life in (1.5, 40, 1000)),
+            *conditions.calendar_terms,
+            Term(days.waves(4), 0.3),
+            Term([days.clock_shift], 1),
+            Term([days.off - 0.3, (days.kind == 2) - 0.15], 0.17, half_life=60),
+            *conditions.weather_terms(9),
+            Term([*conditions.degrees[:2], *conditions.others], 1, half_life=60),
+        ]
+        return conditions.block.design(terms, hours=0.5)
+
+
+@dataclass(frozen=True)
+class Experts:
+    history: History
+
+    def forecasts(self, conditions: Conditions) -> dict[str, Floats]:
+        structural = self.structural(conditions)
+        learned = {"structural": structural}
+        # Lags of more than two days tell nothing that the structural expert does not know.
+        if conditions.block.is_near:
+            learned["lagged"] = self.lagged(conditions)
+        weights = _robust_weights(conditions.block, structural, 0.9)
+        departures = {
+            f"departure_{half_life}": self.departure(conditions, half_life, list(learned.values()), weights)
+            for half_life in (1.5, 16)
+        }
+        return learned | departures | self.simple(conditions.block)
+
+    def simple(self, block: Block) -> dict[str, Floats]:
+        """For erratic feeders, very short histories and the next hour."""
+        days = [block.latest(self.history.filled, back) for back in range(1, 8)]
+        medians = {f"median_{count}": np.sort(days[:count], axis=0)[count // 2] for count in (3, 7)}
+        profile = fading_mean(blur(self.history.filled, self.history.in_slots(0.5)), 5)
+        last_departure = block.last_hours(self.history.filled - np.vstack([profile[:1], profile[:-1]]))[0]
+        persistence = block.latest(profile) + last_departure * np.exp(-block.hours_ahead / 4)
+        return {"persistence": persistence, "yesterday": days[0], **medians}
+
+    def structural(self, conditions: Conditions) -> Floats:
+        """The structure, corrected by its latest errors at this and other times of day."""
+        block, load, errors = conditions.block, self.history.filled, self._structure_errors
+        expected = self._structure.forecast(conditions)
+        smooth = blur(errors, self.history.in_slots(1.5))
+        predictors = [
+            *(block.latest(errors), block.recent(errors, 3), block.recent(errors, 14)),
+            *(block.latest(smooth), block.latest(smooth, 2), block.recent(smooth, 3)),
+            *(block.recent_alike(errors, label, 4) for label in ("kind", "weekday")),
+            *block.last_hours(errors),
+            block.recent(errors.mean(axis=1, keepdims=True), 3),
+            *(expected - block.latest(load), expected - block.recent(load, 7)),
+        ]
+        terms = [Term([ONE], 0.03), Term(predictors, 0.07, standardised=True)]
+        return _corrected(block, expected, terms, _robust_weights(block, expected, 1.3), 365, pooling=1)
+
+    def lagged(self, conditions: Conditions) -> Floats:
+        """The change from recent days, by weather and calendar then and now, and by the latest readings."""
+        block, load, past_days = conditions.block, self.history.filled, self.history.days
+        smooth, profile = blur(load, self.history.in_slots(1)), block.recent(load, 7)
+        lags = [block.latest(load), block.latest(smooth), block.latest(smooth, 2), block.last_week(load)]
+        lags += [block.recent(load, 14), block.recent(load, 60), *self._alike(block)]
+        departures = from_recent(load, 7)
+        spread_over_day = blur(departures, self.history.in_slots(1))[:, self._times_of_day]
+        past_weather = [*self._past.degrees[:4], *self._past.others]
+        terms = [
+            Term([ONE], 10),
+            Term([ONE], 0.3, half_life=20),
+            *conditions.calendar_terms,
+            Term([block.days.off - 0.3], 0.2, half_life=60),
+            *conditions.weather_terms(3),
+            Term([lag - profile for lag in lags], 33),
+            Term(block.last_hours(departures), 300),
+            Term([block.latest(time[:, None]) for time in spread_over_day.T], 10),
+            Term([block.latest(past_days.off), block.latest(past_days.holiday)], 3),
+            Term([block.last_week(past_days.holiday), block.recent(past_days.holiday, 7)], 3),
+            Term([one for past in past_weather for one in (block.latest(past), block.recent(past, 7))], 3),
+            Term([block.latest(past[:, -1:]) for past in self._past.degrees[:4]], 3),
+        ]
+        # A regression for each hour of a whole day. A shorter block can afford finer ones, and needs them.
+        design = block.design(terms, hours=block.steps / self.history.slots)
+        return profile + fit_kalman(design, block.errors(profile), block.weights).predict(
+            design, block.rows_known
+        )
+
+    def departure(
+        self, conditions: Conditions, half_life: float, others: list[Floats], weights: Floats
+    ) -> Floats:
+        """The departure from the recent profile, by the departures of weather, calendar and other experts.
+
+        It has few predictors and shares them among neighbouring hours, so it learns from a few weeks.
+        """
+        block, load, past = conditions.block, self.history.filled, self._past
+        profile = block.recent(load, half_life)
+
+        def departures(now: list[Floats], before: list[Floats]) -> list[Floats]:
+            return [one - block.recent(old, half_life) for one, old in zip(now, before, strict=True)]
+
+        weather = departures(
+            conditions.brief_degrees + conditions.other_weather, past.brief_degrees + past.other_weather
+        )
+        weather += [block.latest(from_recent(one[:, -1:], half_life)) for one in past.degrees[:2]]
+        change, smooth_profile = others[0] - profile, block.blur(profile, 1)
+        loads = [
+            *block.last_hours(from_recent(load, half_life)),
+            block.blur(block.latest(load), 1) - smooth_profile,
+            *(one - profile for one in (smooth_profile, block.recent(load, 14), *self._alike(block))),
+            *(change, block.blur(change, 1), change.mean(axis=1, keepdims=True)),
+            *(other - others[0] for other in others[1:]),
+        ]
+        terms = [
+            Term([ONE], 0.03),
+            Term(departures(_day_flags(conditions), _day_flags(past)), 0.11),
+            Term(weather, 3),
+            Term(departures(conditions.known_columns, past.known_columns), 30),
+            Term(loads, 0.1, standardised=True),
+        ]
+        return _corrected(block, profile, terms, weights, 270, pooling=1.5)
+
+    @cached_property
+    def _structure(self) -> Structure:
+        return Structure(self.history)
+
+    @cached_property
+    def _past(self) -> Conditions:
+        """The conditions of the history's own rows."""
+        return Conditions(Block(self.history, 0, self.history.slots))
+
+    @cached_property
+    def _structure_errors(self) -> Floats:
+        errors = self.history.load - self._structure.forecast(self._past)
+        return np.where(self.history.lacks_temperature, 0, np.nan_to_num(errors))
+
+    @property
+    def _times_of_day(self) -> slice:
+        return slice(self.history.slots // 12, None, max(self.history.slots // 6, 1))
+
+    def _alike(self, block: Block) -> list[Floats]:
+        return [block.recent_alike(self.history.filled, label, 3) for label in ("kind", "weekday")]
+
+
+def _day_flags(conditions: Conditions) -> list[Floats]:
+    days = conditions.block.days
+    flags = (days.off, days.kind == 2, days.holiday, days.year_end, days.weekday == 0, days.weekday == 4)
+    return [flag.astype(np.float64) for flag in flags]
+
+
+def _robust_weights(block: Block, forecast: Floats, limit: float) -> Floats:
+    """Huber's weights, which let a row count for less where this forecast missed it by much."""
+    errors = block.errors(forecast)
+    usual = limit * block.usual_error(errors, 30)[: block.past_rows]
+    return block.weights * usual / np.fmax(np.abs(errors), usual)
+
+
+def _corrected(
+    block: Block, forecast: Floats, terms: list[Term], weights: Floats, half_life: float, pooling: float
+) -> Floats:
+    """The forecast, plus what a ridge regression for each hour expects its error to be."""
+    design = block.design(terms, hours=1)
+    groups_pooled = block.history.in_slots(pooling) / block.history.group(1)
+    fit = fit_ridge(design, block.errors(forecast), weights, half_life=half_life, pooling=groups_pooled)
+    return forecast + fit.predict(design, block.rows_known)
+
+
+_DAYS_BETWEEN_TREES = 182
+_TREE_DAYS = 1092
+_TREE_ROWS_A_DAY = 12
+_LEAST_TREE_ROWS = 320
+_TREE_ROUNDS = 45
+_TREE_SETTINGS = {
+    "objective": "huber",
+    "alpha": 1.0,
+    "learning_rate": 0.14,
+    "num_leaves": 31,
+    "min_data_in_leaf": 40,
+    "lambda_l2": 10,
+    "feature_fraction": 0.4,
+    "extra_trees": True,
+    "max_bin": 31,
+    "force_col_wise": True,
+}
+
+
+def similar_days(conditions: Conditions, forecast: Floats) -> Floats:
+    """The error on past days with like weather, at a like time of year, or on the same holiday."""
+    block, count = conditions.block, conditions.block.past_rows
+    errors = block.errors(forecast)
+    special = (block.days.occasion > 0) | block.days.year_end
+    limit = (block.usual_error(errors, 60) * np.where(special, 6, 1.5))[:count]
+    clipped = np.nan_to_num(np.clip(errors, -limit, limit))
+    clipped[:3] = 0
+    correction = np.empty(block.shape)
+    for part in _parts_of_day(conditions):
+        kernel = likeness(_description(conditions, part), count)
+        kernel *= 0.15
+        _add_returning_days(kernel, conditions, part)
+        # The first errors are those of experts that had yet to learn.
+        noise = (1 + 30 / np.arange(1, count + 1)) * np.where(
+            np.isnan(errors[:, part]).mean(axis=1) > 0.5, 1e3, 1
+        )
+        correction[:, part] = predict_in_order(
+            kernel, noise, clipped[:, part], block.lag, block.rows_known[count:]
+        )
+    return block.blur(correction, 0.3)
+
+
+def _parts_of_day(conditions: Conditions) -> list[Integers]:
+    """The block's columns in runs of about eight hours, or of a day further ahead, none across midnight."""
+    block = conditions.block
+    parts = block.slot_of_day * (3 if block.is_near else 1) // block.history.slots
+    breaks = (np.diff(parts) != 0) | (np.diff(block.slot_of_day) < 0)
+    return np.split(np.arange(block.steps), np.flatnonzero(breaks) + 1)
+
+
+def _description(conditions: Conditions, part: Integers) -> Floats:
+    """Rows by traits, scaled so that days about one apart are still alike."""
+    days = conditions.block.days
+    traits: list[Numbers] = [0.9 * days.holiday, *(0.2 * (days.weekday == day) for day in range(7))]
+    traits += [0.6 * days.off, 0.6 * days.year_end, 0.4 * days.eve, 0.4 * days.after]
+    traits += [0.6 * wave for wave in days.waves(1)]
+    traits += [4 * other for other in conditions.others]
+    if (temperature := conditions.temperature) is not None:
+        hourly = temperature.last_hour
+        traits += [0.16 * one for one in (hourly, hourly[:, part[:1]], hourly[:, part[-1:]])]
+        traits += [0.08 * temperature.last_day, 0.05 * temperature.last_days]
+        traits += [0.05 * (temperature.highest - temperature.lowest)]
+    shape = conditions.block.shape
+    return np.column_stack([np.broadcast_to(one, shape)[:, part].mean(axis=1, dtype=float) for one in traits])
+
+
+def _add_returning_days(kernel: Floats, conditions: Conditions, part: Integers) -> None:
+    """Makes each holiday like its other years, and each date a little so. Weekends hide most of that."""
+    block = conditions.block
+    days = block.days.take((slice(None), min(part[0], block.days.off.shape[1] - 1)))
+    free = days.holiday | days.weekend_holiday
+    working = ~days.off | days.holiday
+    for labels, strength in (
+        (days.occasion, np.where(free, 1, 0.3) * (days.occasion > 0)),
+        (days.anniversary, np.where(days.year_end, 0.5, 0.05)),
+    ):
+        rows = np.flatnonzero(strength)
+        past = rows[rows < block.past_rows]
+        row, column = np.nonzero(labels[rows, None] == labels[past])
+        row, column = rows[row], past[column]
+        kernel[row, column] += strength[row] * np.where(working[row] & working[column], 1, 0.3)
+
+
+def boosted_trees(conditions: Conditions, forecast: Floats, experts: list[Floats], seed: int) -> Floats:
+    """The error that trees expect of each query. They need half a year of history, and are zero before."""
+    block, count = conditions.block, conditions.block.past_rows
+    correction = np.zeros(block.shape)
+    learned = block.rows_known // _DAYS_BETWEEN_TREES * _DAYS_BETWEEN_TREES
+    learned[:count] = 0
+    if not learned.any():
+        return correction
+    errors = block.errors(forecast)
+    usual = block.usual_error(errors, 60)
+    relative = errors / usual[:count]
+    table = _tree_predictors(conditions, forecast, experts, usual, np.clip(np.nan_to_num(relative), -5, 5))
+    # Neighbouring slots tell much the same, so a few of each day will do.
+    sampled = (np.arange(count)[:, None] + np.arange(block.steps)) % max(
+        block.steps // _TREE_ROWS_A_DAY, 1
+    ) == 0
+    rows, columns = np.nonzero(sampled & ~np.isnan(relative))
+    for end in np.unique(learned[learned > 0]):
+        chosen = (rows < end) & (rows >= max(end - _TREE_DAYS, 21))
+        if chosen.sum() < _LEAST_TREE_ROWS:
+            continue
+        cells = rows[chosen], columns[chosen]
+        asked = table[:, learned == end].reshape(len(table), -1).T
+        expected = boost(
+            _TREE_SETTINGS | {"seed": seed}, _TREE_ROUNDS, table[:, *cells].T, relative[cells], asked
+        )
+        correction[learned == end] = expected.reshape(-1, block.steps)
+    return 0.8 * correction * usual
+
+
+def _tree_predictors(
+    conditions: Conditions, forecast: Floats, experts: list[Floats], usual: Floats, errors: Floats
+) -> Floats:
+    block, days, load = conditions.block, conditions.block.days, conditions.block.history.filled
+    last_errors = block.known(errors, 0)
+    references = [block.recent(load, 4), block.latest(load), block.last_week(load), *experts]
+    predictors: list[Numbers] = [
+        *(
+            block.slot_of_day,
+            days.weekday,
+            days.season,
+            days.kind,
+            days.holiday + 2 * days.eve + 3 * days.after,
+        ),
+        *((forecast - reference) / usual for reference in references),
+        *(last_errors, last_errors[:, -1:], last_errors.mean(axis=1, keepdims=True)),
+        block.known(fading_mean(errors, 7), 0),
+        forecast - block.recent(load.mean(axis=1, keepdims=True), 30),
+        *conditions.others,
+    ]
+    if (temperature := conditions.temperature) is not None:
+        now, hourly, daily = temperature.windows.now, temperature.last_hour, temperature.last_day
+        predictors += [now, hourly, daily, now - hourly, hourly - daily, daily - temperature.last_days]
+        predictors += [temperature.highest, temperature.highest - temperature.lowest]
+        predictors += [now - temperature.lowest, now - temperature.highest]
+    return np.array([np.broadcast_to(one, block.shape) for one in predictors], dtype=np.float32)
+
 
 #: An expert whose recent error is 5% larger than another's gets half of its weight.
 _BLEND_POWER = 15

@@ -2,18 +2,24 @@
 
 Origin `d` lies at the start of row `d`, and knows the rows before it. So a forecast from any time of day has
 a past full of forecasts just like it to learn from.
+
+A block's tables have a column for each lead time. Their first rows are the past origins, one a day, which
+models learn from. The *queries* follow. They differ only in what they expect of the weather and the calendar.
+Every model forecasts all rows, each from what was known at its origin, and the methods here hold it to that.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from kilovar.arrays import Flags, Floats, Integers
-from kilovar.forecasting.model.conditions import WINDOW_DAYS
-from kilovar.forecasting.model.timeline import Timeline, hold_over_short_gaps, repeat_last_day
-from kilovar.learners.smoothing import fading_mean
-from kilovar.load.predictors import Days
+from kilovar.arrays import Flags, Floats, Integers, Numbers, Term
+from kilovar.learners.online import Design, blur, fading_mean
+from kilovar.load.conditions import Days
+from kilovar.predictors.terms import WINDOW_DAYS, Predictors, WeatherWindows
+from kilovar.predictors.timeline import Timeline, hold_over_short_gaps, repeat_last_day
 
 #: Weather adds to load, while growth multiplies it. This root lies between load itself and its logarithm.
 _ROOT = 0.4
@@ -132,3 +138,185 @@ def _bridged(values: Floats) -> Floats:
     return (
         np.interp(np.arange(len(values)), present, values[present]) if len(present) else np.zeros_like(values)
     )
+
+
+#: On the model's scale: the error assumed before any has been seen, and the least that ever is.
+_FIRST_ERROR, _LEAST_ERROR = 0.1, 1e-5
+
+
+@dataclass(frozen=True)
+class Query:
+    origin: int
+    #: Each input, without gaps, from `WINDOW_DAYS` before the origin to the end of the forecast.
+    inputs: dict[str, Floats]
+    #: Take the calendar from this many days earlier.
+    days_earlier: int = 0
+
+
+@dataclass(frozen=True)
+class Block:
+    history: History
+    #: The lead times in slots, up to but not including `end`.
+    first: int
+    end: int
+    queries: Sequence[Query] = ()
+
+    @property
+    def steps(self) -> int:
+        return self.end - self.first
+
+    @property
+    def past_rows(self) -> int:
+        return self.history.origins
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.origins), self.steps
+
+    @property
+    def lag(self) -> int:
+        """A row's outcome is known in full this many origins later."""
+        return -(-self.end // self.history.slots)
+
+    @property
+    def is_near(self) -> bool:
+        """It starts within two days. Further ahead, the costlier parts of the model do not pay."""
+        return self.first < 2 * self.history.slots
+
+    @cached_property
+    def hours_ahead(self) -> Floats:
+        """From the last reading to each lead time."""
+        return np.arange(self.first + 1, self.end + 1) / self.history.in_slots(1)
+
+    @cached_property
+    def origins(self) -> Integers:
+        return np.array([*range(self.past_rows), *(query.origin for query in self.queries)])
+
+    @cached_property
+    def rows_known(self) -> Integers:
+        """For each row, how many past rows have an outcome by its origin."""
+        return np.maximum(self.origins - self.lag + 1, 0)
+
+    @cached_property
+    def target(self) -> Floats:
+        """The outcome of each past row. Without its temperature, it could teach nothing right."""
+        return self._outcomes(np.where(self.history.lacks_temperature, np.nan, self.history.load))
+
+    @cached_property
+    def weights(self) -> Floats:
+        return np.broadcast_to(self.history.usable_lags[:, None], self.target.shape)
+
+    @cached_property
+    def slot_of_day(self) -> Integers:
+        return (self.history.view.start + np.arange(self.first, self.end)) % self.history.slots
+
+    @cached_property
+    def days(self) -> Days:
+        earlier = np.array([0] * self.past_rows + [query.days_earlier for query in self.queries])
+        firsts = self.history.view.start + (self.origins - earlier) * self.history.slots + self.first
+        return self.history.days_at(firsts, self.steps)
+
+    @cached_property
+    def inputs(self) -> dict[str, WeatherWindows]:
+        slots, windows = self.history.slots, {}
+        length = WINDOW_DAYS * slots
+        for name, size in self.history.view.inputs:
+            # The last rows' windows pass the last origin. No query knows those rows, so any values will do.
+            values = np.pad(self.history.inputs[name], (0, self.end), mode="edge")
+            past = sliding_window_view(values, length)[self.end :: slots][: self.past_rows]
+            asked = [query.inputs[name][self.end : self.end + length] for query in self.queries]
+            windows[name] = WeatherWindows(np.vstack([past, *asked]) / size, self.steps)
+        return windows
+
+    def design(self, terms: Sequence[Term], hours: float) -> Design:
+        """With a regression for each stretch of this many hours."""
+        return Design.stack(terms, self.shape, self.history.group(hours))
+
+    def blur(self, table: Floats, hours: float) -> Floats:
+        return blur(table, self.history.in_slots(hours))
+
+    def errors(self, forecast: Floats) -> Floats:
+        """Of the past rows."""
+        return self.target - forecast[: self.past_rows]
+
+    def known(self, table: Floats, default: float) -> Floats:
+        """Of a table of past rows, the latest that each row knows."""
+        latest = table[self.rows_known - 1]
+        latest[self.rows_known == 0] = default
+        return np.where(np.isnan(latest), default, latest)
+
+    def usual_error(self, errors: Floats, half_life: float, hours: float = 1.0) -> Floats:
+        """The mean size of the errors that each row knows, over nearby lead times."""
+        sizes = self.blur(np.abs(errors), hours)
+        sizes[0] = _FIRST_ERROR  # the first origin knew nothing, so its error means nothing
+        # Early errors say little of a model that is still learning, so they count for less.
+        weights = np.minimum(np.arange(1.0, len(sizes) + 1), 60)[:, None] ** 2
+        if (missing := np.isnan(sizes)).any():
+            weights, sizes[missing] = weights * ~missing, 0
+        means = fading_mean(sizes * weights, half_life) / (fading_mean(weights, half_life) + 1e-300)
+        return self.known(means, _FIRST_ERROR) + _LEAST_ERROR
+
+    def window_error(self, errors: Floats, rows: int) -> Floats:
+        """Like `usual_error`, from the last `rows` that each row knows and from none before them."""
+        sizes = self.blur(np.abs(errors), 1)
+        sizes[0] = _FIRST_ERROR
+        padded = np.pad(sizes, ((rows, 0), (0, 0)), constant_values=np.nan)
+        sums, counts = (
+            sliding_window_view(table, rows, axis=0).sum(axis=2)[self.rows_known]
+            for table in (np.nan_to_num(padded), ~np.isnan(padded))
+        )
+        return np.where(counts, sums / np.maximum(counts, 1), _FIRST_ERROR) + _LEAST_ERROR
+
+    def latest(self, table: Numbers, back: int = 1) -> Floats:
+        """Of a table of the history's rows by slots, the last value before the origin at each time of day."""
+        rows = table[np.maximum(self.origins - back, 0)]
+        return rows if rows.shape[1] == 1 else rows[:, np.arange(self.first, self.end) % self.history.slots]
+
+    def recent(self, table: Numbers, half_life: float) -> Floats:
+        """Like `latest`, for a mean over the last days."""
+        return self.latest(fading_mean(table, half_life))
+
+    def last_week(self, table: Numbers) -> Floats:
+        """Like `latest`, on the same weekday. Before there is one, on the latest day."""
+        slots = self.history.slots
+        leads = np.arange(self.first, self.end)
+        positions = self.origins[:, None] * slots + leads % (7 * slots) - 7 * slots
+        values = np.broadcast_to(table, self.history.load.shape).ravel()[np.maximum(positions, 0)]
+        return np.where(positions < 0, self.latest(table), values)
+
+    def recent_alike(self, table: Floats, label: str, half_life: float) -> Floats:
+        """Like `recent`, over any days that share the target's value of this field of `Days`."""
+        past, wanted = getattr(self.history.days, label), getattr(self.days, label)
+        means = self.recent(table, half_life)
+        for value in np.unique(past):
+            alike = np.broadcast_to(past == value, table.shape)
+            rows = np.flatnonzero(alike.any(axis=1))
+            own = fading_mean(np.where(alike[rows], table[rows], np.nan), half_life)
+            last = np.searchsorted(rows, self.origins) - 1
+            own = own[last][:, np.arange(self.first, self.end) % self.history.slots]
+            np.copyto(means, own, where=(wanted == value) & (last >= 0)[:, None] & ~np.isnan(own))
+        return means
+
+    def last_hours(self, table: Floats) -> list[Floats]:
+        """Of a table of the history's rows, the means over the last step, hour, four hours and day.
+
+        The last step comes again, fading fast, as it says more of the next step than of the next hour.
+        """
+        row, hour = table[np.maximum(self.origins - 1, 0)], self.history.group(1)
+        means = [row[:, -count:].mean(axis=1, keepdims=True) for count in (1, max(hour, 2), 4 * hour, 0)]
+        if hour > 1 and self.first < hour:
+            means.append(means[0] * np.exp((self.hours_ahead[0] - self.hours_ahead) / 0.4))
+        return means
+
+    def _outcomes(self, table: Floats) -> Floats:
+        slots = self.history.slots
+        flat = np.pad(table.ravel(), (slots, self.end), constant_values=np.nan)
+        return sliding_window_view(flat, self.steps)[slots + self.first :: slots][: self.past_rows].copy()
+
+
+class Conditions(Predictors):
+    """The predictors of a block."""
+
+    def __init__(self, block: Block) -> None:
+        super().__init__(block.inputs, block.days)
+        self.block = block

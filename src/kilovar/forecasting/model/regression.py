@@ -10,11 +10,11 @@ import numpy as np
 
 from kilovar.arrays import Flags, Floats, Integers, Numbers
 from kilovar.forecasting.model.bands import PATHS, Centre
-from kilovar.forecasting.model.block import Block, Conditions
+from kilovar.forecasting.model.history import Block, Conditions
 from kilovar.forecasting.schedule import LONGEST_HORIZON
+from kilovar.learners.online import from_recent
 from kilovar.learners.presets import Preset, approximation
-from kilovar.learners.smoothing import from_recent
-from kilovar.load.predictors import degree_curves
+from kilovar.load.conditions import degree_curves
 
 #: Days of history at which a young series is refitted. From then on, at each multiple of a quarter.
 _EARLY_REFITS, _QUARTER = (0, 14, 21, 28, 42, 56, 91, 126), 91

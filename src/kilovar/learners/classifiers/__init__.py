@@ -1,14 +1,13 @@
 """Classifiers, and the steps that prepare their rows, as scikit-learn estimators."""
 
 from kilovar.learners.classifiers.boosted import BoostedClassifier
-from kilovar.learners.classifiers.isolation import ExtendedIsolationForest
 from kilovar.learners.classifiers.members import (
     LogisticClassifier,
     NetworkClassifier,
     SupportVectorClassifier,
     TreeClassifier,
 )
-from kilovar.learners.classifiers.pruning import ColumnPruner
+from kilovar.learners.classifiers.preparation import ColumnPruner, ExtendedIsolationForest
 from kilovar.learners.classifiers.stack import PaperClassifier
 
 __all__ = [

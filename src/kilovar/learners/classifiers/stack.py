@@ -8,16 +8,22 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_consistent_length
 
 from kilovar.arrays import Floats, Integers, mean_of_present
-from kilovar.learners.classifiers.balancing import OVERSAMPLERS, inliers, is_imbalanced, oversampled
 from kilovar.learners.classifiers.base import Classifier, probabilities
-from kilovar.learners.classifiers.folds import group_folds, shuffled_folds
 from kilovar.learners.classifiers.members import (
     LogisticClassifier,
     NetworkClassifier,
     SupportVectorClassifier,
     TreeClassifier,
 )
-from kilovar.learners.classifiers.pruning import ColumnPruner
+from kilovar.learners.classifiers.preparation import (
+    OVERSAMPLERS,
+    ColumnPruner,
+    group_folds,
+    inliers,
+    is_imbalanced,
+    oversampled,
+    shuffled_folds,
+)
 from kilovar.learners.standardised import one_thread
 
 _MEMBERS = {

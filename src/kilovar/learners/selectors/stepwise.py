@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kilovar.arrays import Flags, Floats, Integers
+from kilovar.learners.least_squares import stepwise_aic
 from kilovar.learners.selectors.base import GroupSelector
-from kilovar.learners.stepwise import stepwise_aic
 
 
 class StepwiseSelector(GroupSelector):

@@ -8,8 +8,8 @@ import pandas as pd
 
 from kilovar.arrays import Flags, Floats, Integers, mean_of_present
 from kilovar.load.calendar import Calendar
+from kilovar.load.conditions import WEATHER_RANGES, Days, degree_curves
 from kilovar.load.grid import DAY, in_micros, micros, wall_clock
-from kilovar.load.predictors import WEATHER_RANGES, Days, degree_curves
 from kilovar.load.series import LoadSeries
 
 _WEEKS_DAYS = 28

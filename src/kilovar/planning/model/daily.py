@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 
 from kilovar.arrays import Flags, Floats, Integers, Term, mean_of_present
-from kilovar.forecasting.model.conditions import ONE, Predictors
-from kilovar.learners.linear import Design
-from kilovar.learners.ridge import NormalEquations
+from kilovar.learners.online import Design, NormalEquations
 from kilovar.planning.model.past import YEAR, Past
 from kilovar.planning.model.trend import Evidence
+from kilovar.predictors.terms import ONE, Predictors
 
 _LEAST_DAYS_A_MONTH = 10
 

@@ -13,17 +13,16 @@ import pandas as pd
 
 from kilovar.arrays import Flags, Floats, Integers, Numbers, Term, mean_of_present, runs
 from kilovar.forecasting.model.baselines import VanillaEquations, vanilla_design
-from kilovar.forecasting.model.conditions import WINDOW_DAYS, Predictors
 from kilovar.forecasting.model.history import Scale
 from kilovar.forecasting.model.regression import bounded
-from kilovar.learners.linear import Design
+from kilovar.learners.online import Design, NormalEquations
 from kilovar.learners.presets import Preset
-from kilovar.learners.ridge import NormalEquations
-from kilovar.load.predictors import degree_curves
+from kilovar.load.conditions import degree_curves
 from kilovar.planning.model.daily import Size, energy_evidence, peak_evidence, trust
 from kilovar.planning.model.growth import ENERGY, PEAKINESS, STEADY, Growth, Rule
 from kilovar.planning.model.past import YEAR, Past
 from kilovar.planning.model.transfers import Exchanges, Transfer, find_levels
+from kilovar.predictors.terms import WINDOW_DAYS, Predictors
 
 #: Days are held out in blocks, since a day's neighbours share its error. The blocks drift through the year.
 _BLOCK_DAYS, FOLDS = 47, 4

@@ -9,10 +9,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from kilovar.arrays import Floats, Integers
 from kilovar.errors import InputError
-from kilovar.forecasting.model.conditions import WINDOW_DAYS, Predictors, WeatherWindows
 from kilovar.planning.model.fitting import Fit, Regression
 from kilovar.planning.model.past import SCENARIOS, YEAR, Archive, even_normals
 from kilovar.planning.model.transfers import Transfer
+from kilovar.predictors.terms import WINDOW_DAYS, Predictors, WeatherWindows
 
 #: The most days by which weather is shifted, and by which it is where its temperature can be made to fit.
 _REACH, _TEMPERATURE_REACH = 10, 20

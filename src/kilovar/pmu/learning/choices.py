@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from kilovar.errors import InputError
 from kilovar.io.table import listed, plain_name
-from kilovar.learners.classifiers.balancing import OVERSAMPLERS
+from kilovar.learners.classifiers.preparation import OVERSAMPLERS
 from kilovar.learners.classifiers.stack import PAPER_MODELS
 from kilovar.parallel import count_workers
 from kilovar.pmu.options import TrainOptions

@@ -10,7 +10,7 @@ import pandas as pd
 from kilovar.arrays import Flags, Floats, Integers
 from kilovar.learners.classifiers import BoostedClassifier, PaperClassifier
 from kilovar.learners.classifiers.base import probabilities, thinned
-from kilovar.learners.classifiers.folds import group_folds, shuffled_folds
+from kilovar.learners.classifiers.preparation import group_folds, shuffled_folds
 from kilovar.parallel import Progress, parallel_map
 from kilovar.pmu.learning.choices import DEFAULT, Choices
 from kilovar.pmu.learning.examples import Examples

@@ -13,20 +13,17 @@ from kilovar.arrays import Floats, Integers
 from kilovar.errors import InputError
 from kilovar.fleet.runner import try_each
 from kilovar.forecasting import engine
-from kilovar.forecasting.eras import eras
-from kilovar.forecasting.model.block import Block
-from kilovar.forecasting.model.cases import Case, Planner
-from kilovar.forecasting.model.history import History, Scale
-from kilovar.forecasting.model.outlook import WeatherDesk
+from kilovar.forecasting.engine import eras
+from kilovar.forecasting.model.cases import Case, Planner, WeatherDesk
+from kilovar.forecasting.model.history import Block, History, Scale
 from kilovar.forecasting.model.regression import bounded, learning_rows
-from kilovar.forecasting.model.timeline import Timeline
 from kilovar.forecasting.options import BacktestOptions
 from kilovar.forecasting.request import Prediction, Refusal, Request, Settings
-from kilovar.forecasting.rows import all_stamps, readings_at
 from kilovar.forecasting.schedule import BacktestSchedule
+from kilovar.forecasting.tables import all_stamps, readings_at
 from kilovar.forecasting.times import local_date, shift_days
 from kilovar.learners.presets import Preset
-from kilovar.learners.spaces import LONGEST_WINDOW, with_values
+from kilovar.learners.settings import LONGEST_WINDOW, with_values
 from kilovar.load.audit.repair import audit
 from kilovar.load.calendar import Calendar
 from kilovar.load.grid import DAY, in_zone
@@ -35,6 +32,7 @@ from kilovar.load.wording import counted, time_text
 from kilovar.planning.model.fitting import Lesson, Regression, fit_past
 from kilovar.planning.model.growth import Rule
 from kilovar.planning.model.past import Past, read_past
+from kilovar.predictors.timeline import Timeline
 from kilovar.studies.options import TuneOptions
 from kilovar.studies.problem import Problem
 from kilovar.studies.tuning.task import FORECAST, HELD_OUT_SHARE, PLAN, Fold, TuningTask

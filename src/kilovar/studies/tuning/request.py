@@ -7,7 +7,7 @@ from numbers import Integral
 from kilovar.errors import InputError
 from kilovar.io.sources import Source
 from kilovar.learners.presets import LEARNERS, Preset, require_torch
-from kilovar.learners.spaces import space_of
+from kilovar.learners.settings import space_of
 from kilovar.load.options import ReadOptions, names_in
 from kilovar.load.series import LoadData
 from kilovar.studies.comparison import spelled

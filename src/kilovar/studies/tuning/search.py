@@ -30,7 +30,7 @@ from optuna.distributions import (
 from kilovar.arrays import Floats
 from kilovar.errors import InputError, KilovarError
 from kilovar.learners.presets import Preset
-from kilovar.learners.spaces import Choice, Range, Values, space_of, untuned_point, values_at, with_values
+from kilovar.learners.settings import Choice, Range, Values, space_of, untuned_point, values_at, with_values
 from kilovar.learners.swarms import SWARMS
 from kilovar.load.options import names_in
 from kilovar.studies.tuning.task import Fold, TuningTask, score

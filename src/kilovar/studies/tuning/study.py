@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from kilovar.arrays import Floats
 from kilovar.errors import KilovarError
 from kilovar.learners.presets import Preset
-from kilovar.learners.spaces import Values, with_values
+from kilovar.learners.settings import Values, with_values
 from kilovar.parallel import Progress, Steps
 from kilovar.studies.comparison import start_workers
 from kilovar.studies.options import TuneOptions

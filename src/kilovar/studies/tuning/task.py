@@ -13,7 +13,7 @@ from kilovar import metrics
 from kilovar.arrays import Floats, Integers
 from kilovar.errors import InputError
 from kilovar.learners.presets import PRESETS, Preset
-from kilovar.learners.spaces import LONGEST_WINDOW
+from kilovar.learners.settings import LONGEST_WINDOW
 from kilovar.studies.options import TuneOptions
 from kilovar.studies.problem import Problem
 from kilovar.studies.saved import in_sequence

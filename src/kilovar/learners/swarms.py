@@ -1,20 +1,96 @@
-"""What the swarms share: an Optuna sampler that rebuilds its flock from the study's trials and the seed."""
+"""Swarm optimisers as Optuna samplers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from math import ceil
+from math import ceil, exp, log
 from secrets import randbits
 from typing import Any
+from zlib import crc32
 
 import numpy as np
-from optuna.distributions import BaseDistribution
+from optuna.distributions import BaseDistribution, CategoricalDistribution
 from optuna.samplers import BaseSampler
 from optuna.study import Study, StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from kilovar.arrays import Floats
-from kilovar.learners.swarms.coordinates import to_coordinate, to_value
-from kilovar.learners.swarms.flock import Flock, Places, draws
+
+
+def to_value(coordinate: float, distribution: Any) -> Any:
+    """The setting at this coordinate. It is always one that the distribution allows."""
+    first, last = _ends(distribution)
+    number = first + (last - first) * (float(coordinate) + 1) / 2
+    if isinstance(distribution, CategoricalDistribution):
+        return distribution.choices[min(max(round(number), 0), len(distribution.choices) - 1)]
+    low, high, step = distribution.low, distribution.high, distribution.step
+    number = exp(number) if distribution.log else number
+    if step:
+        number = low + step * round((number - low) / step)
+    return min(max(number, low), high)
+
+
+def to_coordinate(value: Any, distribution: Any) -> float:
+    first, last = _ends(distribution)
+    number = distribution.to_internal_repr(value)
+    number = log(number) if getattr(distribution, "log", False) else number
+    return min(max(2 * (number - first) / (last - first) - 1, -1), 1)
+
+
+def _ends(distribution: Any) -> tuple[float, float]:
+    """Half a step beyond the bounds, so that the first and last values get as much room as the others."""
+    if isinstance(distribution, CategoricalDistribution):
+        return -0.5, len(distribution.choices) - 0.5
+    margin = (distribution.step or 0) / 2
+    first, last = distribution.low - margin, distribution.high + margin
+    return (log(first), log(last)) if distribution.log else (first, last)
+
+
+_LEADERS = 3
+_DRAWS = 6
+
+
+def draws(seed: int, generation: int, name: str, agents: int) -> Floats:
+    """Rows of one uniform number an agent. A setting's do not depend on which other settings there are."""
+    return np.random.default_rng([seed, generation, crc32(name.encode())]).random((_DRAWS, agents))
+
+
+@dataclass(frozen=True)
+class Places:
+    #: Rows of coordinates.
+    at: Floats
+    #: Infinite where a trial gave no value.
+    losses: Floats
+
+    def best(self, others: "Places", count: int) -> "Places":
+        """Of both, the best first. In a tie, ours come first."""
+        losses = np.concatenate([self.losses, others.losses])
+        kept = np.argsort(losses, kind="stable")[:count]
+        return Places(np.vstack([self.at, others.at])[kept], losses[kept])
+
+    def improved(self, others: "Places") -> "Places":
+        """Row by row, the better of the two."""
+        ours = (self.losses <= others.losses) & (self.losses < np.inf)
+        return Places(np.where(ours[:, None], self.at, others.at), np.minimum(self.losses, others.losses))
+
+
+@dataclass(frozen=True)
+class Flock:
+    #: Where each agent is, and its best place.
+    agents: Places
+    own_best: Places
+    #: The best three places so far.
+    leaders: Places
+    #: The last move of each agent, if there has been one.
+    velocities: Floats | None = None
+
+    @classmethod
+    def of(cls, agents: Places) -> "Flock":
+        return cls(agents, agents, agents.best(Places(agents.at[:0], agents.losses[:0]), _LEADERS))
+
+    def moved_to(self, agents: Places) -> "Flock":
+        leaders = self.leaders.best(agents, _LEADERS)
+        return Flock(agents, self.own_best.improved(agents), leaders, agents.at - self.agents.at)
+
 
 _Space = dict[str, BaseDistribution]
 
@@ -126,3 +202,72 @@ def _places(trials: Sequence[FrozenTrial], planned: Floats, space: _Space, sign:
         if trial.state == TrialState.COMPLETE:
             losses[row] = sign * trial.values[0]
     return Places(at, losses)
+
+
+_INERTIA, _PULL = 0.5, 1.5
+_HUNTING = 0.1
+
+
+class PsoSampler(SwarmSampler):
+    """Particle swarm optimisation (Kennedy and Eberhart, 1995), with an inertia weight."""
+
+    def _move(self, flock: Flock, step: int, steps: int, uniform: Floats, own: Floats) -> Floats:
+        x = flock.agents.at
+        velocities = uniform[2] - 0.5 if flock.velocities is None else flock.velocities
+        pull = uniform[0] * (flock.own_best.at - x) + uniform[1] * (flock.leaders.at[0] - x)
+        return x + _INERTIA * velocities + _PULL * pull
+
+
+class GwoSampler(SwarmSampler):
+    """The grey wolf optimiser (Mirjalili, Mirjalili and Lewis, 2014). A wolf keeps only a move that pays."""
+
+    def _move(self, flock: Flock, step: int, steps: int, uniform: Floats, own: Floats) -> Floats:
+        a = 2 * (1 - step / (steps + 1))
+        leaders = flock.leaders.at[:, None]
+        distances = np.abs(2 * uniform[3:] * leaders - flock.own_best.at)
+        return (leaders - a * (2 * uniform[:3] - 1) * distances).mean(axis=0)
+
+
+class HpoSampler(SwarmSampler):
+    """Hunter-prey optimisation (Naruei, Keynia and Molahosseini, doi:10.1007/s00500-021-06401-0).
+
+    The prey flee in the form of Mani et al. (doi:10.11591/ijece.v14i6.pp7080-7089).
+    """
+
+    def _move(self, flock: Flock, step: int, steps: int, uniform: Floats, own: Floats) -> Floats:
+        x, best = flock.agents.at, flock.leaders.at[0]
+        c = 1 - 0.98 * step / steps
+        z = np.where(uniform[0] < c, uniform[1], own[0])
+        mean = x.mean(axis=0)
+        by_distance = np.argsort(np.linalg.norm(x - mean, axis=1), kind="stable")
+        prey = x[by_distance[max(round(c * len(x)), 1) - 1]]
+        hunting = z * (c * prey + (1 - c) * mean)
+        fleeing = best + c * z * np.cos(2 * np.pi * (2 * uniform[2] - 1)) * (best - x)
+        return np.where(own[1] < _HUNTING, hunting, fleeing)
+
+
+class OhpoSampler(HpoSampler):
+    """Mani et al.'s opposition-based HPO: a second generation mirrors the first. The best half stays."""
+
+    _first_generations = 2
+
+    def _move(self, flock: Flock, step: int, steps: int, uniform: Floats, own: Floats) -> Floats:
+        return super()._move(flock, step, steps, uniform, own) if step else -flock.agents.at
+
+    def _settle(self, flock: Flock | None, tried: Places, generation: int) -> Flock:
+        if flock is not None and generation == 1:
+            return Flock.of(flock.agents.best(tried, self.agents))
+        return super()._settle(flock, tried, generation)
+
+    def _scattered(self, generation: int, name: str) -> Floats:
+        return -super()._scattered(0, name) if generation == 1 else super()._scattered(generation, name)
+
+
+__all__ = ["SWARMS", "GwoSampler", "HpoSampler", "OhpoSampler", "PsoSampler", "SwarmSampler"]
+
+SWARMS: dict[str, type[SwarmSampler]] = {
+    "pso": PsoSampler,
+    "gwo": GwoSampler,
+    "hpo": HpoSampler,
+    "ohpo": OhpoSampler,
+}

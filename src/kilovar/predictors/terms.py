@@ -10,7 +10,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from kilovar.arrays import Floats, Numbers, Term
-from kilovar.load.predictors import WEATHER_RANGES, Days, degree_curves
+from kilovar.load.conditions import WEATHER_RANGES, Days, degree_curves
 from kilovar.load.series import WEATHER_UNITS
 
 #: Days of weather that a row's predictors look back over, its own included.

@@ -14,8 +14,8 @@ from kilovar.arrays import Flags, Floats, Integers
 from kilovar.load.audit.repair import Audit
 from kilovar.load.audit.transfers import combined
 from kilovar.load.calendar import Calendar
+from kilovar.load.conditions import Days
 from kilovar.load.grid import DAY, in_micros, micros, wall_clock
-from kilovar.load.predictors import Days
 from kilovar.load.series import LoadSeries
 
 #: Weather is held at its last value over a gap of up to this long, and still counts as known.
