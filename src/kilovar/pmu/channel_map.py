@@ -86,14 +86,16 @@ def read_channel_map(source: str | PathLike[str] | ChannelMap | None) -> Channel
         raise InputError(f'{path.name}: name two or more circuits for each bus, as in buses = [["A", "B"]].')
     return ChannelMap(
         name=path.name,
-        circuits=tuple(_circuit(name, one, f"{path.name}, circuit {name}") for name, one in circuits.items()),
+        circuits=tuple(
+            _mapped_circuit(name, one, f"{path.name}, circuit {name}") for name, one in circuits.items()
+        ),
         lines=tuple((near, far) for near, far in lines),
         buses=tuple(map(tuple, buses)),
         **_checked(values, ChannelMap, path.name),
     )
 
 
-def _circuit(name: str, values: Mapping[str, Any], place: str) -> MappedCircuit:
+def _mapped_circuit(name: str, values: Mapping[str, Any], place: str) -> MappedCircuit:
     circuit = MappedCircuit(name=name, **_checked(values, MappedCircuit, place))
     for quantity in ("voltage", "current"):
         angles = getattr(circuit, f"{quantity}_angle")

@@ -4,9 +4,15 @@ import math
 
 from kilovar.pmu.learning.choices import DEFAULT
 from kilovar.pmu.learning.training import GROUP, SHUFFLED, Training, class_table
-from kilovar.reports import training_figures as plots
 from kilovar.reports import wording
 from kilovar.reports.page import Block, Card, Page, Section, Summary, Table
+from kilovar.reports.training_figures import (
+    confusion_figure,
+    importance_figure,
+    precision_recall_figure,
+    roc_figure,
+    spread_figure,
+)
 from kilovar.reports.training_summary import false_alarm_rate, score_text
 
 _GLOSSARY = {
@@ -47,13 +53,13 @@ def _section(found: Training, model: str) -> Section:
         Block(
             "Confusion matrix",
             "Counts of rows. The colour is the share of each label's rows.",
-            plots.confusion_figure(found, model),
+            confusion_figure(found, model),
         ),
     ]
     if tested.rows[GROUP].roc:
         blocks += [
-            Block("ROC curves", how, plots.roc_figure(found, model)),
-            Block("Precision and recall", how, plots.precision_recall_figure(found, model)),
+            Block("ROC curves", how, roc_figure(found, model)),
+            Block("Precision and recall", how, precision_recall_figure(found, model)),
         ]
     if model == found.model.name:
         blocks += _inputs(found)
@@ -91,9 +97,9 @@ def _inputs(found: Training) -> list[Block]:
     )
     boxes = "The box holds the middle half of each label's rows, and the whiskers nine tenths."
     return [
-        Block("The inputs that part the classes", text, plots.importance_figure(found)),
+        Block("The inputs that part the classes", text, importance_figure(found)),
         *(
-            Block(name, boxes * (place == 0), plots.spread_figure(found, name))
+            Block(name, boxes * (place == 0), spread_figure(found, name))
             for place, name in enumerate(found.spreads)
         ),
     ]

@@ -17,8 +17,13 @@ from kilovar.pmu.learning.choices import checked_choices
 from kilovar.pmu.learning.examples import read_examples
 from kilovar.pmu.learning.training import Training, class_table, event_table, run_training, score_table
 from kilovar.pmu.options import TrainOptions
-from kilovar.reports import training_figures
 from kilovar.reports.page import Page, Summary
+from kilovar.reports.training_figures import (
+    confusion_figure,
+    importance_figure,
+    precision_recall_figure,
+    roc_figure,
+)
 from kilovar.reports.training_report import training_page
 from kilovar.reports.training_summary import summarise_training
 
@@ -26,10 +31,10 @@ if TYPE_CHECKING:
     from plotly import graph_objects
 
 _PLOTS = {
-    "roc": training_figures.roc_figure,
-    "precision-recall": training_figures.precision_recall_figure,
-    "confusion": training_figures.confusion_figure,
-    "inputs": training_figures.importance_figure,
+    "roc": roc_figure,
+    "precision-recall": precision_recall_figure,
+    "confusion": confusion_figure,
+    "inputs": importance_figure,
 }
 
 

@@ -33,7 +33,9 @@ def stretches(seconds: Floats, hertz: float) -> list[slice]:
     ]
 
 
-def estimate(seconds: Floats, values: Floats, is_current: Flags, hertz: Track, nominal: float) -> Estimate:
+def estimate_phasors(
+    seconds: Floats, values: Floats, is_current: Flags, hertz: Track, nominal: float
+) -> Estimate:
     parts = [Estimate(seconds[:0], values[:0].astype(complex))] + [
         _stretch(seconds[part], values[part], is_current, hertz, nominal)
         for part in stretches(seconds, nominal)

@@ -16,9 +16,14 @@ from kilovar.io.table import Table, listed, plain_name
 from kilovar.pmu.channel_map import ChannelMap
 from kilovar.pmu.channel_names import read_name, unit_of
 from kilovar.pmu.channels import Channel, Grouping, group_channels
-from kilovar.pmu.comtrade import estimation
 from kilovar.pmu.comtrade.configuration import Configuration, read_configuration
-from kilovar.pmu.comtrade.estimation import Estimate
+from kilovar.pmu.comtrade.estimation import (
+    FRAMES_A_CYCLE,
+    Estimate,
+    estimate_phasors,
+    steady_frequency,
+    stretches,
+)
 from kilovar.pmu.comtrade.files import read_parts
 from kilovar.pmu.comtrade.samples import Samples, read_samples
 from kilovar.pmu.comtrade.tracking import Track, track
@@ -38,7 +43,7 @@ def read_comtrade(path: Path, channel_map: ChannelMap | None = None, zone: tzinf
     samples = read_samples(configuration, data, faults)
     fields, channel_map = configuration.fields, channel_map or ChannelMap()
     start, clock = _start(configuration, zone)
-    time = start + _nanoseconds(samples.seconds)
+    time = start + _stamp_nanoseconds(samples.seconds)
     nominal = channel_map.nominal_hertz or (fields.frequency if 10 < fields.frequency < 1000 else None)
     digitals = tuple(one.name or f"digital {one.n}" for one in fields.status_channels)
 
@@ -55,7 +60,7 @@ def read_comtrade(path: Path, channel_map: ChannelMap | None = None, zone: tzinf
     hertz, nominal = _frequencies(
         samples.seconds, (values[:, ~is_current], values[:, is_current]), nominal, notes
     )
-    estimate = estimation.estimate(samples.seconds, values, is_current, hertz, nominal)
+    estimate = estimate_phasors(samples.seconds, values, is_current, hertz, nominal)
     if not len(estimate.seconds):
         raise InputError(
             f"{path.name} is too short for phasors: it holds {len(time):,} samples"
@@ -63,14 +68,13 @@ def read_comtrade(path: Path, channel_map: ChannelMap | None = None, zone: tzinf
             * bool(faults["samples missing at the end"])
             + f" over {samples.seconds[-1] * 1e3:.3g} ms, and they take a cycle and a half without a gap."
         )
-    if (parts := len(estimation.stretches(samples.seconds, nominal))) > 1:
+    if (parts := len(stretches(samples.seconds, nominal))) > 1:
         notes.append(f"The waveforms come in {parts} parts, with gaps between them.")
     skews = np.array([fields.analog_channels[position].skew for position in positions]) * 1e-6
     skews[~(np.abs(skews) < 1)] = 0
     voltage, current = grouping.gather(estimate.phasors * np.exp(-2j * np.pi * nominal * skews))
     frequencies = [
-        estimation.steady_frequency(Estimate(estimate.seconds, phases), nominal)
-        for phases in voltage.swapaxes(0, 1)
+        steady_frequency(Estimate(estimate.seconds, phases), nominal) for phases in voltage.swapaxes(0, 1)
     ]
     frequency = min(frequencies, key=lambda one: np.isnan(one).sum())[:, None]
     frames = Frames(
@@ -81,11 +85,11 @@ def read_comtrade(path: Path, channel_map: ChannelMap | None = None, zone: tzinf
             lines=grouping.lines,
             buses=grouping.buses,
             nominal_hertz=nominal,
-            frames_per_second=estimation.FRAMES_A_CYCLE * float(hertz.hertz.min()),
+            frames_per_second=FRAMES_A_CYCLE * float(hertz.hertz.min()),
             clock=clock,
             has_pauses=True,
         ),
-        time=start + _nanoseconds(estimate.seconds),
+        time=start + _stamp_nanoseconds(estimate.seconds),
         voltage=voltage,
         current=current,
         frequency=frequency,
@@ -107,7 +111,7 @@ def read_comtrade(path: Path, channel_map: ChannelMap | None = None, zone: tzinf
     )
 
 
-def _nanoseconds(seconds: Floats) -> Integers:
+def _stamp_nanoseconds(seconds: Floats) -> Integers:
     return np.rint(seconds * SECOND).astype(np.int64)
 
 
@@ -200,7 +204,7 @@ def _stored_phasors(
             name += f" phase {found[1]}" * (found[1] in "ABC" and not read.phase) + f" {_PARTS[found[2]]}"
         name += f" {one.uu}" * (name in columns)
         columns[name], units[name] = values * (_ratio(one) if unit_of(one.uu) else 1), one.uu
-    frame = pd.DataFrame({"elapsed time": pd.to_timedelta(_nanoseconds(samples.seconds)), **columns})
+    frame = pd.DataFrame({"elapsed time": pd.to_timedelta(_stamp_nanoseconds(samples.seconds)), **columns})
     try:
         table = Table(configuration.name, frame.set_axis(frame.index + 1), units)
         return table_frames(table, notes, channel_map=replace(channel_map, time="elapsed time"))

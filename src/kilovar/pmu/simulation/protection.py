@@ -16,7 +16,7 @@ GENERATOR_DELAY = 1.5
 _RESISTIVE_REACH = 70.0
 _FORWARD_DEGREES = (-15, 115)
 _RESIDUAL_FACTOR = (LINE_ZERO_OHMS - LINE_OHMS) / (3 * LINE_OHMS)
-_LEAST_AMPERES = 100.0
+_PICKUP_AMPERES = 100.0
 
 
 def trip_times(
@@ -59,7 +59,7 @@ def _in_zones(voltage: Phasors, current: Phasors, phases: str) -> Flags:
     amperes = current[:, first] - (
         current[:, others[0]] if others else -_RESIDUAL_FACTOR * current.sum(axis=1)
     )
-    flowing = np.abs(amperes) > _LEAST_AMPERES
+    flowing = np.abs(amperes) > _PICKUP_AMPERES
     ohms = volts / np.where(flowing, amperes, 1)
     degrees = np.angle(ohms, deg=True)
     forward = (degrees > _FORWARD_DEGREES[0]) & (degrees < _FORWARD_DEGREES[1])
