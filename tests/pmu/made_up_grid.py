@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from kilovar.pmu.frames import Circuit, Frames, Layout
+from kilovar.pmu.rules.baseline import read_nominals
 from kilovar.pmu.rules.detector import Detector
-from kilovar.pmu.rules.nominal import read_nominals
 
 VOLTS, AMPERES = 80_000, 400
 BALANCED = np.exp(-2j * np.pi / 3 * np.arange(3))

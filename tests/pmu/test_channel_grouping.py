@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from kilovar.errors import InputError
-from kilovar.pmu.channel_map import read_channel_map
-from kilovar.pmu.channels import Channel, group_channels
+from kilovar.pmu.channels import Channel, group_channels, read_channel_map
 
 
 def grouped(names, channel_map=None, devices=("relay",), **hints):

@@ -8,7 +8,7 @@ from made_up_grid import BALANCED, VOLTS, A, B, Grid, all_events, events_in, kin
 
 from kilovar.pmu.frames import Quality
 from kilovar.pmu.rules.detector import Detector
-from kilovar.pmu.scan.incidents import incidents_of
+from kilovar.pmu.scan import incidents_of
 
 
 @pytest.mark.parametrize("quality", [Quality.INVALID, Quality.TEST_MODE])

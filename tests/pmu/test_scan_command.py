@@ -10,7 +10,7 @@ from made_records import fault_waves, write_record
 from made_up_grid import A, Grid, turn
 
 import kilovar as kv
-from kilovar.pmu.scan.excerpts import Excerpt, fill_from_frames
+from kilovar.pmu.scan import Excerpt, fill_from_frames
 
 CONTRACT = ["source", "start", "end", "kind", "phases", "magnitude", "evidence"]
 

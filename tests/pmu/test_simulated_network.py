@@ -5,8 +5,7 @@ import pytest
 
 pytest.importorskip("power_grid_model")
 
-from kilovar.pmu.simulation.network import Fault, Network, Sources
-from kilovar.pmu.simulation.protection import trip_times
+from kilovar.pmu.simulation.network import Fault, Network, Sources, trip_times
 
 SOURCES = Sources(
     per_unit=np.array([1.02, 1.0]), radians=np.array([0.02, -0.01]), short_circuit_va=np.array([2e9, 3.5e9])

@@ -13,11 +13,10 @@ from kilovar.io.sources import DATA_SUFFIXES, Source, read_tables
 from kilovar.io.table import Table, listed
 from kilovar.io.zones import named_zone
 from kilovar.pmu.c37118.files import HEAD_BYTES, looks_like_c37118, read_c37118
-from kilovar.pmu.channel_map import ChannelMap, read_channel_map
-from kilovar.pmu.comtrade.files import configuration_of, is_companion, looks_like_comtrade
+from kilovar.pmu.channels import ChannelMap, read_channel_map
+from kilovar.pmu.comtrade import configuration_of, is_companion, looks_like_comtrade
 from kilovar.pmu.frames import Recording
-from kilovar.pmu.table_recordings import table_recordings
-from kilovar.pmu.tables import NoPhasors
+from kilovar.pmu.tables import NoPhasors, table_recordings
 
 OneSource = Path | pd.DataFrame | Table
 
@@ -58,7 +57,7 @@ def read_recordings(
     for one in recording_sources(source):
         head = _head(one)
         if isinstance(one, Path) and (looks_like_comtrade(head) or one.suffix.lower() in (".cfg", ".cff")):
-            from kilovar.pmu.comtrade.records import read_comtrade
+            from kilovar.pmu.comtrade import read_comtrade
 
             yield read_comtrade(one, channel_map, zone)
         elif isinstance(one, Path) and looks_like_c37118(head):

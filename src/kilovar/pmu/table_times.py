@@ -16,7 +16,7 @@ from kilovar.io.numbers import numbers
 from kilovar.io.table import Table, words
 from kilovar.io.times import DateOrder, UnclearDateOrder, parse_dates, parse_tails, split_stamps
 from kilovar.io.zones import written_offset
-from kilovar.pmu.channel_map import ChannelMap
+from kilovar.pmu.channels import ChannelMap
 
 Clock = Literal["utc", "local", "elapsed", "rows"]
 

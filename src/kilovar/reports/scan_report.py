@@ -1,17 +1,218 @@
-"""The report of `events scan`."""
+"""The report of `events scan`, with its timeline and the traces around each incident."""
 
 from collections.abc import Sequence
-from datetime import tzinfo
+from datetime import datetime, tzinfo
+from typing import Any
 
+import numpy as np
+
+from kilovar.arrays import Floats
 from kilovar.load.wording import counted, sentence
-from kilovar.pmu.event import Event
-from kilovar.pmu.scan.incidents import gravity
-from kilovar.pmu.scan.scanner import Picture, Scan, Scanned
-from kilovar.reports.page import Block, Page, Section, Summary, Table
-from kilovar.reports.relay_wording import relay_cards, relay_table
-from kilovar.reports.scan_figures import MOST_MARKS, timeline, traces_figure
-from kilovar.reports.scan_wording import lasting, phrase, size, when
+from kilovar.pmu.event import Event, moment
+from kilovar.pmu.scan import Excerpt, Picture, Scan, Scanned, end_of, gravity
+from kilovar.reports.figures import (
+    BLUE,
+    GREEN,
+    GREY,
+    GRID,
+    INK,
+    ORANGE,
+    PINK,
+    RED,
+    Trace,
+    figure,
+    label,
+    line,
+)
+from kilovar.reports.page import Block, Figure, Page, Section, Summary, Table
+from kilovar.reports.scan_summary import lasting, phrase, relay_cards, relay_table, size, when
 from kilovar.reports.text import MAX_ROWS
+
+MOST_MARKS = 2000
+_MOST_LANES = 40
+_COLOURS = {
+    "fault": RED,
+    "inconsistent": PINK,
+    "interruption": INK,
+    "breaker": GREEN,
+    "sag": BLUE,
+    "swell": ORANGE,
+    "frozen": GREY,
+    "bad_data": GREY,
+}
+_OTHER_COLOUR = "#56b4e9"
+_PHASE_COLOURS = ("#d55e00", BLUE, GREEN)
+
+
+def timeline(recordings: Sequence[Scanned], zone: tzinfo | None) -> Figure:
+    """A lane for each kind. Recordings that share no clock get a lane each."""
+    clocks = {one.clock for one in recordings}
+    is_dated = clocks <= {"utc", "local"}
+    by_kind = is_dated or len(recordings) == 1
+
+    def place(time: int, one: Scanned) -> str | float:
+        value = moment(time, one.clock, zone)
+        if not isinstance(value, datetime):
+            return value
+        return value.replace(tzinfo=None).isoformat() if is_dated else (time - one.first) / 1e9
+
+    marks = sorted(
+        ((one, event) for one in recordings for event in one.events), key=lambda each: gravity(each[1])
+    )
+    lanes = list(dict.fromkeys(label(event.kind if by_kind else one.source) for one, event in marks))[
+        :_MOST_LANES
+    ]
+    traces: dict[str, Trace] = {}
+    for one, event in marks[:MOST_MARKS]:
+        if (lane := label(event.kind if by_kind else one.source)) in lanes:
+            trace = traces.setdefault(event.kind, _marks(event.kind))
+            trace["x"] += [place(event.start, one), place(end_of(event), one), None]
+            trace["y"] += [lane, lane, None]
+            trace["text"] += [*[_hover(event, one, zone)] * 2, None]
+
+    titles = {"utc": f"Time ({zone or 'UTC'})", "local": "Time, as in the input", "rows": "Row"}
+    title = titles.get(next(iter(clocks))) if len(clocks) == 1 else "Time" if is_dated else None
+    x_axis: dict[str, Any] = {
+        "type": "date" if is_dated else "linear",
+        "title": {"text": label(title or "Seconds from the start")},
+    }
+    if len(recordings) == 1:
+        x_axis["range"] = [place(time, recordings[0]) for time in (recordings[0].first, recordings[0].last)]
+    y_axis = {"type": "category", "categoryarray": lanes[::-1], "automargin": True, "gridcolor": GRID}
+    look = {"hovermode": "closest", "showlegend": not by_kind, "height": 130 + 28 * len(lanes)}
+    return figure(list(traces.values())[::-1], x_axis, "", None, yaxis=y_axis, **look)
+
+
+def _marks(kind: str) -> Trace:
+    colour = _COLOURS.get(kind, _OTHER_COLOUR)
+    look = {
+        "line": {"color": colour, "width": 10},
+        "marker": {"color": colour, "size": 10, "symbol": "square"},
+    }
+    return {
+        "type": "scatter",
+        "mode": "lines+markers",
+        "name": label(kind),
+        "x": [],
+        "y": [],
+        "text": [],
+        "hoverinfo": "text",
+        **look,
+    }
+
+
+def _hover(event: Event, one: Scanned, zone: tzinfo | None) -> str:
+    lines = (
+        phrase(event),
+        f"{when(event.start, one.clock, zone)}, for {lasting(event, one.clock)}",
+        one.source,
+    )
+    return "<br>".join(map(label, lines))
+
+
+def traces_figure(picture: Picture, zone: tzinfo | None) -> Figure:
+    """Panels of voltage, current, frequency and digital channels, on one axis of time."""
+    excerpt, clock, incident = picture.excerpt, picture.scanned.clock, picture.incident
+    origin = incident.start if incident else excerpt.start
+
+    def place(time: Any) -> Any:
+        return time if clock == "rows" else np.round((time - origin) / 1e9, 6)
+
+    x = place(excerpt.time).tolist()
+    panels = _panels(excerpt, x) if x else []
+    if excerpt.digitals:
+        spans = {
+            label(name): [(*place(np.array(on)).tolist(), None) for on in ons]
+            for name, ons in excerpt.digitals.items()
+        }
+        bars = [
+            {
+                "type": "scatter",
+                "mode": "lines",
+                "name": name,
+                "showlegend": False,
+                "hoverinfo": "skip",
+                "line": {"color": INK, "width": 9},
+            }
+            | {"x": [each for on in ons for each in on], "y": [name, name, None] * len(ons)}
+            for name, ons in spans.items()
+        ]
+        panels.append(("", bars))
+
+    heights = np.array([150 if title else 30 + 18 * len(traces) for title, traces in panels])
+    edges = 1 - np.concatenate([[0], heights.cumsum()]) / max(1, heights.sum())
+    layout: dict[str, Any] = {"height": int(heights.sum()) + 100, "hoversubplots": "axis"}
+    for number, (title, traces) in enumerate(panels):
+        suffix = str(number + 1) if number else ""
+        for trace in traces:
+            trace["yaxis"] = f"y{suffix}"
+        domain = [max(0.0, float(edges[number + 1])), float(edges[number]) - 0.04]
+        axis = (
+            {"title": {"text": label(title), "font": {"size": 12}}, "tickformat": ",~r"}
+            if title
+            else {"type": "category", "autorange": "reversed"}
+        )
+        layout[f"yaxis{suffix}"] = axis | {
+            "domain": domain,
+            "automargin": True,
+            "gridcolor": GRID,
+            "zerolinecolor": GRID,
+        }
+    if incident:
+        shaded = {
+            "x0": float(place(incident.lead.start)),
+            "x1": float(place(end_of(incident.lead))),
+            "y0": 0,
+            "y1": 1,
+        }
+        layout["shapes"] = [
+            {
+                "type": "rect",
+                "yref": "paper",
+                "layer": "below",
+                "fillcolor": "rgba(192,54,44,0.08)",
+                "line": {"width": 0},
+                **shaded,
+            }
+        ]
+    title = "Row" if clock == "rows" else f"Seconds from {when(origin, clock, zone)}"
+    x_axis = {"title": {"text": label(title)}, "anchor": "free", "position": 0, "zeroline": False}
+    return figure([trace for _, traces in panels for trace in traces], x_axis, "", None, **layout)
+
+
+def _panels(excerpt: Excerpt, x: list[Any]) -> list[tuple[str, list[Trace]]]:
+    panels: list[tuple[str, list[Trace]]] = []
+    named: set[str] = set()
+
+    def phases(names: Sequence[str], sizes: Floats) -> list[Trace]:
+        drawn = [
+            (name, colour, column)
+            for name, colour, column in zip(names, _PHASE_COLOURS, sizes.T, strict=True)
+            if np.isfinite(column).any()
+        ]
+        traces = [
+            line(name, x, column, colour, 1.5) | {"legendgroup": name, "showlegend": name not in named}
+            for name, colour, column in drawn
+        ]
+        named.update(name for name, _, _ in drawn)
+        return traces
+
+    for position, own in enumerate(excerpt.circuits):
+        circuit, volts = excerpt.layout.circuits[own], excerpt.voltage(position)
+        names = (
+            ("Positive sequence", "", "")
+            if circuit.wiring == "positive"
+            else ("Phase A", "Phase B", "Phase C")
+        )
+        of_voltages = ("AB", "BC", "CA") if circuit.wiring == "phase-to-phase" else names
+        scale, unit = (1000, "kV") if (abs(volts) > 2000).any() else (1, "V")
+        name = circuit.name if len(circuit.name) <= 16 else circuit.name[:15] + "…"
+        panels.append((f"{name} ({unit})", phases(of_voltages, volts / scale)))
+        panels.append((f"{name} (A)", phases(names, excerpt.current(position))))
+    if np.isfinite(excerpt.frequency).any():
+        panels.append(("Frequency (Hz)", [line("Frequency", x, excerpt.frequency, INK, 1.5)]))
+    return [panel for panel in panels if panel[1]]
+
 
 _MOST_ROWS, _MOST_EVENTS = 200, 40
 _GLOSSARY = {

@@ -1,17 +1,203 @@
-"""What `events scan` says."""
+"""What `events scan` says of events, incidents and relay records."""
 
-from collections.abc import Sequence
-from datetime import tzinfo
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from datetime import datetime, tzinfo
+from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from kilovar.io.table import listed
-from kilovar.load.wording import counted, sentence
-from kilovar.pmu.rules.levels import LEARNED
-from kilovar.pmu.scan.incidents import DATA_KINDS, Incident, gravity
-from kilovar.pmu.scan.scanner import Scan, Scanned
-from kilovar.reports.page import Summary, Table, failure_warnings, merged_notes
-from kilovar.reports.relay_wording import relay_sentences
-from kilovar.reports.scan_wording import lasting, phrase, span, tally, when
+from kilovar.load.wording import counted, duration_text, sentence
+from kilovar.pmu.event import Event, moment, plain_time
+from kilovar.pmu.relay import Change, Fault, RelayRecord, Role
+from kilovar.pmu.rules.baseline import LEARNED
+from kilovar.pmu.rules.measures import quantity
+from kilovar.pmu.scan import DATA_KINDS, Incident, Scan, Scanned, end_of, gravity
+from kilovar.reports import wording
+from kilovar.reports.page import Card, Summary, Table, failure_warnings, merged_notes
 from kilovar.reports.text import MAX_ROWS
+
+_NOUNS = {
+    "fault": "fault",
+    "inconsistent": "contradiction",
+    "interruption": "interruption",
+    "breaker": "breaker opening",
+    "sag": "sag",
+    "swell": "swell",
+    "frequency": "frequency event",
+    "frozen": "frozen span",
+    "bad_data": "bad-data span",
+}
+
+
+def noun(kind: str) -> str:
+    return _NOUNS.get(kind, f"{kind} event")
+
+
+def when(time: int, clock: str, zone: tzinfo | None) -> str:
+    value = moment(time, clock, zone)
+    if isinstance(value, datetime):
+        return f"{value:%Y-%m-%d %H:%M:%S}.{value.microsecond // 1000:03} {value:%Z}".strip()
+    return f"row {value:,}" if clock == "rows" else f"{value:,.3f} s"
+
+
+def span(start: int, end: int, clock: str) -> str:
+    seconds = (end - start) / 1e9
+    if clock == "rows":
+        return counted(end - start + 1, "row")
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    return f"{seconds:.3g} s" if seconds < 120 else duration_text(pd.Timedelta(seconds=seconds))
+
+
+def lasting(event: Event, clock: str) -> str:
+    return span(event.start, end_of(event), clock)
+
+
+def size(event: Event) -> str:
+    if event.magnitude is None:
+        return wording.MISSING
+    if event.unit in ("pu", "probability"):
+        return f"{event.magnitude:.0%}"
+    if event.unit == "Hz":
+        return f"{event.magnitude * 1000:+,.0f} mHz"
+    return (
+        counted(event.magnitude, "frame") if event.unit == "frames" else quantity(event.magnitude, event.unit)
+    )
+
+
+def phrase(event: Event) -> str:
+    """Such as `fault AG of 2,650 A at R1`."""
+    if event.unit == "probability":
+        return f"{noun(event.kind)} by the model (probability {size(event)})"
+    if (event.kind, event.unit) == ("fault", "pu"):
+        return f"ground fault {event.phases} at {event.place}"
+    link = {"sag": " to ", "swell": " to ", "fault": " of ", "frequency": " of "}.get(event.kind)
+    phases = f" {event.phases}" if event.kind == "fault" and event.phases else ""
+    is_pair = event.kind == "inconsistent" and " to " in event.place
+    place = f"between {event.place.replace(' to ', ' and ', 1)}" if is_pair else f"at {event.place}"
+    return f"{noun(event.kind)}{phases}{link + size(event) if link else ''} {place}"
+
+
+def tally(events: Iterable[Event]) -> str:
+    """Such as `2 faults, 4 sags`."""
+    counts = Counter(event.kind for event in sorted(events, key=gravity))
+    return ", ".join(counted(count, noun(kind)) for kind, count in counts.items())
+
+
+_MOST_FAULTS, _MOST_CHANGES = 3, 200
+_ROLES: tuple[Role, ...] = ("pickup", "trip", "breaker")
+
+
+def relay_sentences(relay: RelayRecord) -> list[str]:
+    said = [_fault_sentence(fault) for fault in relay.faults[:_MOST_FAULTS]]
+    if not said and relay.highest:
+        circuit, amperes = relay.highest
+        said = [f"The record shows no fault. Its highest current is {quantity(amperes, 'A')}, at {circuit}."]
+    if not relay.changes:
+        return [*said, "No digital channel changes."]
+    origin, name = _origin(relay)
+    changes = [f"{role} at {_after(one, origin)} ({_changed(one)})" for role, one in _firsts(relay).items()]
+    changes = changes or [f"{_changed(one)} at {_after(one, origin)}" for one in relay.changes[:3]]
+    more = len(relay.changes) - len(changes)
+    return [
+        *said,
+        f"From {name}: {listed(changes)}" + f"; {counted(more, 'other change')}" * (more > 0) + ".",
+    ]
+
+
+def relay_cards(relay: RelayRecord | None) -> list[Card]:
+    if relay is None or not relay.faults:
+        return []
+    fault, (origin, name) = relay.faults[0], _origin(relay)
+    side = "primary" if fault.is_primary else "as recorded"
+    cards = [
+        Card(
+            f"Fault current {fault.phases}",
+            _amperes(fault),
+            f"RMS, {side}; peak {quantity(fault.peak_amperes, 'A')}",
+            flagged=True,
+        )
+    ]
+    cards += [
+        Card(role.capitalize(), _after(change, origin), _changed(change))
+        for role, change in _firsts(relay).items()
+    ]
+    if fault.clearing_seconds is None:
+        return [*cards, Card("Clearing time", "Unknown", "The record does not hold the whole fault")]
+    return [*cards, Card("Clearing time", f"{fault.clearing_seconds * 1000:,.1f} ms", f"From {name}")]
+
+
+def relay_table(relay: RelayRecord) -> Table:
+    origin, name = _origin(relay)
+    rows = [
+        [
+            one.channel,
+            "" if one.role == "other" else one.role,
+            f"{one.state:d}",
+            _after(one, origin),
+        ]
+        for one in relay.changes[:_MOST_CHANGES]
+    ]
+    return Table(["Channel", "Role, by its name", "Becomes", f"From {name}"], rows, labels=3)
+
+
+def relay_figures(one: Scanned, zone: tzinfo | None) -> dict[str, Any] | None:
+    """For `--json`."""
+    if one.relay is None:
+        return None
+
+    def plain(time: int | None) -> str | float | None:
+        return None if time is None else plain_time(time, one.clock, zone)
+
+    faults = [
+        vars(fault)
+        | {
+            "inception": plain(fault.inception),
+            "cleared": plain(fault.cleared),
+            "clearing_seconds": fault.clearing_seconds,
+        }
+        | {"amperes": [None if np.isnan(each) else each for each in fault.amperes]}
+        for fault in one.relay.faults
+    ]
+    changes = [vars(change) | {"time": plain(change.time)} for change in one.relay.changes]
+    return {"trigger": plain(one.relay.trigger), "faults": faults, "changes": changes}
+
+
+def _fault_sentence(fault: Fault) -> str:
+    side = "primary" if fault.is_primary else "as recorded, with no ratio"
+    ending = (
+        "not cleared within the record" if fault.cleared is None else "already flowing when the record began"
+    )
+    if fault.clearing_seconds is not None:
+        ending = f"cleared in {fault.clearing_seconds * 1000:,.1f} ms"
+    return f"{f'Fault {fault.phases}'.strip()} at {fault.circuit}: {_amperes(fault)} RMS ({side}), {ending}."
+
+
+def _amperes(fault: Fault) -> str:
+    return quantity(float(np.nanmax(fault.amperes)), "A")
+
+
+def _origin(relay: RelayRecord) -> tuple[int, str]:
+    if relay.faults and relay.faults[0].inception is not None:
+        return relay.faults[0].inception, "the fault's start"
+    return relay.start, "the record's start"
+
+
+def _firsts(relay: RelayRecord) -> dict[str, Change]:
+    fault = relay.faults[0] if relay.faults else None
+    return {role: change for role in _ROLES if (change := relay.first(role, fault))}
+
+
+def _changed(change: Change) -> str:
+    return f"{' '.join(change.channel.split())} = {change.state:d}"
+
+
+def _after(change: Change, origin: int) -> str:
+    return f"{(change.time - origin) / 1e6:z,.1f} ms"
+
 
 _MOST_RELAY_RECORDS, _MOST_NOTES = 3, 12
 

@@ -9,11 +9,9 @@ import pytest
 from c37118_writer import Device, numbers_of, tcp_packet, udp_packets, write_capture
 
 from kilovar.errors import InputError
-from kilovar.pmu.c37118.configuration import ConfigurationReader
-from kilovar.pmu.c37118.files import looks_like_c37118, read_c37118
-from kilovar.pmu.c37118.framing import Kind, Splitter
-from kilovar.pmu.c37118.sorting import sort_capture
-from kilovar.pmu.c37118.values import Decoder
+from kilovar.pmu.c37118.files import looks_like_c37118, read_c37118, sort_capture
+from kilovar.pmu.c37118.framing import ConfigurationReader, Kind, Splitter
+from kilovar.pmu.c37118.stream import Decoder
 
 DEVICE = Device()
 needs_tshark = pytest.mark.skipif(not shutil.which("tshark"), reason="needs tshark")

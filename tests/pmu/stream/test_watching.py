@@ -19,10 +19,10 @@ from c37118_writer import NAMES, Device, phasors_at
 import kilovar as kv
 from kilovar.api.events.detecting import detector_maker
 from kilovar.errors import InputError
+from kilovar.pmu import live as listener
 from kilovar.pmu.c37118.framing import Splitter
 from kilovar.pmu.c37118.stream import Stream
-from kilovar.pmu.live import listener
-from kilovar.pmu.live.recorder import Recorder
+from kilovar.pmu.live import Recorder
 from kilovar.pmu.options import ScanOptions
 
 DEVICE = Device()

@@ -11,10 +11,8 @@ from labelled_runs import line_run, plain_rows
 import kilovar as kv
 from kilovar.io.sources import read_tables
 from kilovar.pmu.frames import Quality
-from kilovar.pmu.learning.detecting import as_event_model, model_finder_maker
-from kilovar.pmu.learning.features import PHYSICAL, FeatureMaker
-from kilovar.pmu.learning.inputs import restarts
-from kilovar.pmu.learning.merging import QUIET, row_stretches
+from kilovar.pmu.learning.features import PHYSICAL, FeatureMaker, restarts
+from kilovar.pmu.learning.model import QUIET, as_event_model, model_finder_maker, row_stretches
 from kilovar.pmu.tables import table_frames
 
 #: Files that users keep. Never write them again.

@@ -9,7 +9,7 @@ from sklearn import metrics
 import kilovar as kv
 from kilovar.pmu import msu
 from kilovar.pmu.learning import training
-from kilovar.pmu.learning.scores import score_rows
+from kilovar.pmu.learning.training import score_rows
 
 
 def held_out(result):

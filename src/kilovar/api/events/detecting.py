@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from kilovar.pmu.options import ScanOptions
+from kilovar.pmu.rules.baseline import read_nominals
 from kilovar.pmu.rules.detector import Detector
-from kilovar.pmu.rules.nominal import read_nominals
 
 
 def detector_maker(options: ScanOptions) -> Callable[[], Detector]:
@@ -12,7 +12,7 @@ def detector_maker(options: ScanOptions) -> Callable[[], Detector]:
     nominals = read_nominals(options.nominal)
     if options.model is None:
         return lambda: Detector(nominals)
-    from kilovar.pmu.learning.detecting import model_finder_maker  # the rules need no scikit-learn
+    from kilovar.pmu.learning.model import model_finder_maker  # the rules need no scikit-learn
 
     make_finder = model_finder_maker(options.model)
     return lambda: Detector(nominals, make_finder())

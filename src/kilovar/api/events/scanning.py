@@ -19,17 +19,15 @@ from kilovar.io.files import named_paths
 from kilovar.io.sources import Source
 from kilovar.io.zones import named_zone
 from kilovar.parallel import Progress
-from kilovar.pmu.channel_map import read_channel_map
-from kilovar.pmu.event_table import COLUMNS, event_row
+from kilovar.pmu.channels import read_channel_map
+from kilovar.pmu.event import COLUMNS, event_row
 from kilovar.pmu.options import ScanOptions
 from kilovar.pmu.read import OneSource, read_recordings, recording_sources
 from kilovar.pmu.relay import RelayRecord
-from kilovar.pmu.scan.scanner import Scan
+from kilovar.pmu.scan import Scan
 from kilovar.reports.page import Page, Summary
-from kilovar.reports.relay_wording import relay_figures
-from kilovar.reports.scan_figures import timeline, traces_figure
-from kilovar.reports.scan_report import scan_page
-from kilovar.reports.scan_summary import summarise
+from kilovar.reports.scan_report import scan_page, timeline, traces_figure
+from kilovar.reports.scan_summary import relay_figures, summarise
 
 if TYPE_CHECKING:
     from plotly import graph_objects
@@ -158,8 +156,10 @@ def scan(
 def _reader(options: ScanOptions, zone: tzinfo | None, traces: bool) -> _Reader:
     channel_map = read_channel_map(options.channels)
     if options.model is not None:
-        from kilovar.pmu.learning.detecting import as_event_model  # the rules need no scikit-learn
-        from kilovar.pmu.scan.plain_tables import scan_tables
+        from kilovar.pmu.learning.model import (
+            as_event_model,  # the rules need no scikit-learn
+            scan_tables,
+        )
 
         model = as_event_model(options.model)
         if not model.reads_phasors:

@@ -15,7 +15,7 @@ from kilovar.io.csv_text import csv_chunks
 from kilovar.io.output import RUNS_MANIFEST, write_folder
 from kilovar.parallel import Progress, parallel_map
 from kilovar.pmu.options import SimulateOptions
-from kilovar.pmu.simulation.plan import plan_runs
+from kilovar.pmu.simulation.scenarios import plan_runs
 from kilovar.reports.page import Page, Summary
 from kilovar.reports.simulation_summary import summarise_simulation
 

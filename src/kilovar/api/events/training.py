@@ -18,14 +18,14 @@ from kilovar.pmu.learning.examples import read_examples
 from kilovar.pmu.learning.training import Training, class_table, event_table, run_training, score_table
 from kilovar.pmu.options import TrainOptions
 from kilovar.reports.page import Page, Summary
-from kilovar.reports.training_figures import (
+from kilovar.reports.training_report import (
     confusion_figure,
     importance_figure,
     precision_recall_figure,
     roc_figure,
+    summarise_training,
+    training_page,
 )
-from kilovar.reports.training_report import training_page
-from kilovar.reports.training_summary import summarise_training
 
 if TYPE_CHECKING:
     from plotly import graph_objects

@@ -12,12 +12,9 @@ from kilovar.api.events.detecting import detector_maker
 from kilovar.api.options import split_options, takes_options
 from kilovar.errors import InputError
 from kilovar.io.zones import named_zone
-from kilovar.pmu.channel_map import read_channel_map
-from kilovar.pmu.event import Event
-from kilovar.pmu.event_table import event_row
-from kilovar.pmu.live.link import Transport, read_address
-from kilovar.pmu.live.listener import Listener, Notice
-from kilovar.pmu.live.recorder import Recorder
+from kilovar.pmu.channels import read_channel_map
+from kilovar.pmu.event import Event, event_row
+from kilovar.pmu.live import Listener, Notice, Recorder, Transport, read_address
 from kilovar.pmu.options import WatchOptions
 from kilovar.pmu.rules.detector import Detector
 

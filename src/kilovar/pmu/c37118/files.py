@@ -1,18 +1,176 @@
 """Reads a file of raw frames or a packet capture, as one recording for each stream in it."""
 
+import ipaddress
+import tempfile
+import weakref
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from kilovar.errors import InputError
 from kilovar.io.files import read_bytes
 from kilovar.pmu.c37118 import captures
-from kilovar.pmu.c37118.framing import Splitter
-from kilovar.pmu.c37118.sorting import sort_capture, sort_raw
+from kilovar.pmu.c37118.framing import CONFIGURATIONS, Kind, Run, Splitter
 from kilovar.pmu.c37118.stream import Stream
-from kilovar.pmu.channel_map import ChannelMap
+from kilovar.pmu.channels import ChannelMap
 from kilovar.pmu.frames import Frames, Recording
+
+_BLOCK_BYTES = 1 << 20
+_SHELF_BYTES = 1 << 18
+_MOST_BYTES_IN_MEMORY = 1 << 25
+#: A flow that has sent this much without one sound frame is some other protocol.
+_MOST_FOREIGN_BYTES = 1 << 18
+_MOST_FOREIGN_FLOWS = 1024
+
+
+class Found:
+    """A stream that has a file to itself."""
+
+    def __init__(self, name: str, path: Path) -> None:
+        self.name, self._path = name, path
+        self.has_data = self.has_configuration = False
+        self.faults: Counter[str] = Counter()
+
+    def add(self, run: Run) -> None:
+        self.has_data |= run.kind == Kind.DATA
+        self.has_configuration |= run.kind in CONFIGURATIONS
+
+    def chunks(self) -> Iterator[bytes]:
+        with self._path.open("rb") as file:
+            yield from iter(partial(file.read, _BLOCK_BYTES), b"")
+
+
+class _Store:
+    """One temporary file for all the streams, gone when the last of them is."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.SpooledTemporaryFile(_MOST_BYTES_IN_MEMORY)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def put(self, content: bytearray) -> tuple[int, int]:
+        return self._file.seek(0, 2), self._file.write(content)
+
+    def get(self, start: int, size: int) -> bytes:
+        self._file.seek(start)
+        return self._file.read(size)
+
+
+class _Shelved(Found):
+    def __init__(self, name: str, path: Path, store: _Store) -> None:
+        super().__init__(name, path)
+        self._store, self._latest = store, bytearray()
+        self._places: list[tuple[int, int]] = []
+
+    def add(self, run: Run) -> None:
+        super().add(run)
+        self._latest += run.content
+        if len(self._latest) > _SHELF_BYTES:
+            self._places.append(self._store.put(self._latest))
+            self._latest.clear()
+
+    def chunks(self) -> Iterator[bytes]:
+        yield from (self._store.get(*place) for place in self._places)
+        yield bytes(self._latest)
+
+
+def _matters(run: Run) -> bool:
+    return run.kind == Kind.DATA or run.kind in CONFIGURATIONS
+
+
+def sort_raw(path: Path, faults: Counter[str]) -> list[Found]:
+    whole = Found(path.name, path)
+    idcodes = set()
+    for run in filter(_matters, Splitter(Counter(), skims=True).split(whole.chunks())):
+        whole.add(run)
+        idcodes.add(run.idcode)
+        if len(idcodes) > 1:
+            break
+    else:
+        return [whole]
+    store = _Store()
+    streams: dict[int, Found] = {}
+    for run in filter(_matters, Splitter(faults).split(whole.chunks())):
+        if run.idcode not in streams:
+            streams[run.idcode] = _Shelved(f"stream {run.idcode}", path, store)
+        streams[run.idcode].add(run)
+    return list(streams.values())
+
+
+class _Senders:
+    """A stream is an ID code from one address and port, however often its client connects again."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._store = path, _Store()
+        self.streams: dict[tuple[bytes, int], dict[int, Found]] = {}
+        self._described: set[Found] = set()
+        self._offered: dict[tuple[bytes, int], list[Run]] = {}
+
+    def add(self, host: bytes, port: int, run: Run) -> Found:
+        """A device may send its configuration by TCP and its data by UDP, so a host's ports can share one."""
+        key = (host, run.idcode)
+        ports = self.streams.setdefault(key, {})
+        if port not in ports:
+            ports[port] = _Shelved(
+                f"stream {run.idcode} from {_address(host, port)}", self._path, self._store
+            )
+            for offer in self._offered.get(key, []) if run.kind == Kind.DATA else []:
+                ports[port].add(offer)
+        stream = ports[port]
+        if run.kind == Kind.DATA:
+            stream.add(run)
+            return stream
+        self._described.add(stream)
+        is_fragment = run.kind == Kind.CFG_3 and int.from_bytes(run.content[14:16]) > 1
+        self._offered[key] = self._offered.get(key, []) if is_fragment else []
+        self._offered[key].append(run)
+        for each in ports.values():
+            if each is stream or each not in self._described:
+                each.add(run)
+        return stream
+
+
+def _address(host: bytes, port: int) -> str:
+    address = ipaddress.ip_address(host)
+    return f"{address}:{port}" if address.version == 4 else f"[{address}]:{port}"
+
+
+@dataclass
+class _Flow:
+    splitter: Splitter
+    faults: Counter[str]
+    stream: Found | None = None
+
+
+def sort_capture(path: Path, faults: Counter[str]) -> list[Found]:
+    from kilovar.pmu.c37118.packets import Flow, payloads
+
+    senders = _Senders(path)
+    known: dict[Flow, _Flow] = {}
+    unknown: dict[Flow, _Flow] = {}
+
+    def take(flow: Flow, state: _Flow, payload: bytes, *, is_last: bool = False) -> None:
+        for run in filter(_matters, state.splitter.feed(payload, is_last=is_last)):
+            state.stream = senders.add(flow.host, flow.port, run)
+            known[flow] = unknown.pop(flow, state)
+
+    with path.open("rb") as file:
+        for flow, payload in payloads(file, path.name, faults):
+            state = known.get(flow) or unknown.get(flow)
+            if state is None:
+                counts: Counter[str] = Counter()
+                state = unknown[flow] = _Flow(Splitter(counts), counts)
+                if len(unknown) > _MOST_FOREIGN_FLOWS:
+                    del unknown[next(iter(unknown))]
+            if state.stream or state.faults["bytes skipped"] < _MOST_FOREIGN_BYTES:
+                take(flow, state, payload)
+    for flow, state in [*known.items(), *unknown.items()]:
+        take(flow, state, b"", is_last=True)
+        if state.stream:
+            state.stream.faults += state.faults
+    return [stream for ports in senders.streams.values() for stream in ports.values()]
+
 
 #: Enough to hold a whole frame of any size, after the tail of another.
 HEAD_BYTES = 1 << 17

@@ -1,19 +1,272 @@
-"""One stream's sound frames to `Frames`, as its configuration comes and changes."""
+"""Decodes one stream's data frames to `Frames`, as its configuration comes and changes."""
 
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from kilovar.arrays import Integers
-from kilovar.pmu.c37118.circuits import Arranger
-from kilovar.pmu.c37118.configuration import Configuration, ConfigurationReader
-from kilovar.pmu.c37118.framing import CONFIGURATIONS, Kind, Run
-from kilovar.pmu.c37118.order import Order
-from kilovar.pmu.c37118.status import WILL_CHANGE
-from kilovar.pmu.c37118.values import Decoder
-from kilovar.pmu.channel_map import ChannelMap
-from kilovar.pmu.frames import Frames
+from kilovar.arrays import Flags, Floats, Integers
+from kilovar.pmu.c37118.framing import (
+    CONFIGURATIONS,
+    HEADER,
+    Configuration,
+    ConfigurationReader,
+    Kind,
+    Run,
+    Station,
+)
+from kilovar.pmu.channels import Channel, ChannelMap, group_channels
+from kilovar.pmu.frames import Frames, Layout, Phasors, Quality
+
+_ERROR, _DO_NOT_USE, _UNSYNCHRONISED, _SORTED_BY_ARRIVAL = 1 << 14, 1 << 15, 1 << 13, 1 << 12
+#: Set for a minute before a device changes its configuration, and cleared when it has.
+WILL_CHANGE = 1 << 10
+
+
+def status_quality(status: Integers, *, has_test_mode: Flags | bool = True) -> Integers:
+    """`Quality` flags. The edition of 2005 does not tell test mode from invalid data."""
+    trouble = status & (_ERROR | _DO_NOT_USE)
+    is_test = (trouble == _DO_NOT_USE) & has_test_mode
+    quality = np.where(is_test, Quality.TEST_MODE.value, (trouble > 0) * Quality.INVALID.value)
+    return quality | (status & (_UNSYNCHRONISED | _SORTED_BY_ARRIVAL) > 0) * Quality.UNSYNCHRONISED.value
+
+
+#: Frames by words, as they were sent.
+Words = NDArray[np.uint16]
+
+#: What a concentrator sends for an integer that did not arrive.
+_ABSENT = -0x8000
+#: No grid runs this low, so a float below it is the deviation, as some devices send it.
+_LOWEST_HERTZ = 10
+
+
+@dataclass(frozen=True)
+class _Field:
+    """One quantity of all channels, each sent as a float or an integer."""
+
+    starts: Integers
+    is_float: Flags
+
+    def read(self, words: Words, *, is_signed: Flags | bool = True) -> NDArray[np.float32]:
+        """What is absent or infinite is NaN."""
+        values = np.empty((len(words), len(self.starts)), np.float32)
+        if self.is_float.any():
+            pairs = np.add.outer(self.starts[self.is_float], np.arange(2)).ravel()
+            floats = words.take(pairs, axis=1).view(">f4").astype(np.float32)
+            floats[~np.isfinite(floats)] = np.nan
+            if self.is_float.all():
+                return floats
+            values[:, self.is_float] = floats
+        integers = words.take(self.starts[~self.is_float], axis=1).view(">i2")
+        signed = np.where(integers == _ABSENT, np.float32(np.nan), integers)
+        is_signed = np.broadcast_to(is_signed, self.starts.shape)[~self.is_float]
+        values[:, ~self.is_float] = np.where(is_signed, signed, integers.view(">u2"))
+        return values
+
+    def following(self) -> "_Field":
+        return _Field(self.starts + 1 + self.is_float, self.is_float)
+
+
+class Decoder:
+    """Channels are numbered through all stations, in the order of the frame."""
+
+    def __init__(self, configuration: Configuration) -> None:
+        self.configuration = configuration
+        stations = configuration.stations
+        sizes = np.array([station.sizes for station in stations])
+        starts = HEADER.size // 2 + sizes.cumsum().reshape(sizes.shape) - sizes
+
+        def field(part: int, counts: list[int], is_float: list[bool]) -> _Field:
+            places = [
+                np.linspace(start, start + size, count, endpoint=False).round()
+                for start, size, count in zip(starts[:, part], sizes[:, part], counts, strict=True)
+            ]
+            return _Field(np.concatenate(places).astype(np.intp), np.repeat(is_float, counts))
+
+        counts = [len(station.phasors) for station in stations]
+        phasors = [phasor for station in stations for phasor in station.phasors]
+        self._status = starts[:, 0]
+        self._phasors = field(1, counts, [station.has_float_phasors for station in stations])
+        self._is_polar = np.repeat([station.is_polar for station in stations], counts)
+        self._radians = np.where(self._phasors.is_float, 1, 1e-4).astype(np.float32)
+        self._factors = np.array([each.scale * np.exp(-1j * each.shift) for each in phasors], complex)
+        self._frequency = field(2, [1] * len(stations), [one.has_float_frequency for one in stations])
+        self._nominal = np.array([station.nominal_hertz for station in stations], float)
+        self._analogs = field(
+            3, [len(one.analogs) for one in stations], [one.has_float_analogs for one in stations]
+        )
+        self._digitals = field(4, list(sizes[:, 4]), [False] * len(stations)).starts
+
+    def words(self, content: bytes) -> Words:
+        return np.frombuffer(content, np.uint16).reshape(-1, self.configuration.frame_size // 2)
+
+    def time(self, words: Words) -> Integers:
+        """Nanoseconds from 1970."""
+        seconds, fraction = words[:, 3:7].view(">u4").astype(np.int64).T
+        base = self.configuration.time_base
+        return seconds * 10**9 + ((fraction & 0xFFFFFF) * 10**9 + base // 2) // base
+
+    def is_second_edition(self, words: Words) -> Flags:
+        return words[:, :1].view(">u2") & 0xF > 1
+
+    def clock_quality(self, words: Words) -> Integers:
+        """0 when locked to UTC, and otherwise within 10 ** (code - 10) seconds of it."""
+        return words[:, 5:6].view(">u2") >> 8 & 0xF
+
+    def status(self, words: Words) -> Integers:
+        return words.take(self._status, axis=1).view(">u2").astype(np.uint16)
+
+    def phasors(self, words: Words) -> Phasors:
+        first = self._phasors.read(words, is_signed=~self._is_polar)
+        second = self._phasors.following().read(words)
+        values: NDArray[Any] = np.empty(first.shape, complex)
+        if self._is_polar.any():
+            angles = second * self._radians
+            values.real = first * np.where(self._is_polar, np.cos(angles), np.float32(1))
+            values.imag = np.where(self._is_polar, first * np.sin(angles), second)
+        else:
+            values.real, values.imag = first, second
+        values *= self._factors
+        return values
+
+    def frequency(self, words: Words) -> Floats:
+        sent = self._frequency.read(words).astype(float)
+        hertz = np.where(self._frequency.is_float, sent, sent / 1000)
+        return hertz + self._nominal * (~self._frequency.is_float | (np.abs(hertz) < _LOWEST_HERTZ))
+
+    def rocof(self, words: Words) -> Floats:
+        return self._frequency.following().read(words) / np.where(self._frequency.is_float, 1, 100)
+
+    def analogs(self, words: Words) -> Floats:
+        analogs = [analog for station in self.configuration.stations for analog in station.analogs]
+        return self._analogs.read(words) * [one.scale for one in analogs] + [one.offset for one in analogs]
+
+    def digitals(self, words: Words) -> Flags:
+        low_first = words.take(self._digitals, axis=1).view(">u2").astype("<u2")
+        return np.unpackbits(low_first.view(np.uint8), axis=1, bitorder="little").view(bool)
+
+
+#: A clock this poor may be 100 µs out, which is 2° of angle.
+_POOR_CLOCK = 6
+_FLAGGED = {
+    Quality.INVALID: "frames flagged as invalid",
+    Quality.TEST_MODE: "frames flagged as tests",
+    Quality.UNSYNCHRONISED: "frames flagged as unsynchronised",
+}
+
+
+class Arranger:
+    def __init__(self, decoder: Decoder, faults: Counter[str], channel_map: ChannelMap | None) -> None:
+        self._decoder, self._faults = decoder, faults
+        stations = decoder.configuration.stations
+        devices = _device_names(stations)
+        channels = [
+            Channel(each.name, device, "current" if each.is_current else "voltage", phase=each.phase)
+            for device, station in enumerate(stations)
+            for each in station.phasors
+        ]
+        self._grouping = group_channels(channels, devices, channel_map)
+        self.notes = list(self._grouping.notes)
+        bits = [(device, name) for device, station in enumerate(stations) for name in station.digitals]
+        self._bits = np.flatnonzero([bool(name) for _, name in bits])
+        self._owners = np.array([device for device, name in bits if name], np.intp)
+        self._last_digital: Flags | None = None
+        prefixes = [f"{name} " * (len(devices) > 1) for name in devices]
+        self._layout = Layout(
+            devices=devices,
+            circuits=tuple(self._grouping.circuits),
+            digitals=tuple(prefixes[device] + name for device, name in bits if name),
+            lines=tuple(self._grouping.lines),
+            buses=self._grouping.buses,
+            nominal_hertz=(channel_map and channel_map.nominal_hertz) or stations[0].nominal_hertz,
+            frames_per_second=decoder.configuration.frames_per_second,
+        )
+
+    def frames(self, words: Words, time: Integers) -> Frames:
+        decoder = self._decoder
+        voltage, current = self._grouping.gather(decoder.phasors(words))
+        frequency, status = decoder.frequency(words), decoder.status(words)
+        # A concentrator marks what did not arrive with the same code as test mode, and leaves it empty.
+        quality = status_quality(
+            status, has_test_mode=decoder.is_second_edition(words) & ~np.isnan(frequency)
+        )
+        quality |= (decoder.clock_quality(words) >= _POOR_CLOCK) * Quality.UNSYNCHRONISED.value
+        if quality.any():
+            for flag, name in _FLAGGED.items():
+                if count := np.count_nonzero((quality & flag.value).any(axis=1)):
+                    self._faults[name] += int(count)
+        return Frames(
+            layout=self._layout,
+            time=time,
+            voltage=voltage,
+            current=current,
+            frequency=frequency,
+            rocof=decoder.rocof(words),
+            quality=quality,
+            digital=self._held(decoder.digitals(words).take(self._bits, axis=1), quality),
+        )
+
+    def _held(self, digital: Flags, quality: Integers) -> Flags:
+        """Invalid frames often carry zeros, which must not look like a breaker opening."""
+        is_invalid = (quality & Quality.INVALID.value).astype(bool)
+        if is_invalid.any():
+            before = digital[:1] if self._last_digital is None else self._last_digital
+            sources = np.maximum.accumulate(~is_invalid * np.arange(1, len(digital) + 1)[:, None])
+            digital = np.take_along_axis(np.concatenate([before, digital]), sources[:, self._owners], axis=0)
+        self._last_digital = digital[-1:].copy()
+        return digital
+
+
+def _device_names(stations: tuple[Station, ...]) -> tuple[str, ...]:
+    names = [station.name or f"PMU {station.idcode}" for station in stations]
+    counts = Counter(names)
+    return tuple(name if counts[name] == 1 else f"{name} #{place}" for place, name in enumerate(names, 1))
+
+
+#: A frame further behind than this is not late: the clock was set back, or had leapt ahead.
+MOST_LATE_SECONDS = 2
+#: How many stamps are kept, to tell a repeated frame from a late one.
+_REMEMBERED = 2048
+_LONGEST_PIECE = 1 << 15
+
+
+class Order:
+    def __init__(self, faults: Counter[str]) -> None:
+        self._faults = faults
+        self._recent: Integers = np.empty(0, np.int64)
+
+    def keep(self, time: Integers, frames_per_second: float | None) -> list[Integers]:
+        """The places of the frames to keep, in pieces that each rise in time."""
+        pieces: list[Integers] = []
+        at, stride = 0, len(time)
+        while at < len(time):
+            part = time[at : at + min(stride, _LONGEST_PIECE)]
+            latest = self._recent[-1] if len(self._recent) else part[0] - 1
+            ahead = part - np.maximum.accumulate(np.concatenate([[latest], part[:-1]]))
+            jumps = np.flatnonzero(ahead < -MOST_LATE_SECONDS * 10**9)
+            end = int(jumps[0]) if len(jumps) else len(part)
+            kept = np.flatnonzero(ahead[:end] > 0)
+            self._count(part[:end], ahead[:end], kept, frames_per_second)
+            if len(kept):
+                pieces.append(at + kept)
+            if len(jumps):
+                self._faults["steps back of the clock"] += 1
+                self._recent = self._recent[:0]
+            at, stride = at + end, 2 * end + 64
+        return pieces
+
+    def _count(self, time: Integers, ahead: Integers, kept: Integers, rate: float | None) -> None:
+        recent = np.concatenate([self._recent, time[kept]])
+        self._recent = recent[-_REMEMBERED:]
+        behind = time[ahead <= 0]
+        repeated = np.count_nonzero(recent[recent.searchsorted(behind)] == behind)
+        lost = np.maximum(np.rint(ahead[kept] * ((rate or 0) / 1e9)) - 1, 0).sum()
+        counts = {"repeated frames": repeated, "late frames": len(behind) - repeated, "lost frames": lost}
+        self._faults.update({name: int(count) for name, count in counts.items() if count})
+
 
 _MOST_WAITING_BYTES = 1 << 25
 _UNDESCRIBED = "frames that no configuration describes"

@@ -1,24 +1,217 @@
-"""Labelled tables as the rows that models learn from."""
+"""Labelled tables as the rows that models learn from, grouped by recording."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from kilovar.arrays import Flags, Floats, Integers
 from kilovar.errors import InputError
 from kilovar.io.table import Table, listed
-from kilovar.pmu.channel_map import read_channel_map
+from kilovar.pmu.channels import read_channel_map
+from kilovar.pmu.frames import Frames
 from kilovar.pmu.learning.choices import DEFAULT, Choices
-from kilovar.pmu.learning.columns import matching
-from kilovar.pmu.learning.features import PHYSICAL, RAW
-from kilovar.pmu.learning.groups import Grouping, recordings, stretches, with_overlaps_joined
-from kilovar.pmu.learning.inputs import TABLE, Inputs
-from kilovar.pmu.learning.labels import check_classes, coded, normal_class
-from kilovar.pmu.learning.measurements import as_matrix, have_phasors, phasor_columns, plain_columns
-from kilovar.pmu.learning.sources import labelled_tables, read_source
+from kilovar.pmu.learning.features import (
+    MEASURED,
+    PHYSICAL,
+    RAW,
+    TABLE,
+    FrameReader,
+    Inputs,
+    circuit_pairs,
+    table_columns,
+)
+from kilovar.pmu.learning.sources import (
+    ColumnSieve,
+    Source,
+    check_classes,
+    coded,
+    labelled_tables,
+    matching,
+    normal_class,
+    read_source,
+    recording_columns,
+)
 from kilovar.pmu.options import TrainOptions
+from kilovar.pmu.table_times import time_column
 from kilovar.pmu.tables import is_simulated
+
+_Columns = dict[str, Floats]
+#: Frames at once.
+_BLOCK = 10_000
+
+
+def have_phasors(sources: Sequence[Source]) -> bool:
+    names = {source.frames is not None: source.table.name for source in sources}
+    if len(names) > 1:
+        raise InputError(f"{names[True]} holds phasors and {names[False]} does not. Train on one kind.")
+    return True in names
+
+
+def phasor_columns(
+    sources: Sequence[Source], kind: str, choices: Choices, notes: list[str]
+) -> tuple[Inputs, _Columns, Flags]:
+    blocks = [source.frames for source in sources if source.frames is not None]
+    layout = blocks[0].layout
+    inputs = Inputs(
+        kind=kind,
+        circuits=[circuit.name for circuit in layout.circuits],
+        pairs=[list(pair) for pair in circuit_pairs(layout)],
+        digitals=matching(choices.keep, layout.digitals),
+    )
+    if others := [
+        name for name in matching(choices.keep, sources[0].table.columns) if name not in layout.digitals
+    ]:
+        raise InputError(
+            f"A model of phasors can keep only digital channels, and {others[0]!r} is none. "
+            "If it is a flag, list it under digitals in a file for --channels."
+        )
+    flags = f", and {listed(inputs.digitals)}" if inputs.digitals else ""
+    notes.append(
+        f"Nothing is learned from but the phasors and frequencies of {listed(inputs.circuits)}{flags}."
+    )
+    if logs := [name for name in layout.digitals if name not in inputs.digitals]:
+        notes.append(f"Logs and flags are left out, as they may hold the answer (--keep): {listed(logs, 3)}.")
+    parts, trusted = [], []
+    for source, frames in zip(sources, blocks, strict=True):
+        # Not where groups start. A scan knows no groups, and they often start just where an event has ended.
+        starts = source.starts
+        try:
+            reader = FrameReader(inputs, frames.layout, notes)
+        except InputError as error:
+            raise source.table.error(f"its channels differ from those of {sources[0].table.name}.") from error
+        for first in range(0, len(frames), _BLOCK):
+            parts.append(reader.columns(frames[first : first + _BLOCK], starts[first : first + _BLOCK]))
+        trusted.append(reader.trusted(frames))
+    return inputs, _joined(parts), np.concatenate(trusted)
+
+
+def plain_columns(
+    sources: Sequence[Source],
+    group: str | None,
+    codes: Integers,
+    starts: Flags,
+    choices: Choices,
+    notes: list[str],
+) -> _Columns:
+    table, sieve = sources[0].table, ColumnSieve(choices.keep)
+    unwanted = {sources[0].label, group, *matching(choices.drop, table.columns)}
+    names = sieve.by_name(table, [name for name in table.columns if name not in unwanted], time_column(table))
+    columns = _joined([table_columns(source.table, names, notes) for source in sources])
+    kept = sieve.by_content(columns, codes, starts)
+    if not kept:
+        raise table.error(" ".join(["no column is left to learn from.", *sieve.notes()]))
+    notes += [f"There are no phasors, so these columns are learned from: {listed(kept, 20)}.", *sieve.notes()]
+    return {name: columns[name] for name in kept}
+
+
+def _joined(parts: list[_Columns]) -> _Columns:
+    return {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
+
+
+def as_matrix(
+    inputs: Inputs, columns: _Columns, rows: Integers, drop: Sequence[str]
+) -> tuple[Inputs, Floats]:
+    dropped = set(matching(drop, columns))
+    features = [name for name in columns if name not in dropped and not np.isnan(columns[name]).all()]
+    if not features:
+        raise InputError(
+            "No measurement is left to learn from. Check --drop, and that the cells are numbers."
+        )
+    inputs = replace(inputs, features=features)
+    matrix = inputs.matrix(columns)
+    matrix = matrix if len(rows) == len(matrix) else matrix[rows]
+    complete = [features[place] for place in np.flatnonzero(~np.isnan(matrix).any(axis=0))]
+    required = [name for name in complete if inputs.kind == TABLE or name.endswith(MEASURED)]
+    return replace(inputs, required=required), matrix
+
+
+@dataclass(frozen=True)
+class Grouping:
+    groups: Integers
+    #: What is held out, as in "with whole files held out".
+    units: str
+    note: str
+    column: str | None = None
+    #: The classes whose only stretch of rows was cut.
+    cut: tuple[int, ...] = ()
+
+
+def recordings(tables: Sequence[Table], codes: Integers, named: str | None, label: str) -> Grouping | None:
+    """By the named column, by file, or by what one file says of itself. None if it says nothing."""
+    if named is not None:
+        columns = [table.column(str(named), "--group") for table in tables]
+        grouping = _by_column(tables, columns, "")
+        if (blank := (grouping.groups < 0) & (codes >= 0)).any():
+            position = int(blank.argmax())
+            for table in tables:
+                if position < len(table.frame):
+                    raise table.error_at(position, f"{columns[0]!r} is blank. Name every row's recording.")
+                position -= len(table.frame)
+        if len(np.unique(grouping.groups[codes >= 0])) < 2:
+            raise tables[0].error(f"{columns[0]!r} has one value, so nothing can be held out. Omit --group.")
+        return grouping
+    if len(tables) > 1:
+        groups = np.repeat(np.arange(len(tables)), [len(table.frame) for table in tables])
+        return Grouping(groups, "whole files", "Each file is taken as one recording (--group).")
+    options = [
+        _by_column(tables, [name], " (--group)") for name in recording_columns(tables[0]) if name != label
+    ]
+    # The coarsest is the hardest test, but it must leave most labels in more than one recording.
+    for grouping in sorted(options, key=lambda grouping: grouping.groups.max()):
+        spread = groups_of_each_class(codes[codes >= 0], grouping.groups[codes >= 0]) > 1
+        if grouping.groups.min() >= 0 and spread.sum() >= max(2, len(spread) / 2):
+            return grouping
+    return None
+
+
+def with_overlaps_joined(files: Grouping, blocks: Sequence[Frames], is_event: Flags) -> Grouping:
+    """Exports that overlap hold one event twice. Apart, it would be tested on what was learned from it."""
+    sizes = [np.nansum(abs(np.hstack([one.voltage, one.current])), axis=(1, 2)) for one in blocks]
+    times = np.concatenate([one.time for one in blocks])
+    frames = pd.DataFrame({"time": times, "size": np.concatenate(sizes), "file": files.groups})
+    frames = frames[is_event & (frames["size"] > 0)]
+    firsts = frames.groupby(["time", "size"], sort=False)["file"].transform("first")
+    links = coo_array((np.ones(len(frames)), (frames["file"], firsts)), shape=(len(blocks),) * 2)
+    count, joined = connected_components(links, directed=False)
+    if count in (1, len(blocks)):
+        return files
+    note = f"Files that share frames of an event are taken as one recording, which leaves {count} (--group)."
+    return replace(files, groups=joined[files.groups], note=note)
+
+
+def _by_column(tables: Sequence[Table], columns: Sequence[str], hint: str) -> Grouping:
+    note = f"Rows with the same {columns[0]!r} are taken as one recording{hint}."
+    return Grouping(coded(tables, columns)[0], f"each {columns[0]!r}", note, columns[0])
+
+
+def stretches(codes: Integers, starts: Flags, normal: int | None, is_series: bool, count: int) -> Grouping:
+    """Cuts one recording into `count` parts, each with neighbouring rows of every class. Events stay whole.
+
+    Unless the rows are a time series, a class in one stretch may be many cases, sorted, so it is cut too.
+    """
+    episodes = np.cumsum(starts | (np.diff(codes, prepend=-1) != 0))
+    groups, cut = np.zeros(len(codes), dtype=np.intp), []
+    for code in range(codes.max() + 1):
+        rows = np.flatnonzero(codes == code)
+        _, ranks = np.unique(episodes[rows], return_inverse=True)
+        if code == normal or (ranks.max() == 0 and not is_series):
+            ranks = np.arange(len(rows))
+            cut += [code] * (code != normal)
+        groups[rows] = ranks * min(count, ranks.max() + 1) // (ranks.max() + 1)
+    note = (
+        "There is one file and no --group, so stretches of neighbouring rows are held out. "
+        "They share one recording, and a new one may score lower."
+    )
+    return Grouping(groups, "stretches of rows", note, cut=tuple(cut))
+
+
+def groups_of_each_class(codes: Integers, groups: Integers) -> Integers:
+    count = codes.max() + 1
+    return np.bincount(np.unique(groups.astype(np.int64) * count + codes) % count, minlength=count)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,20 +1,193 @@
-"""The tables to learn from: those that have labels, in order of time, as phasors or as plain columns."""
+"""The tables to learn from, their labels, and which of their columns are measurements."""
 
-from collections.abc import Sequence
+import re
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 
 import numpy as np
+import pandas as pd
 
 from kilovar.arrays import Flags, Floats, Integers
 from kilovar.errors import InputError
-from kilovar.io.table import Table, listed
-from kilovar.pmu.channel_map import ChannelMap
+from kilovar.io import cells
+from kilovar.io.table import Table, listed, plain_name, words
+from kilovar.pmu.channels import ChannelMap
 from kilovar.pmu.frames import Frames
-from kilovar.pmu.learning.columns import matching
-from kilovar.pmu.learning.inputs import restarts
-from kilovar.pmu.learning.labels import label_column
+from kilovar.pmu.learning.features import restarts
 from kilovar.pmu.table_times import SECOND, Clock, table_time, time_column
 from kilovar.pmu.tables import NoPhasors, table_frames
+
+_SUFFIX = r"(?: ?(?:id|no|nr|num|number|name|index|code))?"
+_RECORDING = re.compile(
+    rf"(?:run|scenario|block|recording|record|trial|experiment|session|case|file|episode|batch){_SUFFIX}"
+    r"|event ?(?:id|no|nr|num|number)"
+)
+_TEXT, _TIMES = "they hold no numbers", "they are times"
+_BY_NAME = {
+    "they name the recording or the row": re.compile(
+        rf"{_RECORDING.pattern}|(?:row|sample|frame|step|group|fold|split|source|simulated){_SUFFIX}"
+        r"|(?:.* )?(?:id|index|idx)|unnamed \d+"
+    ),
+    _TIMES: re.compile(
+        r"(?:.* )?(?:time|timestamp|date|datetime|epoch|elapsed|fracsec)(?: .*)?"
+        r"|(?:year|month|day|hour|minute|(?:milli|micro|nano)?second)s?"
+    ),
+    "they look like labels or logs": re.compile(
+        r"(?:.* )?(?:labels?|class|marker|target|kind|type|category|cat|flags?|logs?\d*)"
+        r"|(?:is |has )?(?:attack|fault|event|anomaly)"
+    ),
+}
+#: Fewer rows for each value or recording could agree by chance.
+_ROWS_FOR_PROOF = 10
+
+
+def matching(patterns: Sequence[str], names: Collection[str]) -> list[str]:
+    """The names that are, or fit, one of the patterns, whatever their case."""
+    plain = [plain_name(pattern) for pattern in patterns]
+    return [
+        name
+        for name in names
+        if any(plain_name(name) == pattern or fnmatchcase(plain_name(name), pattern) for pattern in plain)
+    ]
+
+
+def recording_columns(table: Table) -> list[str]:
+    return [name for name in table.columns if _RECORDING.fullmatch(words(name))]
+
+
+class ColumnSieve:
+    """Only ever leaves columns out, so that it may look at all rows and still cannot flatter a score."""
+
+    def __init__(self, keep: Sequence[str]) -> None:
+        self._keep = keep
+        self._left_out: defaultdict[str, list[str]] = defaultdict(list)
+
+    def by_name(self, table: Table, names: Sequence[str], time: str | None) -> list[str]:
+        kept = []
+        for name in names:
+            reasons = [why for why, pattern in _BY_NAME.items() if pattern.fullmatch(words(name))]
+            reasons += [_TIMES] * (name == time)
+            if table.kinds[name] != cells.NUMBER:
+                self._left_out[_TEXT].append(name)
+            elif not self._leaves_out(name, reasons[0] if reasons else None):
+                kept.append(name)
+        return kept
+
+    def by_content(self, columns: dict[str, Floats], labels: Integers, starts: Flags) -> list[str]:
+        """`starts` marks the first row of each recording. A label of -1 is none."""
+        return [
+            name for name in columns if not self._leaves_out(name, _betrays(columns[name], labels, starts))
+        ]
+
+    def notes(self) -> list[str]:
+        return [
+            f"Columns left out, as {why}{' (--keep)' * (why != _TEXT)}: {listed(names)}."
+            for why, names in self._left_out.items()
+        ]
+
+    def _leaves_out(self, name: str, why: str | None) -> bool:
+        if why is None or matching(self._keep, [name]):
+            return False
+        self._left_out[why].append(name)
+        return True
+
+
+def _betrays(values: Floats, labels: Integers, starts: Flags) -> str | None:
+    present = ~np.isnan(values)
+    if not present.any() or (np.ptp(values[present]) == 0 and present.all()):
+        return "they never change"
+    steps = np.diff(values)[~starts[1:]]
+    if len(steps) >= _ROWS_FOR_PROOF * starts.sum():
+        if np.all(steps == 0):
+            return "they change only between recordings"
+        if np.mean(steps > 0) > 0.5 and np.mean(steps < 0) < 0.01 * np.mean(steps > 0):
+            return "they count up like a clock"
+    if np.array_equal(values[present], values[present].round()):
+        values, labels = values[labels >= 0], labels[labels >= 0]
+        codes, distinct = pd.factorize(values, use_na_sentinel=False)
+        if len(distinct) == len(values) > _ROWS_FOR_PROOF**2 and np.ptp(values) < 5 * len(values):
+            return "they number the rows"
+        if _ROWS_FOR_PROOF * len(distinct) <= len(values):
+            pairs = len(pd.unique(codes * (labels.max() + 1) + labels))
+            # A count that is noisy within the classes may part them too, and is a measurement.
+            changes = np.count_nonzero(np.diff(codes))
+            is_code = pairs == len(distinct) and changes <= np.count_nonzero(np.diff(labels)) + starts.sum()
+            if pairs == labels.max() + 1 or is_code:
+                return "they repeat the labels"
+    return None
+
+
+MOST_CLASSES = 100
+_LABEL_COLUMNS = ("marker", "label", "labels", "class", "target")
+_UNLABELLED = re.compile(r"|\?|-|#?n/a|nan|null")
+#: The likeliest first. With two labels, the Mississippi State set calls all but attacks Natural.
+_NORMAL = (
+    *("noevent", "noevents", "normal", "normaloperation", "nofault", "noattack", "benign", "healthy"),
+    *("steady", "none", "ok", "natural", "false", "no", "0"),
+)
+#: That set numbers its scenarios, and this one is normal operation.
+_NORMAL_SCENARIO = "41"
+
+
+def label_column(table: Table, named: str | None) -> str:
+    if named is not None:
+        return table.column(str(named), "--label")
+    found = [column for name in _LABEL_COLUMNS for column in table.find(name)]
+    if len(found) != 1:
+        problem = "several columns could hold" if found else "no column's name says that it holds"
+        choices = listed(found or table.columns[::-1])
+        raise table.error(f"{problem} the labels. Give --label one of: {choices}.")
+    return found[0]
+
+
+def coded(tables: Sequence[Table], columns: Sequence[str]) -> tuple[Integers, list[str]]:
+    """Each row's place among the distinct texts of all tables, or -1. Letter case makes no difference."""
+    spellings: dict[str, str] = {}
+    parts = []
+    for table, column in zip(tables, columns, strict=True):
+        codes, texts = table.distinct(column)
+        texts = [re.sub(r"^(-?\d+)[.,]0$", r"\1", text) for text in texts]
+        keys = [plain_name(text) for text in texts]
+        for key, text in zip(keys, texts, strict=True):
+            if not _UNLABELLED.fullmatch(key):
+                spellings.setdefault(key, text)
+        parts.append((codes, keys))
+    order = sorted(spellings, key=lambda key: (len(key) if key.isdecimal() else np.inf, key))
+    places = {key: place for place, key in enumerate(order)}
+    codes = np.concatenate(
+        [np.array([*(places.get(key, -1) for key in keys), -1])[own] for own, keys in parts]
+    )
+    return codes, [spellings[key] for key in order]
+
+
+def check_classes(column: str, labels: Sequence[str]) -> None:
+    if len(labels) < 2:
+        found = f"only the label {labels[0]!r}" if labels else "no labels"
+        raise InputError(f"The column {column!r} holds {found}. A model needs rows of at least two.")
+    if len(labels) > MOST_CLASSES:
+        raise InputError(
+            f"The column {column!r} holds {len(labels):,} different labels, and the limit is {MOST_CLASSES}. "
+            "Name the column of labels with --label."
+        )
+
+
+def normal_class(column: str, labels: Sequence[str], named: str | int | None, notes: list[str]) -> int | None:
+    if named is not None:
+        plain = [plain_name(label) for label in labels]
+        if plain_name(str(named)) not in plain:
+            raise InputError(f"No row is labelled {named!r}. Give --normal one of: {listed(labels)}.")
+        return plain.index(plain_name(str(named)))
+    keys = [words(label).replace(" ", "") for label in labels]
+    is_scenario = plain_name(column) in ("marker", "scenario") and "0" not in keys
+    for name in (*_NORMAL, *[_NORMAL_SCENARIO] * is_scenario):
+        if name in keys:
+            notes.append(f"The label {labels[keys.index(name)]!r} is taken to mean no event (--normal).")
+            return keys.index(name)
+    notes.append("No label is known to mean no event (--normal), so a scan will report every one.")
+    return None
+
 
 #: Where time goes back at more than this share of the rows, that is disorder and not new recordings.
 _DISORDER = 0.2

@@ -10,20 +10,18 @@ from kilovar.errors import InputError
 from kilovar.io.table import listed
 from kilovar.pmu.event import Event, EventFinder
 from kilovar.pmu.frames import Frames, Quality
-from kilovar.pmu.rules.baseline import Baseline, Changes
-from kilovar.pmu.rules.breakers import BreakerRule
-from kilovar.pmu.rules.buses import BusRule
-from kilovar.pmu.rules.clock import ClockRule
-from kilovar.pmu.rules.currents import FaultRule
-from kilovar.pmu.rules.devices import LostVoltageRule, SequenceRule
-from kilovar.pmu.rules.frequency import FrequencyRule
-from kilovar.pmu.rules.integrity import BadDataRule, FrozenRule, flagged_devices
-from kilovar.pmu.rules.levels import Levels
-from kilovar.pmu.rules.lines import LineRule
+from kilovar.pmu.rules.baseline import Baseline, Changes, Levels, Nominals
+from kilovar.pmu.rules.disturbances import BreakerRule, FaultRule, FrequencyRule, VoltageRule
+from kilovar.pmu.rules.integrity import (
+    BadDataRule,
+    ClockRule,
+    FrozenRule,
+    LostVoltageRule,
+    SequenceRule,
+    flagged_devices,
+)
+from kilovar.pmu.rules.lines import BusRule, LineRule, Lines
 from kilovar.pmu.rules.measures import Measures, Setting
-from kilovar.pmu.rules.nominal import Nominals
-from kilovar.pmu.rules.pairing import Lines
-from kilovar.pmu.rules.voltage import VoltageRule
 
 #: Spans last a second at first, and longer once the first guesses have been checked.
 _SHORT_SPANS, _LONG_SPAN = 8, 4

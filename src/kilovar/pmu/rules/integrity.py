@@ -1,15 +1,26 @@
-"""Data that cannot be trusted: flagged, missing, impossible or frozen."""
+"""The rules for data that cannot be trusted: flagged, missing, frozen, self-contradicting or wrongly stamped."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from kilovar.arrays import Flags
+from kilovar.arrays import Flags, Floats
+from kilovar.pmu.event import Event
 from kilovar.pmu.frames import Frames, Phasors, Quality
-from kilovar.pmu.rules.baseline import Changes
-from kilovar.pmu.rules.episodes import Decided, Episode, Episodes, Finding, Signs
-from kilovar.pmu.rules.levels import IMPOSSIBLE, Levels
-from kilovar.pmu.rules.measures import Measures, Setting
+from kilovar.pmu.rules.baseline import IMPOSSIBLE, STOPPED, Changes, Levels
+from kilovar.pmu.rules.measures import (
+    Decided,
+    Episode,
+    Episodes,
+    Finding,
+    Measures,
+    Setting,
+    Signs,
+    contradictions,
+    highest,
+    lowest,
+)
+from kilovar.pmu.sequences import sequences
 
 #: From the mildest.
 _REASONS = (
@@ -108,3 +119,142 @@ class FrozenRule:
 def _differs(phasors: Phasors, previous: Phasors) -> Flags:
     before = np.concatenate([previous.astype(phasors.dtype), phasors[:, :-1]], axis=1)
     return ((phasors != before) & ~np.isnan(phasors)).any(axis=0)
+
+
+class SequenceRule:
+    """The sequence components that a device reports must be those of its phases."""
+
+    def __init__(self, setting: Setting) -> None:
+        self._setting = setting
+        self._odd = contradictions(setting, setting.circuits)
+        self.episodes = [self._odd]
+
+    def judge(self, changes: Changes) -> tuple[Flags, list[Decided]]:
+        """Also the circuits that contradict themselves."""
+        measures, baseline = changes.measures, changes.baseline
+        frames, error = measures.frames, np.zeros((2, *changes.low.shape))
+        if frames.sequence_voltage is None and frames.sequence_current is None:
+            return error[0] > 0, []
+        if frames.sequence_voltage is not None:
+            size = np.maximum(highest(measures.volts), highest(baseline.levels.nominal))
+            error[0] = _sequence_error(frames.voltage, frames.sequence_voltage) / size
+        if frames.sequence_current is not None:
+            size = np.maximum(measures.top_amperes, np.where(baseline.is_loaded, baseline.base, np.nan))
+            error[1] = _sequence_error(frames.current, frames.sequence_current) / size
+        worst = highest(error)
+        begins = (worst > 0.05) & self._setting.has_angles
+
+        def describe(frame: int, circuit: int) -> Finding:
+            what, size = (
+                ("voltages", "currents")[np.nanargmax(error[:, frame, circuit])],
+                float(worst[frame, circuit]),
+            )
+            return Finding(
+                "inconsistent",
+                f"The reported sequence {what} are {size:.0%} off those of the three phases.",
+                size,
+                "pu",
+            )
+
+        signs = Signs(begins=begins, severity=worst, describe=describe)
+        return begins, self._odd.follow(measures, signs)
+
+
+class LostVoltageRule:
+    """No load goes on drawing its current from half the voltage. A voltage transformer's fuse has blown."""
+
+    def __init__(self, setting: Setting) -> None:
+        # An inverter does hold its current through a sag, but no sag so deep lasts this long.
+        self._odd = Episodes(
+            setting.circuits, setting.period, confirm=setting.frames_in(2), release=setting.frames_in(0.25)
+        )
+        self.episodes = [self._odd]
+
+    def judge(self, changes: Changes) -> list[Decided]:
+        has_fallen = changes.low < 0.5
+        if not (has_fallen.any() or self._odd.open):
+            return []
+        measures, baseline = changes.measures, changes.baseline
+        moved = highest(abs(measures.amperes - baseline.amperes[:, None])) / baseline.base
+        # A ground fault on an unearthed system spares the load too, but it raises the other phases.
+        begins = has_fallen & baseline.is_loaded & (moved < 0.1) & (lowest(changes.drops) > -0.05)
+
+        def describe(frame: int, circuit: int) -> Finding:
+            low = float(changes.low[frame, circuit])
+            evidence = (
+                f"A voltage fell to {low:.0%} of nominal, but the currents did not change. "
+                "A voltage transformer or its fuse may have failed, or the data is false."
+            )
+            return Finding("inconsistent", evidence, 1 - low, "pu")
+
+        signs = Signs(
+            begins=begins,
+            holds=has_fallen & (changes.rise > STOPPED),
+            severity=-changes.low,
+            describe=describe,
+        )
+        return self._odd.follow(measures, signs)
+
+
+def _sequence_error(phases: Phasors, reported: Phasors) -> Floats:
+    """In size alone, and for the order of phases that fits better: devices differ in both conventions."""
+    computed, sizes = (abs(each).transpose(2, 0, 1) for each in (sequences(phases), reported))
+    return np.minimum(highest(abs(sizes - computed)), highest(abs(sizes - computed[[1, 0, 2]])))
+
+
+class ClockRule:
+    """Lost frames, and stamps that repeat or go back. Those within a second of each other are one event."""
+
+    def __init__(self, setting: Setting, opening: Measures) -> None:
+        self._setting, self._release = setting, setting.frames_in(1)
+        devices = setting.layout.devices
+        self._place = devices[0] if len(devices) == 1 else "all devices"
+        steps = np.diff(opening.time)
+        is_regular = setting.layout.frames_per_second or (
+            abs(steps - setting.period) < 0.3 * setting.period
+        ).sum() > 0.8 * len(steps)
+        self._longest = setting.period * (1.6 if is_regular else 10)
+        if setting.layout.has_pauses:
+            self._longest = np.inf
+        self._previous = int(opening.time[0]) - setting.period
+        self._start = self._end = self._last_frame = self._lost = self._disordered = 0
+
+    def judge(self, measures: Measures) -> list[Decided]:
+        if not self._setting.has_time:
+            return []
+        time, period, decided = measures.time, self._setting.period, []
+        steps = time - np.concatenate([[self._previous], time[:-1]])
+        self._previous = int(time[-1])
+        for frame in np.flatnonzero((steps > self._longest) | (steps <= 0)).tolist():
+            decided += self._close_before(frame, measures.first)
+            now, step, is_new = int(time[frame]), int(steps[frame]), not (self._lost or self._disordered)
+            if is_new:
+                self._start = self._end = min(now, now - step + period)
+            self._end, self._last_frame = max(self._end, now), measures.first + frame
+            self._lost += round(step / period) - 1 if step > 0 else 0
+            self._disordered += step <= 0
+            decided += [(frame, self._event(None))] * is_new
+        return decided + self._close_before(len(time), measures.first)
+
+    def finish(self) -> list[Event]:
+        events = [self._event(self._end)] if self._lost or self._disordered else []
+        self._lost = self._disordered = 0
+        return events
+
+    def _close_before(self, frame: int, first: int) -> list[Decided]:
+        due = self._last_frame + self._release - first
+        return [(due, event) for event in self.finish()] if due < frame else []
+
+    def _event(self, end: int | None) -> Event:
+        said = [f"Frames lost: {self._lost:,}."] * bool(self._lost)
+        said += [f"Time stamps that repeat or go back: {self._disordered:,}."] * bool(self._disordered)
+        size = float(self._lost + self._disordered)
+        return Event(
+            place=self._place,
+            start=self._start,
+            end=end,
+            kind="bad_data",
+            magnitude=size,
+            unit="frames",
+            evidence=" ".join(said),
+        )

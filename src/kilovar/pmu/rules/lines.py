@@ -1,14 +1,160 @@
-"""The two ends of a line must agree. Where they do not, there is a fault between them, or false data."""
+"""The rules that compare places: the two ends of a line must agree, and so must the circuits on one bus."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from kilovar.arrays import Flags, Floats
-from kilovar.pmu.rules.baseline import Changes
-from kilovar.pmu.rules.episodes import Decided, Finding, Signs, contradictions
-from kilovar.pmu.rules.measures import FramesSince, Setting, highest, quantity
-from kilovar.pmu.rules.pairing import Lines
+from kilovar.arrays import Flags, Floats, Integers
+from kilovar.io.table import listed
+from kilovar.pmu.frames import Phasors
+from kilovar.pmu.rules.baseline import Baseline, Changes
+from kilovar.pmu.rules.measures import (
+    Decided,
+    Finding,
+    FramesSince,
+    Measures,
+    Setting,
+    Signs,
+    contradictions,
+    highest,
+    lowest,
+    middle,
+    over_frames,
+    quantity,
+)
+
+#: Among more circuits than this, currents match by chance: a pair must also take a step of load together.
+_FEW_CIRCUITS, _STEP = 4, 0.03
+#: A pair that stays a little apart for so long has drifted, as two like loads do and no line does.
+_APART, _APART_SECONDS = (0.03, 0.08), 20
+#: The share of a line's current that losses, ratio errors and small taps may take.
+_STANDING_LOSS = 0.1
+
+
+@dataclass(frozen=True)
+class Flow:
+    """By phase, frame and line."""
+
+    voltage: Phasors
+    drop: Phasors
+    through: Phasors
+    lost: Phasors
+
+
+class Lines:
+    """Arrays are by phase and line, or by line."""
+
+    def __init__(self, setting: Setting, baseline: Baseline, opening: Measures) -> None:
+        self._setting, self._baseline = setting, baseline
+        named = list(setting.layout.lines)
+        pairs = named or _matching_pairs(setting, baseline, opening)
+        self.ends: Integers = np.array(pairs, dtype=np.intp).reshape(-1, 2).T
+        count = len(pairs)
+        self.is_named = np.full(count, bool(named))
+        self.is_trusted = np.zeros(count, dtype=bool)
+        self._is_learned = np.zeros(count, dtype=bool)
+        self._seconds_apart, self._last_load = np.zeros(count), np.full(count, np.nan)
+        #: -1 where both ends count current in the same direction, and not both into the line.
+        self._sign = np.ones(count)
+        #: Lost current by voltage (mostly the line's charging), and drop of voltage by current.
+        self.shunt, self.impedance = np.zeros((2, 3, count), dtype=complex)
+        self.load, self.volts, self.noise = np.ones((3, count))
+        if count:
+            self._fit(opening, 9)
+
+    def flow(self, measures: Measures) -> Flow:
+        near, far = self.ends
+        sent, returned = measures.current[:, :, near], measures.current[:, :, far] * self._sign
+        here, there = measures.voltage[:, :, near], measures.voltage[:, :, far]
+        mean = (here + there) / 2
+        # Without voltages there is no charging current to allow for.
+        through: Phasors = sent - returned
+        return Flow(np.where(np.isnan(mean), 0, mean), here - there, 0.5 * through, sent + returned)
+
+    def learn(self, sample: Measures, seconds: float) -> None:
+        if not self._is_learned.all():
+            self._fit(sample, len(sample.time))
+        if not (on_trial := self._is_learned & ~self.is_named & (self._seconds_apart < _APART_SECONDS)).any():
+            return
+        flow = self.flow(sample)
+        load = middle(highest(abs(flow.through)))
+        error = middle(highest(abs(flow.lost - self.shunt[:, None] * flow.voltage))) / load
+        beyond_noise, step = error - self.noise / load, abs(load / self._last_load - 1)
+        self._last_load = load
+        # Once a pair is trusted, a wide difference is an event.
+        self._seconds_apart += seconds * (
+            (beyond_noise > _APART[0]) & ((beyond_noise < _APART[1]) | ~self.is_trusted)
+        )
+        self.is_trusted |= on_trial & (step > _STEP) & (beyond_noise < np.minimum(step / 5, _APART[0]))
+        self.is_trusted &= self.is_named | (self._seconds_apart < _APART_SECONDS)
+
+    def notes(self) -> list[str]:
+        names = self._setting.circuits
+        found = [
+            f"{names[near]} to {names[far]}" for near, far in self.ends.T[self.is_trusted & ~self.is_named]
+        ]
+        return [f"Taken as the ends of a line, as their currents match: {listed(found, 4)}."] if found else []
+
+    def _fit(self, measures: Measures, most: int) -> None:
+        """From the first frames, up to `most`, in which both ends are loaded and at a normal voltage."""
+        near, far = self.ends
+        baseline = self._baseline
+        is_calm = (
+            baseline.is_normal(measures)
+            & baseline.is_loaded
+            & (abs(measures.top_amperes / baseline.base - 1) < 0.3)
+        )
+        calm = is_calm[:, near] & is_calm[:, far]
+        calm &= calm.cumsum(axis=0) <= most
+        new = calm.any(axis=0) & ~self._is_learned
+
+        def typical(values: Phasors) -> Phasors:
+            return middle(over_frames(np.where(calm, values, complex(np.nan, np.nan))))
+
+        alike = typical(measures.current[:, :, near] * measures.current[:, :, far].conj())[0].real > 0
+        # A line that carries little but its charging current takes that from both ends.
+        is_charging = abs(baseline.current[0, near].imag) > 2 * abs(baseline.current[0, near].real)
+        self._sign = np.where(new & alike & ~is_charging, -1, self._sign)
+        flow = self.flow(measures)
+        load, volts = highest(abs(typical(abs(flow.through) + 0j))), highest(baseline.volts[:, near])
+        load = np.fmax(load, 0.5 * baseline.base[near])
+        shunt, bound = (
+            np.nan_to_num(typical(flow.lost / flow.voltage)),
+            np.nan_to_num(_STANDING_LOSS * load / volts),
+        )
+        # More than this is not learned as normal, so that data which is false from the start still shows.
+        plausible = np.clip(shunt.real, -bound, bound) + 1j * np.maximum(shunt.imag, -bound)
+        scatter = np.nan_to_num(highest(typical(abs(flow.lost - shunt[:, None] * flow.voltage) + 0j).real))
+
+        np.copyto(self.shunt, plausible, where=new)
+        np.copyto(self.impedance, typical(flow.drop / flow.through), where=new)
+        for known, value in (
+            (self.load, load),
+            (self.volts, volts),
+            (self.noise, np.minimum(3 * scatter, 0.2 * load)),
+        ):
+            np.copyto(known, value, where=new)
+        self._is_learned |= new
+        self.is_trusted |= new & (self.is_named | (baseline.is_loaded.sum() <= _FEW_CIRCUITS))
+
+
+def _matching_pairs(setting: Setting, baseline: Baseline, opening: Measures) -> list[tuple[int, int]]:
+    """Circuits of two devices, at one voltage, where what enters at one leaves at the other."""
+    volts = lowest(baseline.volts)
+    chosen = np.flatnonzero(baseline.is_loaded & setting.has_angles & np.isfinite(volts))
+    voltage, current = opening.voltage[0, 0, chosen], opening.current[0, 0, chosen]
+    mean = voltage[:, None] + voltage
+    lost = (current[:, None] + current) * mean.conj() / abs(mean) / abs(current)
+    matches: Flags = (abs(lost.real) < 0.04) & (lost.imag > -0.04) & (lost.imag < 0.3)
+    matches &= abs(voltage[:, None] - voltage) < 0.35 * abs(voltage)
+    matches &= matches.T & (setting.device_of[chosen, None] != setting.device_of[chosen])
+    if len(chosen) <= _FEW_CIRCUITS:
+        alone = matches.sum(axis=0) == 1
+        matches &= alone[:, None] & alone
+    pairs = chosen[np.argwhere(np.triu(matches))].tolist()
+    # A fleet of like circuits matches in every way, and tells nothing.
+    return [(near, far) for near, far in pairs] if len(pairs) <= 2 * len(chosen) else []
+
 
 #: Shares of the current, and of the voltage, that honest instruments stay within.
 _CURRENT_ERROR, _VOLTAGE_ERROR = 0.08, 0.03
@@ -100,3 +246,40 @@ class LineRule:
         )
         # An end whose breaker is open carries none of the fault.
         return Verdict(on_line & (changes.rise > 0.2), doubted, refuted), self._odd.follow(measures, signs)
+
+
+#: Per unit: what the ratio errors of two voltage transformers, and their filters, stay within.
+_ERROR = 0.05
+
+
+class BusRule:
+    def __init__(self, setting: Setting) -> None:
+        self._setting = setting
+        pairs = [(first, other) for first, *others in setting.layout.buses for other in others]
+        self._pairs = np.array(pairs, dtype=np.intp).reshape(-1, 2).T
+        names = [f"{setting.circuits[first]} to {setting.circuits[other]}" for first, other in pairs]
+        self._odd = contradictions(setting, names)
+        self.episodes = [self._odd]
+
+    def judge(self, changes: Changes, comparable: Flags) -> tuple[Flags, list[Decided]]:
+        """Also the circuits that another contradicts."""
+        if not self._pairs.size:
+            return np.zeros_like(comparable), []
+        measures, (first, other) = changes.measures, self._pairs
+        gap = highest(abs(changes.per_unit[:, :, first] - changes.per_unit[:, :, other]))
+        # A voltage may be measured on the far side of an open breaker.
+        is_closed = (
+            comparable & changes.baseline.is_loaded & (lowest(measures.amperes) > 0.1 * changes.baseline.base)
+        )
+        begins = (gap > _ERROR) & is_closed[:, first] & is_closed[:, other]
+
+        def describe(frame: int, pair: int) -> Finding:
+            share = float(gap[frame, pair])
+            names = " and ".join(self._setting.circuits[own] for own in self._pairs[:, pair])
+            evidence = (
+                f"{names} are on one bus, but their voltages differ by {share:.0%}. One's data may be false."
+            )
+            return Finding("inconsistent", evidence, share, "pu")
+
+        signs = Signs(begins=begins, severity=gap, describe=describe)
+        return self._setting.at_both(begins, self._pairs), self._odd.follow(measures, signs)

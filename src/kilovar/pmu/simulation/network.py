@@ -1,4 +1,4 @@
-"""The 230 kV system, and its solution by power-grid-model.
+"""The 230 kV system as power-grid-model solves it, with its distance relays and its four PMUs.
 
     G1 -- BR1 ---- line 1 ---- BR2 -- load -- BR3 ---- line 2 ---- BR4 -- G2
 
@@ -15,6 +15,7 @@ from power_grid_model import PowerGridModel, initialize_array
 
 from kilovar.arrays import Flags, Floats
 from kilovar.pmu.frames import Phasors
+from kilovar.pmu.sequences import sequences
 
 HERTZ = 60.0
 LINE_VOLTS = 230e3
@@ -161,3 +162,125 @@ def _parts(purpose: str, component: str, shape: int | tuple[int, int], **fields:
     for name, values in fields.items():
         parts[name] = values
     return parts
+
+
+#: Each zone's reach as a share of the line's reactance, and its delay in seconds.
+ZONE_REACH = np.array([0.8, 1.5, 2.5])
+ZONE_DELAY = np.array([0.0, 20 / 60, 1.0])
+#: A generator that still feeds the fault then trips itself.
+GENERATOR_DELAY = 1.5
+
+#: Below the impedance of the heaviest load.
+_RESISTIVE_REACH = 70.0
+_FORWARD_DEGREES = (-15, 115)
+_RESIDUAL_FACTOR = (LINE_ZERO_OHMS - LINE_OHMS) / (3 * LINE_OHMS)
+_PICKUP_AMPERES = 100.0
+
+
+def trip_times(
+    network: Network,
+    fault: Fault,
+    load: Phasors,
+    disabled: tuple[int, ...],
+    deciding: Floats,
+    opening: Floats,
+) -> tuple[Floats, float]:
+    """Seconds from the fault's start to each breaker's trip (or infinity), and to the end of its current.
+
+    `deciding` is the time that each relay needs to pick up, and `opening` the time that its breaker needs.
+    Each opening changes what the other relays see, so the network is solved again.
+    """
+    trips = np.full(BREAKERS, np.inf)
+    seen_since = np.full((4, len(ZONE_REACH)), np.inf)
+    now = 0.0
+    while True:
+        closed = trips + opening > now
+        # The breakers between the fault and each generator.
+        paths = [[4, *range(2 * fault.line + 1)], [5, *range(2 * fault.line + 1, 4)]]
+        feeding = np.array([closed[path].all() for path in paths])
+        if not feeding.any():
+            return trips, now
+        found = network.solve(load[None], closed[None], np.array([True]))
+        seen = _in_zones(found.voltage[0], found.current[0], fault.phases)
+        seen[list(disabled)] = False
+        seen_since = np.where(seen, np.minimum(seen_since, now), np.inf)
+        timers = np.append((seen_since + ZONE_DELAY).min(axis=1), np.where(feeding, GENERATOR_DELAY, np.inf))
+        due = np.minimum(trips, timers + deciding)
+        now = (due + opening)[closed].min()
+        trips = np.where(due <= now, due, trips)
+
+
+def _in_zones(voltage: Phasors, current: Phasors, phases: str) -> Flags:
+    """By relay and zone, for quadrilateral zones. The relays are taken to choose the right loop."""
+    first, *others = ("ABC".index(phase) for phase in phases.removesuffix("G"))
+    volts = voltage[:, first] - (voltage[:, others[0]] if others else 0)
+    amperes = current[:, first] - (
+        current[:, others[0]] if others else -_RESIDUAL_FACTOR * current.sum(axis=1)
+    )
+    flowing = np.abs(amperes) > _PICKUP_AMPERES
+    ohms = volts / np.where(flowing, amperes, 1)
+    degrees = np.angle(ohms, deg=True)
+    forward = (degrees > _FORWARD_DEGREES[0]) & (degrees < _FORWARD_DEGREES[1])
+    near = flowing & forward & (ohms.real < _RESISTIVE_REACH)
+    return near[:, None] & (ohms.imag[:, None] < ZONE_REACH * LINE_OHMS.imag)
+
+
+#: The set gives impedance on the secondary side of its instrument transformers, by about this ratio.
+PRIMARY_OHMS_PER_SECONDARY = 100 / 3
+
+#: Standard deviations, as shares of the phasor: each channel's fixed error, and its scatter between frames.
+_RATIO_ERROR, _VOLTAGE_SCATTER, _CURRENT_SCATTER = 0.001, 0.0002, 0.001
+_HERTZ_SCATTER = 0.0005
+#: As in the real set, a smaller phasor is reported as 0 at an angle of 0.
+_LEAST_VOLTS, _LEAST_AMPERES = 500.0, 5.0
+#: Frequency is the turn of the voltage over this many seconds, and its rate the change over as many.
+_FREQUENCY_WINDOW = 0.1
+#: The angle of a voltage that has collapsed below this is not followed.
+_TRACKED_VOLTS = 0.7 * LINE_VOLTS / np.sqrt(3)
+
+
+def measure(
+    true: Solution, drift: Floats, rate: int, noise: float, random: np.random.Generator
+) -> list[Floats]:
+    """The 116 measured columns, in order. `drift` is the distance from 60 Hz, which turns every phasor."""
+    turn = np.exp(2j * np.pi * (random.random() + np.cumsum(drift) / rate))[:, None, None]
+
+    def reported(phasors: Phasors, scatter: float, least: float) -> tuple[Phasors, Phasors]:
+        def errors(*shape: int) -> Phasors:
+            return noise * np.add(random.normal(size=shape), 1j * random.normal(size=shape))
+
+        phases = phasors * turn * (1 + _RATIO_ERROR * errors(4, 3) + scatter * errors(*phasors.shape))
+        parts = sequences(phases)
+        return np.where(abs(phases) < least, 0, phases), np.where(abs(parts) < least, 0, parts)
+
+    volts, sequence_volts = reported(true.voltage, _VOLTAGE_SCATTER, _LEAST_VOLTS)
+    amperes, sequence_amperes = reported(true.current, _CURRENT_SCATTER, _LEAST_AMPERES)
+    scatter = noise * _HERTZ_SCATTER * random.normal(size=(len(drift), 4))
+    hertz, rocof = _frequency(sequences(true.voltage)[..., 0], drift[:, None] + scatter, rate)
+    flows = sequence_amperes[..., 0] != 0
+    ohms = sequence_volts[..., 0] / np.where(flows, sequence_amperes[..., 0], 1) / PRIMARY_OHMS_PER_SECONDARY
+
+    phasors = np.concatenate([volts, amperes, sequence_volts, sequence_amperes], axis=2)
+    sizes, degrees = abs(phasors), np.angle(phasors, deg=True)
+    fields = []
+    for channel, decimals in enumerate([0, 0, 0, 2, 2, 2] * 2):
+        fields += [degrees[..., channel].round(3), sizes[..., channel].round(decimals)]
+    fields += [
+        hertz.round(3),
+        rocof.round(2),
+        np.where(flows, abs(ohms), np.inf).round(4),
+        np.where(flows, np.angle(ohms), 0).round(4),
+        np.zeros(flows.shape, int),
+    ]
+    return [field[:, relay] + 0 for relay in range(4) for field in fields]  # adding 0 turns -0.0 into 0.0
+
+
+def _frequency(voltage: Phasors, drift: Floats, rate: int) -> tuple[Floats, Floats]:
+    """A jump of the angle shows as a brief change of frequency, as in a real PMU. A dead line reads 60 Hz."""
+    frames = max(1, round(_FREQUENCY_WINDOW * rate))
+    seconds = frames / rate
+    earlier = np.maximum(np.arange(len(voltage)) - frames, 0)
+    live, tracked = abs(voltage) >= _LEAST_VOLTS, abs(voltage) >= _TRACKED_VOLTS
+    jump = np.where(tracked & tracked[earlier], np.angle(voltage * voltage[earlier].conj()), 0)
+    hertz = HERTZ + np.where(live, drift + jump / (2 * np.pi * seconds), 0)
+    return hertz, (hertz - hertz[earlier]) / seconds

@@ -1,20 +1,154 @@
-"""Follows one stream for as long as it is wanted, through silences and lost connections."""
+"""Listens to a C37.118 stream over the network, through silences and lost connections."""
 
+import re
+import selectors
 import socket
 import time
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from enum import IntEnum
+from itertools import count
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 from kilovar.errors import InputError
-from kilovar.pmu.c37118.framing import CONFIGURATIONS, Kind, Run, Splitter
+from kilovar.pmu.c37118.framing import CHECKSUM_SIZE, CONFIGURATIONS, HEADER, Kind, Run, Splitter, checksum
 from kilovar.pmu.c37118.stream import Stream
-from kilovar.pmu.channel_map import ChannelMap
+from kilovar.pmu.channels import ChannelMap
 from kilovar.pmu.frames import Frames
-from kilovar.pmu.live.link import Address, Command, Link, Transport
-from kilovar.pmu.live.recorder import Recorder
+
+#: `listen` is UDP that a device sends unasked to an address of this computer.
+Transport = Literal["tcp", "udp", "listen"]
+
+_CONNECT_SECONDS = 3
+_MOST_BYTES_AT_ONCE = 1 << 20
+_UDP_BUFFER_BYTES = 1 << 22
+
+
+class Command(IntEnum):
+    STOP_SENDING = 1
+    START_SENDING = 2
+    SEND_CFG_2 = 5
+    SEND_CFG_3 = 6
+
+
+@dataclass(frozen=True)
+class Address:
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def read_address(text: str) -> Address:
+    found = re.fullmatch(r"(?:\[([\w:.%]+)\]|([\w.-]+)):([0-9]{1,5})", text.strip())
+    if not found or not 0 < int(found[3]) < 1 << 16:
+        raise InputError(f"{text!r} is not HOST:PORT, such as 192.0.2.10:4712 or [2001:db8::7]:4712.")
+    return Address(found[1] or found[2], int(found[3]))
+
+
+def command_frame(command: Command, idcode: int) -> bytes:
+    version = 2 if command == Command.SEND_CFG_3 else 1
+    size = HEADER.size + 2 + CHECKSUM_SIZE
+    frame = HEADER.pack(0xAA, Kind.COMMAND << 4 | version, size, idcode, int(time.time()), 0)
+    frame += command.to_bytes(2)
+    return frame + checksum(frame).to_bytes(CHECKSUM_SIZE)
+
+
+class Link:
+    """Raises OSError when it cannot be opened, or is lost."""
+
+    def __init__(self, address: Address, transport: Transport) -> None:
+        self._transport = transport
+        self._has_started = False
+        self._idcode = 0
+        self._peer: tuple[Any, ...] = ()
+        if transport == "tcp":
+            self._socket = socket.create_connection((address.host, address.port), _CONNECT_SECONDS)
+        else:
+            found = socket.getaddrinfo(address.host, address.port, 0, socket.SOCK_DGRAM)
+            family, _, _, _, self._peer = found[0]
+            # Not connected, since a device may answer from another port.
+            self._socket = socket.socket(family, socket.SOCK_DGRAM)
+            with suppress(OSError):
+                self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _UDP_BUFFER_BYTES)
+            try:
+                self._socket.bind(self._peer if transport == "listen" else ("", 0))
+            except OSError:
+                self._socket.close()
+                raise
+        self._socket.setblocking(False)
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(self._socket, selectors.EVENT_READ)
+
+    def send(self, command: Command, idcode: int) -> None:
+        if self._transport == "tcp":
+            self._socket.sendall(command_frame(command, idcode))
+        elif self._transport == "udp":
+            self._socket.sendto(command_frame(command, idcode), self._peer)
+        if command == Command.START_SENDING:
+            self._has_started, self._idcode = True, idcode
+
+    def receive(self, seconds: float) -> bytes:
+        """All that has come, so that a listener who falls behind catches up in larger steps."""
+        received, count = bytearray(), 0
+        while count < _MOST_BYTES_AT_ONCE and self._selector.select(0 if count else seconds):
+            try:
+                content, sender = self._socket.recvfrom(1 << 16)
+            except BlockingIOError:
+                break
+            except OSError:
+                if received:
+                    break
+                raise
+            if self._transport == "tcp" and not content:
+                if received:
+                    break
+                raise ConnectionError("The device closed the connection")
+            count += len(content) + 1
+            if self._transport != "udp" or sender[0] == self._peer[0]:
+                received += content
+        return bytes(received)
+
+    def close(self) -> None:
+        """Stops only a stream that this link started: others may depend on one that was already running."""
+        if self._has_started:
+            with suppress(OSError):
+                self.send(Command.STOP_SENDING, self._idcode)
+        self._selector.close()
+        self._socket.close()
+
+
+class Recorder:
+    def __init__(self, path: Path) -> None:
+        """Where the name is taken it gets a number, so that a service can start again unattended."""
+        if path.is_dir():
+            raise InputError(f"--record {path} is a folder. Name a file in it.")
+        self._is_empty = True
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            for number in count(1):
+                self.path = path if number == 1 else path.with_stem(f"{path.stem}-{number}")
+                with suppress(FileExistsError):
+                    self._file = self.path.open("xb")
+                    break
+        except OSError as error:
+            raise InputError(f"Cannot write to --record {path}: {error.strerror}.") from error
+
+    def write(self, content: bytes) -> None:
+        self._is_empty = False
+        self._file.write(content)
+        self._file.flush()
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._file.close()
+            if self._is_empty:
+                self.path.unlink()
+
 
 #: Without a frame for this long, or for three frames' time, a stream is silent.
 SILENCE_SECONDS = 2.0

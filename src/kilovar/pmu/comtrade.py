@@ -1,0 +1,457 @@
+"""COMTRADE (IEEE C37.111) records of relays and fault recorders, as phasors with the waveforms behind them.
+
+The `comtrade` library fills a short file up with zeros, which would look like an interruption, and it closes
+the gaps between a record's parts. So the data are decoded here.
+"""
+
+import io
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta, tzinfo
+from pathlib import Path
+from typing import Any
+
+import comtrade
+import numpy as np
+import pandas as pd
+
+from kilovar.arrays import Flags, Floats, Integers, Numbers
+from kilovar.errors import InputError
+from kilovar.io.files import decode, read_bytes
+from kilovar.io.table import Table, listed, plain_name
+from kilovar.io.zones import written_offset
+from kilovar.pmu.channel_names import read_name, unit_of
+from kilovar.pmu.channels import Channel, ChannelMap, Grouping, group_channels
+from kilovar.pmu.estimation import (
+    FRAMES_A_CYCLE,
+    Estimate,
+    Track,
+    estimate_phasors,
+    steady_frequency,
+    stretches,
+    track,
+)
+from kilovar.pmu.frames import Frames, Layout, Recording, Waveforms
+from kilovar.pmu.table_times import SECOND, Clock, in_utc
+from kilovar.pmu.tables import NoPhasors, table_frames
+
+_SECTION = rb"-+ *file type:? *(%b)\b[^\r\n]*\r?\n"
+_COUNTS = re.compile(rb"[^\r\n]*[\r\n]+ *\d+ *, *\d+ *A *, *\d+ *D", re.IGNORECASE)
+_COMPANIONS = (".dat", ".hdr", ".inf")
+
+
+def looks_like_comtrade(head: bytes) -> bool:
+    return bool(_COUNTS.match(head) or _section(head[:200], b"CFG"))
+
+
+def is_companion(path: Path) -> bool:
+    return configuration_of(path) is not None
+
+
+def configuration_of(path: Path) -> Path | None:
+    """The .cfg file to which a .dat, .hdr or .inf file belongs."""
+    return _beside(path, ".cfg") if path.suffix.lower() in _COMPANIONS else None
+
+
+def read_parts(path: Path) -> tuple[bytes, bytes]:
+    """The configuration and the data."""
+    content = read_bytes(path)
+    if start := _section(content[:200], b"CFG"):
+        data, following = (_section(content, kinds) for kinds in (b"DAT", b"INF|HDR|DAT"))
+        if data is None or following is None:
+            raise InputError(f"{path.name} has no DAT section, so it holds no samples. Export it again.")
+        return content[start.end() : following.start()], content[data.end() :]
+    if (data_path := _beside(path, ".dat")) is None:
+        raise InputError(f"{path.name} has no {path.stem}.dat beside it, which holds the samples.")
+    return content, read_bytes(data_path)
+
+
+def _section(content: bytes, kinds: bytes) -> re.Match[bytes] | None:
+    return re.search(rb"(?:^|\xef\xbb\xbf)" + _SECTION % kinds, content, re.IGNORECASE | re.MULTILINE)
+
+
+def _beside(path: Path, suffix: str) -> Path | None:
+    candidates = (path.with_suffix(one) for one in (suffix, suffix.upper(), suffix.title()))
+    return next((one for one in candidates if one.is_file()), None)
+
+
+#: The places on an analog channel's line of its offset, skew, range and ratio.
+_OPTIONAL_NUMBERS = slice(6, 12)
+_STAMP = re.compile(r"\s*(\d\d?)[/.-](\d\d?)[/.-](\d{2,4})\s*,\s*(\d\d?):(\d\d?):(\d\d?)(?:[.:](\d*))?[\s,]*")
+
+
+@dataclass(frozen=True)
+class Configuration:
+    #: What messages call the record.
+    name: str
+    #: A `comtrade.Cfg`.
+    fields: Any
+    #: In nanoseconds from 1970 on the device's clock, where they are given.
+    start: int | None
+    trigger: int | None
+    #: Of that clock from UTC.
+    offset: timedelta | None
+
+
+def read_configuration(name: str, content: bytes, notes: list[str]) -> Configuration:
+    lines = re.split(r"\r*\n|\r", decode(content.rstrip(b"\x1a\r\n")))
+    if not any(lines[1::2]):  # line ends that were converted twice
+        lines = lines[::2]
+    reader = _CountingLines(lines)
+    fields = comtrade.Cfg(ignore_warnings=True)
+    try:
+        stamps = _mend(lines, notes)
+        fields.read(reader)
+    except (ValueError, IndexError, TypeError, OverflowError) as error:
+        place = f", line {reader.count}" if reader.count else ""
+        raise InputError(
+            f"{name}{place}: this is not a COMTRADE configuration, or it is damaged or cut short. "
+            "Export the record again."
+        ) from error
+    start, trigger = (_nanoseconds(one) for one in (fields.start_timestamp, fields.trigger_timestamp))
+    code = "".join(lines[stamps + 4 : stamps + 5]).split(",")[0].strip().lower().replace("h", ":").rstrip(":")
+    offset = written_offset(code if code.startswith(("+", "-")) else f"+{code}")
+    return Configuration(name, fields, start, trigger, offset)
+
+
+class _CountingLines:
+    """So that a message can name the line at which the library gave up."""
+
+    def __init__(self, lines: list[str]) -> None:
+        self._lines, self.count = lines, 0
+
+    def readline(self) -> str:
+        self.count += 1
+        return "".join(self._lines[self.count - 1 : self.count])
+
+
+def _mend(lines: list[str], notes: list[str]) -> int:
+    """Also gives the position of the first time stamp."""
+    first = [cell.strip() for cell in lines[0].split(",")]
+    has_year = len(first) > 2 and first[-1].isdecimal()
+    names = [*(first[:-1] if len(first) > 2 else first), ""]
+    # Devices write years that are no edition, such as 1997, and follow that of 1999.
+    is_1991 = not has_year or first[-1] == "1991"
+    lines[0] = f"{names[0]},{' '.join(names[1:])},{1991 if is_1991 else 1999}"
+    analogs, digitals = (int(cell.strip()[:-1]) for cell in lines[1].split(",")[1:3])
+    lines[1] = f"{analogs + digitals},{analogs}A,{digitals}D"
+    rates = 3 + analogs + digitals
+    if min(analogs, digitals) < 0 or rates >= len(lines):
+        raise IndexError
+    for at in range(2, 2 + analogs):
+        cells = lines[at].split(",")
+        cells[_OPTIONAL_NUMBERS] = [cell.strip() or "0" for cell in cells[_OPTIONAL_NUMBERS]]
+        lines[at] = ",".join(cells)
+    if not lines[rates].strip().isdecimal():
+        return len(lines)  # the library will stop at the line at fault
+    stamps = rates + 1 + max(int(lines[rates]), 1)
+    lines[stamps : stamps + 2] = [_stamp(line, is_1991, notes) for line in lines[stamps : stamps + 2]]
+    return stamps
+
+
+def _stamp(line: str, is_month_first: bool, notes: list[str]) -> str:
+    if not (found := _STAMP.fullmatch(line)):
+        return line
+    first, second, year, hour, minute, whole = map(int, found.groups()[:6])
+    if (first if is_month_first else second) > 12:
+        notes.append("The day and the month are the other way round than in the standard.")
+        first, second = second, first
+    year += 0 if year > 99 or not first else 2000 if year < 70 else 1900
+    return f"{first}/{second}/{year:04},{hour}:{minute:02}:{whole:02}.{found[7] or 0}"
+
+
+def _nanoseconds(stamp: datetime) -> int | None:
+    return int(np.datetime64(stamp, "ns").astype(np.int64)) if 1700 < stamp.year < 2250 else None
+
+
+#: By format: the type of a value, and the one that marks it as missing.
+_BINARY = {"BINARY": ("<i2", -(2**15)), "BINARY32": ("<i4", -(2**31)), "FLOAT32": ("<f4", np.finfo("f4").min)}
+_NO_STAMP = 2**32 - 1
+
+
+@dataclass(frozen=True)
+class Samples:
+    #: From the first sample.
+    seconds: Floats
+    #: By sample and channel, in the channel's unit, and NaN where missing.
+    analog: Floats
+    digital: Flags
+
+
+def read_samples(configuration: Configuration, content: bytes, faults: Counter[str]) -> Samples:
+    fields, name = configuration.fields, configuration.name
+    kind = fields.ft.upper()
+    if kind != "ASCII" and kind not in _BINARY:
+        raise InputError(f"{name}: the data format is {fields.ft!r}, not ASCII, BINARY, BINARY32 or FLOAT32.")
+    numbers, stamps, raw, digital = (_text if kind == "ASCII" else _binary)(configuration, content)
+    stated = fields.sample_rates[-1][1]
+    count = min(len(numbers), stated) if stated > 0 else len(numbers)
+    if count < 2:
+        raise InputError(f"{name}: its data hold {count} of {stated:,} samples. Export the record again.")
+    steps = np.diff(numbers[:count])
+    if np.mean(np.abs(steps) <= 1) < 0.9:
+        raise InputError(
+            f"{name}: its data do not fit the channels that it lists, since the samples are not numbered "
+            "in order. Check that both files are of the same record."
+        )
+    faults["samples missing at the end"] += max(stated - count, 0)
+    with np.errstate(all="ignore"):
+        analog = raw[:count] * [one.a for one in fields.analog_channels] + [
+            one.b for one in fields.analog_channels
+        ]
+    analog[~(np.abs(analog) < 1e15)] = np.nan
+    faults["missing values"] += int(np.isnan(analog).sum())
+    return Samples(_seconds(configuration, stamps[:count], steps), analog, digital[:count])
+
+
+def _binary(configuration: Configuration, content: bytes) -> tuple[Numbers, Floats, Floats, Flags]:
+    fields = configuration.fields
+    kind, missing = _BINARY[fields.ft.upper()]
+    width = (fields.status_count + 15) // 16 * 2
+    row = np.dtype([("n", "<u4"), ("t", "<u4"), ("a", kind, (fields.analog_count,)), ("d", "u1", (width,))])
+    rows = np.frombuffer(content, row, len(content) // row.itemsize)
+    with np.errstate(invalid="ignore"):
+        raw = np.where(rows["a"] == missing, np.nan, rows["a"].astype(float))
+    digital = np.unpackbits(rows["d"], axis=1, count=fields.status_count, bitorder="little").view(bool)
+    return rows["n"].astype(np.int64), np.where(rows["t"] == _NO_STAMP, np.nan, rows["t"]), raw, digital
+
+
+def _text(configuration: Configuration, content: bytes) -> tuple[Numbers, Floats, Floats, Flags]:
+    fields = configuration.fields
+    first, width = 2 + fields.analog_count, 2 + fields.analog_count + fields.status_count
+    content = content.rstrip(b"\x1a\0 \t\r\n")
+    whole, _, last = content.rpartition(b"\n")
+    if last.count(b",") < width - 1:
+        content = whole
+    try:
+        values = pd.read_csv(
+            io.BytesIO(content), header=None, dtype=float, skipinitialspace=True, encoding="utf-8-sig"
+        ).to_numpy()
+    except ValueError as error:
+        raise InputError(
+            f"{configuration.name}: its data are not rows of {width} numbers. Export the record again."
+        ) from error
+    if values.shape[1] < width or not np.isnan(values[:, width:]).all():
+        raise InputError(
+            f"{configuration.name}: its data have {values.shape[1]} values a row, but it lists {width}. "
+            "Check that both files are of the same record."
+        )
+    raw = values[:, 2:first]
+    # The mark of a missing value is an ordinary one in a channel whose range takes it in.
+    marks = [
+        999_999 if fields.rev_year == "1991" else 99_999 if one.cmax <= 99_999 else np.nan
+        for one in fields.analog_channels
+    ]
+    return values[:, 0], values[:, 1], np.where(raw == marks, np.nan, raw), values[:, first:width] > 0
+
+
+def _seconds(configuration: Configuration, stamps: Floats, counted: Numbers) -> Floats:
+    """The rates rule, as the standard says, and the stamps or sample numbers add the gaps."""
+    fields = configuration.fields
+    ticks = np.diff(np.where(np.isfinite(stamps), stamps, np.nan))
+    stamped = np.where(ticks < -(2**31), ticks + 2**32, ticks) * fields.time_base * fields.timemult
+    rates, ends = np.array(fields.sample_rates, dtype=float).T
+    if (rates > 1e-6).all() and not (fields.timestamp_critical and (stamped > 0).all()):
+        parts = np.searchsorted(ends, np.arange(2, len(stamps) + 1)).clip(max=len(rates) - 1)
+        steps = 1 / rates[parts]
+        agrees = np.abs(stamped - steps) < steps / 4
+        steps = (
+            np.where(~agrees & (stamped > 0), stamped, steps)
+            if agrees.mean() > 0.9
+            else steps * np.fmax(counted, 1)
+        )
+    else:
+        steps = stamped
+    if not ((steps > 0).all() and steps.sum() < 1e9):
+        raise InputError(
+            f"{configuration.name}: it gives no sample rate, and the time stamp of sample "
+            f"{np.argmin(steps > 0) + 2} is missing or out of order. Export the record again."
+        )
+    return np.concatenate([[0], np.cumsum(steps)])
+
+
+#: How the phase of a stored phasor ends, in the standard's layout for synchrophasors.
+_PARTS = {"m": "magnitude", "a": "angle", "r": "real", "i": "imaginary"}
+
+
+def read_comtrade(path: Path, channel_map: ChannelMap | None = None, zone: tzinfo | None = None) -> Recording:
+    notes: list[str] = []
+    faults = Counter[str]()
+    text, data = read_parts(path)
+    configuration = read_configuration(path.name, text, notes)
+    samples = read_samples(configuration, data, faults)
+    fields, channel_map = configuration.fields, channel_map or ChannelMap()
+    start, clock = _start(configuration, zone)
+    time = start + _stamp_nanoseconds(samples.seconds)
+    nominal = channel_map.nominal_hertz or (fields.frequency if 10 < fields.frequency < 1000 else None)
+    digitals = tuple(one.name or f"digital {one.n}" for one in fields.status_channels)
+
+    if np.diff(samples.seconds).min() * (nominal or 50) > 0.28:
+        frames = _stored_phasors(configuration, samples, replace(channel_map, nominal_hertz=nominal), notes)
+        layout = replace(frames.layout, clock=clock, digitals=digitals)
+        frames = replace(frames, layout=layout, time=time, digital=samples.digital)
+        return Recording(source=path.name, blocks=[frames], notes=[*dict.fromkeys(notes)], faults=+faults)
+
+    device = " ".join(f"{fields.station_name} {fields.rec_dev_id}".split()) or path.stem
+    grouping, positions = _grouped(configuration, samples, device, channel_map, notes)
+    values = samples.analog[:, positions]
+    is_current = np.isin(np.arange(len(positions)), grouping.positions[1])
+    hertz, nominal = _frequencies(
+        samples.seconds, (values[:, ~is_current], values[:, is_current]), nominal, notes
+    )
+    estimate = estimate_phasors(samples.seconds, values, is_current, hertz, nominal)
+    if not len(estimate.seconds):
+        raise InputError(
+            f"{path.name} is too short for phasors: it holds {len(time):,} samples"
+            + f" of the {fields.sample_rates[-1][1]:,} that it lists,"
+            * bool(faults["samples missing at the end"])
+            + f" over {samples.seconds[-1] * 1e3:.3g} ms, and they take a cycle and a half without a gap."
+        )
+    if (parts := len(stretches(samples.seconds, nominal))) > 1:
+        notes.append(f"The waveforms come in {parts} parts, with gaps between them.")
+    skews = np.array([fields.analog_channels[position].skew for position in positions]) * 1e-6
+    skews[~(np.abs(skews) < 1)] = 0
+    voltage, current = grouping.gather(estimate.phasors * np.exp(-2j * np.pi * nominal * skews))
+    frequencies = [
+        steady_frequency(Estimate(estimate.seconds, phases), nominal) for phases in voltage.swapaxes(0, 1)
+    ]
+    frequency = min(frequencies, key=lambda one: np.isnan(one).sum())[:, None]
+    frames = Frames(
+        layout=Layout(
+            devices=(device,),
+            circuits=grouping.circuits,
+            digitals=digitals,
+            lines=grouping.lines,
+            buses=grouping.buses,
+            nominal_hertz=nominal,
+            frames_per_second=FRAMES_A_CYCLE * float(hertz.hertz.min()),
+            clock=clock,
+            has_pauses=True,
+        ),
+        time=start + _stamp_nanoseconds(estimate.seconds),
+        voltage=voltage,
+        current=current,
+        frequency=frequency,
+        rocof=np.full(frequency.shape, np.nan),
+        quality=np.zeros(frequency.shape, np.int64),
+        digital=samples.digital[np.searchsorted(samples.seconds, estimate.seconds, side="right") - 1],
+    )
+    trigger = start + (configuration.trigger or 0) - (configuration.start or 0)
+    volts, amperes = grouping.gather(values)
+    waveforms = Waveforms(
+        time=time,
+        trigger=trigger if configuration.trigger and time[0] <= trigger <= time[-1] else None,
+        voltage=volts,
+        current=amperes,
+        digital=samples.digital,
+    )
+    return Recording(
+        source=path.name, blocks=[frames], waveforms=waveforms, notes=[*dict.fromkeys(notes)], faults=+faults
+    )
+
+
+def _stamp_nanoseconds(seconds: Floats) -> Integers:
+    return np.rint(seconds * SECOND).astype(np.int64)
+
+
+def _start(configuration: Configuration, zone: tzinfo | None) -> tuple[int, Clock]:
+    start = configuration.start
+    if start is None:
+        return 0, "elapsed"
+    if configuration.offset is not None:
+        return start - pd.Timedelta(configuration.offset).value, "utc"
+    return (int(in_utc(np.array([start]), zone, configuration.name)[0]), "utc") if zone else (start, "local")
+
+
+def _ratio(channel: Any) -> float:
+    ratio = channel.primary / channel.secondary if channel.secondary > 0 else 1
+    return ratio if channel.pors.upper() == "S" and 0 < ratio < 1e9 else 1
+
+
+def _grouped(
+    configuration: Configuration, samples: Samples, device: str, channel_map: ChannelMap, notes: list[str]
+) -> tuple[Grouping, Integers]:
+    """The circuits, and the analog channels that they use."""
+    analogs = configuration.fields.analog_channels
+    names = {plain_name(one.name) for one in analogs}
+    # Some relays record their own phasors beside the waveforms.
+    waves = [
+        position
+        for position, one in enumerate(analogs)
+        if not read_name(one.name, one.uu).part and plain_name(f"{one.name} angle") not in names
+    ]
+    # The edition of 1991 does not say which side it holds, but no secondary reaches a thousand.
+    peaks = np.nan_to_num(np.fmax.reduce(np.abs(samples.analog)))
+    is_large = any(
+        peak * (unit_of(one.uu) or ("", 0))[1] > 1000 for peak, one in zip(peaks, analogs, strict=True)
+    )
+    channels = [
+        Channel(
+            one.name,
+            unit=one.uu,
+            phase=one.ph,
+            component=one.ccbm if not one.ccbm.isdecimal() else "",
+            ratio=_ratio(one),
+            is_primary=one.pors.upper() == "P" or _ratio(one) != 1 or (is_large and one.pors.upper() != "S"),
+        )
+        for one in (analogs[position] for position in waves)
+    ]
+    grouping = group_channels(channels, [device], channel_map)
+    if not grouping.circuits:
+        raise InputError(
+            f"{configuration.name}: no channel is the waveform of a voltage or a current. "
+            f"Name them with --channels, from: {listed([one.name for one in analogs]) or 'none'}."
+        )
+    notes += grouping.notes
+    if secondary := [one.name for one in grouping.circuits if not one.is_primary]:
+        notes.append(
+            f"No transformer ratio is given for {listed(secondary, 4)}, so values are as recorded. "
+            "Give the ratios with --channels."
+        )
+    grouping, used = grouping.narrowed()
+    return grouping, np.array(waves)[used]
+
+
+def _frequencies(
+    seconds: Floats, sides: tuple[Floats, Floats], stated: float | None, notes: list[str]
+) -> tuple[Track, float]:
+    """The frequency, from the voltages or else the currents; and the nominal one."""
+    nominal = stated or 50.0
+    hertz = track(seconds, sides[0], nominal) or track(seconds, sides[1], nominal)
+    if hertz is None:
+        hertz = Track(seconds[:1], np.array([nominal]))
+    usual = float(np.median(hertz.hertz))
+    # A device may leave the line frequency at the factory's setting.
+    if not stated or (nominal in (50, 60) and np.abs(hertz.hertz - (110 - nominal)).max() < 0.5):
+        nominal = min(50.0, 60.0, key=lambda one: abs(one - usual))
+        notes.append(f"The nominal frequency is taken as {nominal:g} Hz.")
+    return hertz, nominal
+
+
+def _stored_phasors(
+    configuration: Configuration, samples: Samples, channel_map: ChannelMap, notes: list[str]
+) -> Frames:
+    """A record that is too slow for waveforms holds phasors or RMS values, and is read as a table."""
+    columns, units = {}, {}
+    for one, values in zip(configuration.fields.analog_channels, samples.analog.T, strict=True):
+        name, read = one.name, read_name(one.name, one.uu)
+        if (
+            not read.part
+            and (found := re.fullmatch(r"([ABC+P]?)([mari])", one.ph))
+            and (found[1] or read.phase)
+        ):
+            name += f" phase {found[1]}" * (found[1] in "ABC" and not read.phase) + f" {_PARTS[found[2]]}"
+        name += f" {one.uu}" * (name in columns)
+        columns[name], units[name] = values * (_ratio(one) if unit_of(one.uu) else 1), one.uu
+    frame = pd.DataFrame({"elapsed time": pd.to_timedelta(_stamp_nanoseconds(samples.seconds)), **columns})
+    try:
+        table = Table(configuration.name, frame.set_axis(frame.index + 1), units)
+        return table_frames(table, notes, channel_map=replace(channel_map, time="elapsed time"))
+    except NoPhasors as error:
+        rate = 1 / np.diff(samples.seconds).min()
+        raise InputError(
+            f"{configuration.name}: {rate:,.0f} samples a second are too few for waveforms, and no channel "
+            "is a phasor or a frequency. "
+            f"Name them with --channels, from: {listed([*columns]) or 'none'}."
+        ) from error

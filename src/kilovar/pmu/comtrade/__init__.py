@@ -1,1 +1,0 @@
-"""COMTRADE (IEEE C37.111) records of relays and fault recorders."""

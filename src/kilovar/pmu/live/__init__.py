@@ -1,1 +1,0 @@
-"""Listening to a C37.118 stream over the network."""

@@ -1,0 +1,422 @@
+"""The rules for events on the grid: sags, swells and interruptions (IEEE 1159), faults, openings and frequency."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from kilovar.arrays import Flags, Floats, Integers
+from kilovar.pmu.rules.baseline import INTERRUPTION, LONGEST_SECONDS, SAG, STOPPED, SWELL, Changes
+from kilovar.pmu.rules.lines import Verdict
+from kilovar.pmu.rules.measures import (
+    Decided,
+    Episode,
+    Episodes,
+    Finding,
+    FramesSince,
+    Measures,
+    Setting,
+    Signs,
+    highest,
+    lowest,
+    middle,
+    quantity,
+)
+from kilovar.pmu.sequences import SURGE_SECONDS, faulted_phases, is_fault, is_surge, is_uneven, sequence
+
+#: The usual one of IEC 61000-4-30, so that noise at a threshold gives one event.
+_HYSTERESIS = 0.02
+#: How long a phasor takes to follow a step: its way into and out of an interruption is no sag.
+_EDGE_SECONDS = 0.045
+_SUSTAINED = {"sag": "an undervoltage", "swell": "an overvoltage", "interruption": "a sustained interruption"}
+
+
+class VoltageRule:
+    def __init__(self, setting: Setting) -> None:
+        self._setting = setting
+        self._edge = setting.frames_in(_EDGE_SECONDS)
+        episodes = partial(
+            Episodes,
+            setting.circuits,
+            setting.period,
+            release=setting.frames_in(0.05, 2),
+            keeps_brief=True,
+            conclude=self._conclude,
+        )
+        self._sags, self._swells = episodes(confirm=self._edge), episodes(confirm=1)
+        self._interruptions = episodes(confirm=2 if setting.rate > 20 else 1)
+        self.episodes = [self._sags, self._swells, self._interruptions]
+        self._since_dead = FramesSince(len(setting.circuits))
+        self._has_phases = np.array([each.wiring == "phase-to-ground" for each in setting.layout.circuits])
+
+    def judge(self, changes: Changes, doubted: Flags) -> list[Decided]:
+        low, high, per_unit = changes.low, changes.high, changes.per_unit
+        sagging, swelling = low < SAG, high > SWELL
+        if not (sagging.any() or swelling.any() or any(each.open for each in self.episodes)):
+            return []
+        # With fault current flowing, the supply is still there.
+        dead = (high < INTERRUPTION) & ~(changes.rise > 1.5)
+
+        def describe(kind: str, frame: int, circuit: int) -> Finding:
+            phases = per_unit[:, frame, circuit]
+            phase = int(np.nanargmax(phases) if kind == "swell" else np.nanargmin(phases))
+            size = float(high[frame, circuit] if kind == "interruption" else phases[phase])
+            nominal = float(changes.baseline.levels.nominal[phase, circuit])
+            name = "All voltages" if kind == "interruption" else self._voltage_name(circuit, phase)
+            evidence = (
+                f"{name} {'rose' if kind == 'swell' else 'fell'} to {size:.1%} of nominal "
+                f"({quantity(size * nominal, 'V')} of {quantity(nominal, 'V')})."
+            )
+            return Finding(kind, evidence, round(size, 4), "pu")
+
+        sags = Signs(
+            begins=sagging & (self._since_dead(dead, changes.measures) >= self._edge),
+            holds=~(low >= SAG + _HYSTERESIS) & ~dead,
+            cancels=dead,
+            severity=-low,
+            describe=partial(describe, "sag"),
+            phases=self._phases(per_unit < SAG),
+            doubted=doubted,
+        )
+        swells = Signs(
+            begins=swelling,
+            holds=~(high <= SWELL - _HYSTERESIS),
+            severity=high,
+            describe=partial(describe, "swell"),
+            phases=self._phases(per_unit > SWELL),
+            doubted=doubted,
+        )
+        interruptions = Signs(
+            begins=dead,
+            holds=~(high >= INTERRUPTION + _HYSTERESIS) & ~(changes.rise > 1.5),
+            severity=-high,
+            describe=partial(describe, "interruption"),
+            phases=self._phases(per_unit < INTERRUPTION),
+            doubted=doubted,
+        )
+        pairs = zip(self.episodes, (sags, swells, interruptions), strict=True)
+        return [each for episodes, signs in pairs for each in episodes.follow(changes.measures, signs)]
+
+    def _phases(self, flags: Flags) -> Flags:
+        if self._has_phases.all():
+            return flags
+        between = np.array([each.wiring == "phase-to-phase" for each in self._setting.layout.circuits])
+        return (flags & self._has_phases) | ((flags | np.roll(flags, 1, axis=0)) & between)
+
+    def _voltage_name(self, circuit: int, phase: int) -> str:
+        return {
+            "positive": "The positive-sequence voltage",
+            "phase-to-phase": f"The voltage {('AB', 'BC', 'CA')[phase]}",
+            "phase-to-ground": f"The voltage of phase {'ABC'[phase]}",
+        }[self._setting.layout.circuits[circuit].wiring]
+
+    def _conclude(self, episode: Episode) -> Finding:
+        finding, seconds = episode.finding, (episode.end - episode.start) / 1e9
+        if finding.kind == "interruption" and episode.flagged == 1 and self._setting.rate > 20:
+            return Finding("bad_data", "All voltages vanish for one frame, which is too fast to be real.")
+        is_lasting = episode.is_cut_short or seconds > LONGEST_SECONDS
+        if finding.kind == "swell" and is_lasting and episode.frames_by_phase.all():
+            hint = " If the data began in a sag, this is the normal voltage: give --nominal."
+            finding = replace(finding, evidence=finding.evidence + hint)
+        if not self._setting.has_time or (episode.is_cut_short and seconds <= LONGEST_SECONDS):
+            return finding
+        if seconds > LONGEST_SECONDS:
+            name = _SUSTAINED[finding.kind]
+        elif seconds > 3:
+            name = f"a temporary {finding.kind}"
+        elif seconds > 30 / (self._setting.layout.nominal_hertz or 60) or finding.kind == "interruption":
+            name = f"a momentary {finding.kind}"
+        else:
+            name = f"an instantaneous {finding.kind}"
+        return replace(finding, evidence=f"{finding.evidence} By IEEE 1159, {name}.")
+
+
+#: A typical angle of the impedance behind a measuring point.
+_SOURCE_ANGLE = np.exp(1j * np.radians(70))
+#: A breaker ends a current within so long, as a phasor shows it. Inrush fades more slowly.
+_ENDING_SECONDS = 0.05
+_NEVER = 2**40
+
+
+class FaultRule:
+    """Overcurrents; milder surges that are cut off; and ground faults that draw next to no current."""
+
+    def __init__(self, setting: Setting) -> None:
+        self._setting = setting
+        circuits, period = setting.circuits, setting.period
+        # For its first cycle, a balanced step looks unbalanced.
+        self._least = setting.frames_in(0.025)
+        self._overcurrents = Episodes(
+            circuits, period, confirm=self._least, release=setting.frames_in(0.05, 2)
+        )
+        self._surges = Episodes(
+            circuits, period, confirm=_NEVER, release=1, keeps_brief=True, conclude=self._if_cut_off
+        )
+        self._displacements = Episodes(
+            circuits, period, confirm=setting.frames_in(0.08, 2), release=setting.frames_in(0.25, 2)
+        )
+        self.episodes = [self._overcurrents, self._surges, self._displacements]
+        self._since_fault = FramesSince(len(circuits))
+        self._is_to_ground = np.array([each.wiring == "phase-to-ground" for each in setting.layout.circuits])
+
+    def overcurrent(self, changes: Changes) -> Flags:
+        """Where a circuit's own measurements show a fault."""
+        measures, baseline = changes.measures, changes.baseline
+        if not (raised := changes.rise >= 1.5).any():
+            return raised
+        # Loads draw more in a sag too, so a small rise must also flow towards the fault.
+        negative = baseline.turn.conj()
+        power = (
+            sequence(measures.voltage, negative)
+            * (sequence(measures.current, negative) * _SOURCE_ANGLE).conj()
+        )
+        lag = -np.angle(measures.current[0] * measures.voltage[0].conj(), deg=True)
+        is_ahead = np.where(
+            is_uneven(measures.amperes - baseline.amperes[:, None]),
+            (power.real < -0.5 * abs(power)) & self._setting.has_angles,
+            (changes.drop - lowest(changes.drops) < 0.1) & (lag > 35) & (lag < 100),
+        )
+        return raised & is_fault(
+            before=baseline.amperes[:, None],
+            amperes=measures.amperes,
+            rise=changes.rise,
+            volts=highest(baseline.levels.nominal)[baseline.witness],
+            drop=changes.drop,
+            is_loaded=baseline.is_loaded,
+            is_ahead=is_ahead,
+        )
+
+    def judge(self, changes: Changes, overcurrent: Flags, line: Verdict, doubted: Flags) -> list[Decided]:
+        faulted = (overcurrent & ~line.refuted) | line.faulted
+        is_stirred = faulted | (changes.rise >= 3) | (changes.high > SWELL)
+        if not (is_stirred.any() or any(each.open for each in self.episodes)):
+            return []
+        measures, baseline = changes.measures, changes.baseline
+
+        def describe(frame: int, circuit: int) -> Finding:
+            amperes = float(measures.top_amperes[frame, circuit])
+            before = quantity(float(highest(baseline.amperes[:, circuit])), "A")
+            evidence = f"The current went from {before} to {self._setting.amperes(amperes, circuit)}"
+            low = changes.low[frame, baseline.witness[circuit]]
+            evidence += (
+                "; no voltage is measured."
+                if np.isnan(low)
+                else f", with the voltage at {low:.0%} of nominal."
+            )
+            if line.faulted[frame, circuit]:
+                evidence += " Current is lost between the line's two ends, so the fault is on it."
+            return Finding("fault", evidence, amperes, "A", self._phases(changes, frame, circuit))
+
+        overcurrents = Signs(
+            begins=faulted,
+            holds=~(changes.rise < 2) & ~(changes.drop < 0.1),
+            severity=measures.top_amperes,
+            describe=describe,
+            doubted=doubted,
+        )
+        # The other two signs count only where no overcurrent tells of the same fault.
+        is_apart = (self._since_fault(faulted, measures) >= self._setting.frames_in(0.1, 2)) & ~line.refuted
+        volts = highest(baseline.volts)[baseline.witness]
+        surging = is_surge(rise=changes.rise, volts=volts, drop=changes.drop, is_loaded=baseline.is_loaded)
+        surges = Signs(
+            begins=is_apart & surging,
+            holds=is_apart & (changes.rise >= 1.5),
+            cancels=~is_apart | np.isnan(changes.rise),
+            severity=measures.top_amperes,
+            describe=describe,
+            doubted=doubted,
+        )
+        signs = (overcurrents, surges, self._displaced(changes, is_apart & ~doubted))
+        pairs = zip(self.episodes, signs, strict=True)
+        return [each for episodes, own in pairs for each in episodes.follow(measures, own)]
+
+    def _if_cut_off(self, surge: Episode) -> Finding | None:
+        """The positive sequence shows a fault on one phase only as such a surge."""
+        setting, seconds = self._setting, (surge.end - surge.start) / 1e9
+        fading = round(seconds * setting.rate) - surge.flagged
+        is_cut_off = fading <= setting.frames_in(_ENDING_SECONDS) and not surge.is_cut_short
+        is_brief = setting.has_time and surge.flagged >= self._least and seconds <= SURGE_SECONDS
+        if not (is_cut_off and is_brief):
+            return None
+        return replace(
+            surge.finding, evidence=surge.finding.evidence + " It ended too soon for a motor's start."
+        )
+
+    def _displaced(self, changes: Changes, usable: Flags) -> Signs:
+        """Where the neutral is not solidly earthed, a ground fault moves it, and spares the load."""
+        voltage, baseline = changes.measures.voltage, changes.baseline
+        positive, negative, zero = (
+            abs(sequence(voltage, turn)) / highest(baseline.levels.nominal)
+            for turn in (baseline.turn, baseline.turn.conj(), 1)
+        )
+        usable = usable & self._is_to_ground & self._setting.has_angles & (changes.high > SWELL)
+
+        def describe(frame: int, circuit: int) -> Finding:
+            share = float(zero[frame, circuit])
+            evidence = (
+                f"The neutral moved by {share:.0%} of the phase voltage while the voltages between phases "
+                "held, as in a ground fault on a system that is not solidly earthed."
+            )
+            phase = "ABC"[changes.per_unit[:, frame, circuit].argmin()]
+            return Finding("fault", evidence, round(share, 4), "pu", phase + "G")
+
+        begins = usable & (zero > 0.3) & (changes.low < 0.8) & (positive > SAG) & (negative < 0.1)
+        return Signs(begins=begins, holds=usable & (zero > 0.2), severity=zero, describe=describe)
+
+    def _phases(self, changes: Changes, frame: int, circuit: int) -> str:
+        measures, baseline = changes.measures, changes.baseline
+        voltage, current = measures.voltage[:, frame, circuit], measures.current[:, frame, circuit]
+        if np.isnan(current).any():
+            return ""
+        has_angles = self._setting.has_angles[circuit]
+        added = current * baseline.bearing(voltage, circuit) - baseline.current[:, circuit]
+        if not has_angles or np.isnan(added).any():
+            grown = abs(current) - baseline.amperes[:, circuit]
+            phases = "".join(
+                name for name, each in zip("ABC", grown, strict=True) if each > 0.4 * grown.max()
+            )
+            is_grounded = len(phases) == 1 or (has_angles and abs(current.sum()) > 0.2 * grown.max())
+            return {"AC": "CA"}.get(phases, phases) + "G" * bool(is_grounded and len(phases) < 3)
+        return faulted_phases(added, baseline.turn[circuit])
+
+
+class BreakerRule:
+    """A load current that stops at once. The event lasts until current flows again."""
+
+    def __init__(self, setting: Setting) -> None:
+        self._setting = setting
+        frames = setting.frames_in(0.03, 2)
+        self._openings = Episodes(
+            setting.circuits, setting.period, confirm=frames, release=frames, conclude=self._conclude
+        )
+        self.episodes = [self._openings]
+
+    def judge(self, changes: Changes, doubted: Flags) -> list[Decided]:
+        measures, baseline = changes.measures, changes.baseline
+        # One pole can be told only where all three carried a like load.
+        left = np.where(baseline.is_balanced, lowest(measures.amperes), measures.top_amperes) / baseline.base
+        # A fault elsewhere can starve one phase, or all three.
+        is_starved = (changes.low < 0.8) & (changes.rise > 1.5)
+        begins = (left < STOPPED) & baseline.is_loaded & ~doubted & ~is_starved
+        if not (self._openings.open or begins.any()):
+            return []
+        stopped = begins & (measures.amperes < STOPPED * baseline.base)
+
+        def describe(frame: int, circuit: int) -> Finding:
+            before = float(baseline.base[circuit])
+            evidence = f"A current of {self._setting.amperes(before, circuit)} stopped"
+            high = changes.high[frame, baseline.witness[circuit]]
+            if high < INTERRUPTION:
+                evidence += " and the voltage went too, so the open breaker may be further up"
+            elif high > 0.8:
+                evidence += " while the voltage stayed"
+            return Finding("breaker", evidence + ".", before, "A")
+
+        has_phases = np.isfinite(baseline.amperes[1])
+        # The first frame with the most poles open is described.
+        signs = Signs(
+            begins=begins,
+            holds=~(left >= 2 * STOPPED),
+            severity=stopped.sum(axis=0),
+            describe=describe,
+            phases=stopped & has_phases,
+        )
+        return self._openings.follow(measures, signs)
+
+    @staticmethod
+    def _conclude(episode: Episode) -> Finding:
+        ending = "" if episode.is_cut_short else " It flowed again at the end."
+        return replace(episode.finding, evidence=episode.finding.evidence + ending)
+
+
+#: In hertz: an event is this far from nominal, and has come most of that way within about half a minute.
+_DEVIATION, _MOVE, _RECENT_SECONDS = 0.05, 0.04, 30
+#: Outside the normal band of the large grids, at any speed.
+_LARGE_DEVIATION = 0.2
+_SYSTEMS = np.array([16.7, 25, 50, 60, 400])
+#: Frequency from angles is taken over this long. A jump of angle moves it for no longer.
+_ANGLE_SECONDS = 0.1
+
+
+class FrequencyRule:
+    def __init__(self, setting: Setting, given: float | None, opening: Measures) -> None:
+        self._setting = setting
+        layout, reported = setting.layout, opening.frames.frequency
+        self._given = given or layout.nominal_hertz
+        self._nominal = np.full(len(layout.devices), self._given or np.nan)
+        self._learn_nominal(reported)
+        self._recent = np.full(len(layout.devices), np.nan)
+        self._events = Episodes(
+            layout.devices, setting.period, confirm=setting.frames_in(0.2, 3), release=setting.frames_in(1)
+        )
+        self.episodes = [self._events]
+
+        # Devices that report none get theirs from the turning of a voltage.
+        has_angle = setting.has_angles & np.isfinite(opening.volts[0]).any(axis=0)
+        usable = (
+            has_angle
+            & np.isnan(middle(reported))[setting.device_of]
+            & (setting.has_time and setting.rate >= 10)
+        )
+        self._derived, firsts = np.unique(setting.device_of[usable], return_index=True)
+        self._sources = np.flatnonzero(usable)[firsts]
+        lag = setting.frames_in(_ANGLE_SECONDS)
+        self._angles = np.full((lag, len(firsts)), np.nan)
+        self._times: Integers = np.zeros(lag, dtype=np.int64)
+        self._is_reported = ~np.isin(np.arange(len(layout.devices)), self._derived)
+        self._latest = np.full((0, len(layout.devices)), np.nan)
+
+    def learn(self, sample: Measures, seconds: float) -> None:
+        self._learn_nominal(sample.frames.frequency)
+        level = middle(self._latest)
+        moved = self._recent + (level - self._recent) * min(1, seconds / _RECENT_SECONDS)
+        self._recent = np.where(np.isnan(level), self._recent, np.where(np.isnan(moved), level, moved))
+
+    def judge(self, changes: Changes, untrusted: Flags) -> list[Decided]:
+        measures, setting = changes.measures, self._setting
+        deviation = measures.frames.frequency - self._nominal
+        deviation[abs(deviation) > 0.2 * self._nominal] = np.nan
+        if len(self._derived):
+            deviation[:, self._derived] = self._from_angles(measures)
+        # Without a healthy voltage, a device cannot measure frequency.
+        has_voltage = setting.by_device(np.isfinite(measures.volts[0]))
+        deviation[untrusted | (has_voltage & ~setting.by_device(changes.low > 0.8))] = np.nan
+        self._latest = np.concatenate([self._latest, deviation[-9:]])[-9:]
+        if not measures.first:
+            self._recent = middle(deviation[: max(3, len(deviation) // 4)])
+
+        size = abs(deviation)
+        if not (self._events.open or (size > _DEVIATION).any()):
+            return []
+        has_moved = (deviation - self._recent) * np.sign(deviation) > _MOVE
+        begins = ((size > _DEVIATION) & has_moved) | ((size > _LARGE_DEVIATION) & self._is_reported)
+
+        def describe(frame: int, device: int) -> Finding:
+            off, nominal = float(deviation[frame, device]), self._nominal[device]
+            distance = f"{abs(off) * 1000:,.0f} mHz {'below' if off < 0 else 'above'}"
+            evidence = f"The frequency reached {nominal + off:.3f} Hz, {distance} {nominal:g} Hz."
+            if not self._is_reported[device]:
+                evidence = f"The voltage's angle turned as at {distance} the nominal frequency."
+            return Finding("frequency", evidence, round(off, 4), "Hz")
+
+        signs = Signs(begins=begins, holds=size > _MOVE, severity=size, describe=describe)
+        return self._events.follow(measures, signs)
+
+    def notes(self) -> list[str]:
+        found = " and ".join(f"{hertz:g}" for hertz in np.unique(self._nominal[np.isfinite(self._nominal)]))
+        return [f"Nominal frequency from the data: {found} Hz."] if found and not self._given else []
+
+    def _learn_nominal(self, reported: Floats) -> None:
+        if np.isnan(self._nominal).any():
+            off = abs(middle(reported)[:, None] / _SYSTEMS - 1)
+            nearest = np.where((off < 0.09).any(axis=1), _SYSTEMS[off.argmin(axis=1)], np.nan)
+            self._nominal = np.where(np.isnan(self._nominal), nearest, self._nominal)
+
+    def _from_angles(self, measures: Measures) -> Floats:
+        angles = np.angle(measures.voltage[0][:, self._sources]) + 0 * measures.volts[0][:, self._sources]
+        angles, times = np.concatenate([self._angles, angles]), np.concatenate([self._times, measures.time])
+        lag = len(self._times)
+        self._angles, self._times = angles[-lag:], times[-lag:]
+        turns = ((angles[lag:] - angles[:-lag]) / (2 * np.pi) + 0.5) % 1 - 0.5
+        seconds = (times[lag:] - times[:-lag]) / 1e9
+        return turns / np.where((seconds > 0) & (seconds < 3 * _ANGLE_SECONDS), seconds, np.nan)[:, None]

@@ -1,0 +1,286 @@
+"""Runs the detectors over whole recordings, and keeps their events, incidents and a few traces."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from kilovar.arrays import Floats, Integers, runs
+from kilovar.errors import InputError
+from kilovar.pmu.event import Event
+from kilovar.pmu.frames import Frames, Layout, Recording, Waveforms
+from kilovar.pmu.relay import RelayRecord, read_relay_record, role_of, with_recorded_faults
+from kilovar.pmu.rules.detector import Detector
+from kilovar.pmu.rules.measures import DOUBTED
+
+#: From the gravest. A trained model's labels come where the empty name stands.
+KINDS = (
+    "fault",
+    "inconsistent",
+    "interruption",
+    "breaker",
+    "sag",
+    "swell",
+    "frequency",
+    "",
+    "frozen",
+    "bad_data",
+)
+DATA_KINDS = ("frozen", "bad_data")
+
+
+def gravity(event: Event) -> tuple[int, float]:
+    """Sorts the gravest first."""
+    size = abs(event.magnitude or 0)
+    return KINDS.index(event.kind if event.kind in KINDS else ""), size if event.kind == "sag" else -size
+
+
+def end_of(event: Event) -> int:
+    return event.start if event.end is None else event.end
+
+
+def half_second(clock: str) -> int:
+    """Or about as many rows."""
+    return 3 if clock == "rows" else 500_000_000
+
+
+@dataclass(frozen=True)
+class Incident:
+    #: In order of their starts.
+    events: list[Event]
+
+    @cached_property
+    def lead(self) -> Event:
+        """The gravest event. But where measurements contradict a fault, that is what to know first."""
+        lead = min(self.events, key=gravity)
+        doubts = [each for each in self.events if each.kind == "inconsistent" and each.start <= end_of(lead)]
+        is_doubted = any(each.kind == "fault" and DOUBTED in each.evidence for each in self.events)
+        return min(doubts, key=gravity) if doubts and is_doubted else lead
+
+    @property
+    def start(self) -> int:
+        return self.events[0].start
+
+
+def incidents_of(events: Iterable[Event], clock: str) -> list[Incident]:
+    """An event joins those that ended within half a second of its start. A long one gathers only at first."""
+    groups: list[list[Event]] = []
+    reach, margin = 0, half_second(clock)
+    for event in sorted(events, key=lambda event: event.start):
+        if not groups or event.start > reach or event.start > groups[-1][0].start + 20 * margin:
+            groups.append([])
+            reach = event.start
+        groups[-1].append(event)
+        reach = max(reach, min(end_of(event), event.start + 2 * margin) + margin)
+    return [Incident(group) for group in groups]
+
+
+_MOST_DIGITALS = 16
+
+
+@dataclass
+class Excerpt:
+    """A span of one recording, at one or two circuits."""
+
+    layout: Layout
+    start: int
+    end: int
+    circuits: Sequence[int]
+    most_points: int = 600
+    #: Instantaneous values, not RMS.
+    is_waveform: bool = False
+    time: Integers = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
+    #: By point: three voltages and three currents for each circuit, then the first one's frequency.
+    values: Floats = field(default_factory=lambda: np.zeros((0, 0)))
+    #: For each digital channel that changes, the starts and ends of the spans in which it is on.
+    digitals: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
+
+    def voltage(self, position: int) -> Floats:
+        return self.values[:, 6 * position : 6 * position + 3]
+
+    def current(self, position: int) -> Floats:
+        return self.values[:, 6 * position + 3 : 6 * position + 6]
+
+    @property
+    def frequency(self) -> Floats:
+        return self.values[:, -1]
+
+    def add(self, time: Integers, columns: Sequence[Floats]) -> None:
+        values = np.column_stack(columns)
+        self.values = np.concatenate([self.values, values]) if len(self.time) else values
+        self.time = np.concatenate([self.time, time])
+        if len(self.time) > self.most_points:
+            self._thin()
+
+    def _thin(self) -> None:
+        """Keeps the least and the most in each slot of time, so that a short dip stays in sight."""
+        order = np.argsort(self.time, kind="stable")
+        time, values = self.time[order], self.values[order]
+        slots = (time - self.start) // ((self.end - self.start) // (self.most_points // 2) + 1)
+        firsts = np.flatnonzero(np.diff(slots, prepend=-1))
+        lasts = np.append(firsts[1:], len(time)) - 1
+        least, most = np.fmin.reduceat(values, firsts), np.fmax.reduceat(values, firsts)
+        rises = values[firsts] <= values[lasts]
+        pairs = [np.where(rises, least, most), np.where(rises, most, least)]
+        self.time = np.column_stack([time[firsts], time[lasts]]).ravel()
+        self.values = np.stack(pairs, axis=1).reshape(len(self.time), -1)
+
+
+def circuits_at(event: Event | None, layout: Layout) -> list[int]:
+    """The circuit that an event names, both ends if it is on a line, or else the first of its device."""
+    place, names = event.place if event else None, [circuit.name for circuit in layout.circuits]
+    if place in names:
+        own = names.index(place)
+        return [own, *[sum(line) - own for line in layout.lines if own in line][:1]]
+    ends = [(own, place.removeprefix(f"{name} to ")) for own, name in enumerate(names) if place]
+    if found := next(([own, names.index(other)] for own, other in ends if other in names), None):
+        return found
+    of_device = [own for own, each in enumerate(layout.circuits) if layout.devices[each.device] == place]
+    return of_device[:1] or list(range(len(names)))[:1]
+
+
+def fill_from_frames(excerpts: Sequence[Excerpt], blocks: Iterable[Frames]) -> None:
+    last = max(excerpt.end for excerpt in excerpts)
+    for block in blocks:
+        for excerpt in excerpts:
+            rows = np.flatnonzero((block.time >= excerpt.start) & (block.time <= excerpt.end))
+            if len(rows) and block.layout == excerpt.layout:
+                sizes = [
+                    abs(each[rows, own])
+                    for own in excerpt.circuits
+                    for each in (block.voltage, block.current)
+                ]
+                device = block.layout.circuits[excerpt.circuits[0]].device if excerpt.circuits else 0
+                excerpt.add(block.time[rows], [*sizes, block.frequency[rows, device]])
+        if len(block) and block.time.min() > last:
+            return
+
+
+def fill_from_waveforms(excerpt: Excerpt, waveforms: Waveforms) -> None:
+    rows = np.flatnonzero((waveforms.time >= excerpt.start) & (waveforms.time <= excerpt.end))
+    time, digital = waveforms.time[rows], waveforms.digital[rows]
+    samples = [each[rows, own] for own in excerpt.circuits for each in (waveforms.voltage, waveforms.current)]
+    excerpt.is_waveform, excerpt.most_points = True, 1500
+    excerpt.add(time, [*samples, np.full(len(rows), np.nan)])
+    changing = np.flatnonzero(digital.any(axis=0) & ~digital.all(axis=0)).tolist()
+    changing.sort(key=lambda channel: role_of(excerpt.layout.digitals[channel]) == "other")
+    for channel in changing[:_MOST_DIGITALS]:
+        starts, stops = runs(digital[:, channel])
+        spans = zip(time[starts].tolist(), time[np.minimum(stops, len(time) - 1)].tolist(), strict=True)
+        excerpt.digitals[excerpt.layout.digitals[channel]] = list(spans)[:100]
+
+
+MOST_EXCERPTS = 16
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scanned:
+    """What was found in one recording."""
+
+    source: str
+    clock: str
+    first: int
+    last: int
+    frames: int
+    circuits: int = 0
+    #: In order of their starts.
+    events: Sequence[Event]
+    relay: RelayRecord | None = None
+    is_simulated: bool = False
+    notes: Sequence[str] = ()
+    faults: Mapping[str, int] = field(default_factory=dict)
+
+    @cached_property
+    def incidents(self) -> list[Incident]:
+        return incidents_of(self.events, self.clock)
+
+
+@dataclass(frozen=True)
+class Picture:
+    """The traces of an incident, or of a whole recording that had none."""
+
+    scanned: Scanned
+    incident: Incident | None
+    excerpt: Excerpt
+
+    @property
+    def rank(self) -> tuple[int, float]:
+        return gravity(self.incident.lead) if self.incident else (len(KINDS), 0)
+
+
+@dataclass
+class Scan:
+    recordings: list[Scanned] = field(default_factory=list)
+    #: Of the gravest incidents, the gravest first.
+    pictures: list[Picture] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    failures: dict[str, str] = field(default_factory=dict)
+
+    def add(self, recording: Recording, detector: Detector, *, traces: bool) -> None:
+        scanned, layouts = _scan(recording, detector)
+        self.recordings.append(scanned)
+        if not traces:
+            return
+        incidents: Sequence[Incident | None] = sorted(scanned.incidents, key=lambda each: gravity(each.lead))
+        own = [
+            Picture(scanned, incident, _empty_excerpt(scanned, incident, layouts))
+            for incident in incidents[:MOST_EXCERPTS] or [None]
+        ]
+        self.pictures = sorted(self.pictures + own, key=lambda picture: picture.rank)[:MOST_EXCERPTS]
+        wanted = [picture.excerpt for picture in self.pictures if picture.scanned is scanned]
+        if recording.waveforms:
+            for excerpt in wanted:
+                fill_from_waveforms(excerpt, recording.waveforms)
+        elif wanted:
+            fill_from_frames(wanted, recording.blocks)
+
+
+def in_order(events: Sequence[Event]) -> list[Event]:
+    """The complete ones."""
+    complete = (event for event in events if event.end is not None)
+    return sorted(complete, key=lambda event: (event.start, gravity(event)[0], event.place))
+
+
+def _scan(recording: Recording, detector: Detector) -> tuple[Scanned, list[tuple[int, Layout]]]:
+    """Also each layout, with the time from which it holds."""
+    events: list[Event] = []
+    layouts: list[tuple[int, Layout]] = []
+    count, edges = 0, list[int]()
+    for block in filter(len, recording.blocks):
+        events += [event for event in detector.feed(block) if event.end is not None]
+        if not layouts or layouts[-1][1] != block.layout:
+            layouts.append((int(block.time[0]), block.layout))
+        edges = [min([*edges, int(block.time.min())]), max([*edges, int(block.time.max())])]
+        count += len(block)
+    if not layouts:
+        raise InputError(f"{recording.source} holds no complete frame of measurements.")
+    events += detector.finish()
+    relay = read_relay_record(recording)
+    scanned = Scanned(
+        source=recording.source,
+        clock=layouts[0][1].clock,
+        first=edges[0],
+        last=edges[1],
+        frames=count,
+        circuits=max(len(layout.circuits) for _, layout in layouts),
+        events=in_order(with_recorded_faults(events, relay) if relay else events),
+        relay=relay,
+        is_simulated=recording.is_simulated,
+        notes=[*recording.notes, *detector.notes],
+        faults=dict(recording.faults),
+    )
+    return scanned, layouts
+
+
+def _empty_excerpt(scanned: Scanned, incident: Incident | None, layouts: list[tuple[int, Layout]]) -> Excerpt:
+    if incident is None:
+        layout = layouts[0][1]
+        return Excerpt(layout, scanned.first, scanned.last, circuits_at(None, layout))
+    lead, margin = incident.lead, half_second(scanned.clock)
+    layout = next((layout for since, layout in reversed(layouts) if since <= lead.start), layouts[0][1])
+    # What follows from the lead event may last for hours.
+    end = max(end_of(lead), *(min(end_of(event), event.start + 4 * margin) for event in incident.events))
+    margin = max(margin * (3 if scanned.clock == "rows" else 1), (end - incident.start) // 5)
+    span = max(scanned.first, incident.start - margin), min(scanned.last, end + margin)
+    return Excerpt(layout, *span, circuits_at(lead, layout))

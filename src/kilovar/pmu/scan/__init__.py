@@ -1,1 +1,0 @@
-"""Runs the detectors over whole recordings, and keeps what a report needs."""
