@@ -1,7 +1,8 @@
 """What Kilovar assumed, did or could not do, as data. `kilovar.reports.messages` puts it into words."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from datetime import date
 from enum import IntEnum
 from typing import Any
 
@@ -49,7 +50,7 @@ class Note:
     series: str | None
     option: str | None
     effect: float
-    values: Mapping[str, Any] = field(hash=False)
+    values: Mapping[str, Any]
 
     def __init__(
         self,
@@ -67,6 +68,13 @@ class Note:
 
     def about(self, series: str | None) -> "Note":
         return replace(self, series=series)
+
+    def __hash__(self) -> int:
+        # With its plain values, or a fleet's thousands of one code would each be compared with all others.
+        plain = frozenset(
+            one for one in self.values.values() if isinstance(one, str | int | float | date | Note)
+        )
+        return hash((self.code, self.series, self.effect, plain))
 
     def __str__(self) -> str:
         from kilovar.reports.messages import sentence

@@ -10,7 +10,8 @@ from kilovar.fleet.results import Vitals
 from kilovar.forecasting import engine
 from kilovar.io.csv_text import csv_by_series, csv_chunks
 from kilovar.planning import plan
-from kilovar.reports.page import failure_warnings, merged_notes
+from kilovar.reports.messages import json_list
+from kilovar.reports.page import Summary
 from kilovar.shelf import Shelf
 
 
@@ -91,15 +92,27 @@ def test_the_sooner_overload_comes_first():
     ]
 
 
-def test_thousands_of_notes_stay_a_few_lines():
-    notes = {
-        f"F{n}": [f"Repaired before fitting: {n} spikes.", *["No weather."] * (n % 2)] for n in range(5000)
-    }
-    lines = merged_notes(["Shared."], notes) + failure_warnings(
-        {f"F{n}": f"Only {n % 50} days of it." for n in range(500)}
+def test_a_note_names_its_series_unless_it_holds_for_all():
+    shared, common, own = (kv.Note("notes.more_alike", count=count) for count in (1, 2, 3))
+    summary = Summary(
+        "", [], None, [shared, common.about("a"), own.about("a"), common.about("b")], series_count=2
     )
+    assert summary.assumptions() == [str(shared), str(common), f"a: {own}"]
+
+
+def test_thousands_of_notes_stay_a_few_lines():
+    notes = [kv.Note("notes.more_alike", series=f"F{n}", count=n) for n in range(5000)]
+    notes += [kv.Note("fleet.no_readings", series=f"F{n}") for n in range(1, 5000, 2)]
+    failures = {
+        f"F{n}": kv.Note("fleet.own_fault", kv.Severity.ERROR, kind="Error", text=n % 50) for n in range(500)
+    }
+    summary = Summary("", [], None, notes, failures, 5000)
+    lines = summary.assumptions() + summary.warnings()
     assert len("".join(lines)) < 1000
-    assert "F1, F3, F5, F7, F9, F11 and 2494 more: No weather." in lines
+    assert "F1, F3, F5, F7, F9, F11 and 2494 more: None of its series has readings." in lines
+    assert summary.warnings()[0].startswith("F0, F50, F100, F150, F200, F250 and 4 more failed: Kilovar met")
+    assert len(summary.messages()) == 8000
+    assert len(json_list(summary.messages())) == 300
 
 
 def test_a_vast_plan_writes_its_intervals_only_when_asked(town, monkeypatch, tmp_path):

@@ -15,7 +15,6 @@ from kilovar.fleet.attention import overview
 from kilovar.fleet.results import Vitals
 from kilovar.io.stacking import stacked
 from kilovar.reports import backtest_report, figures, forecast_report, wording
-from kilovar.reports.page import merged_notes
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
 NAME = "</script><img src=x><b>A&B</b>"
@@ -179,8 +178,3 @@ def test_a_band_is_not_drawn_across_a_gap():
 )
 def test_numbers_keep_four_digits_at_any_size(value, text):
     assert wording.number(value) == text
-
-
-def test_a_note_names_its_series_unless_it_holds_for_all():
-    notes = merged_notes(["In MW."], {"a": ["No weather.", "Short."], "b": ["No weather."]})
-    assert notes == ["In MW.", "No weather.", "a: Short."]

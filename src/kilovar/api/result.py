@@ -15,6 +15,8 @@ from kilovar.errors import InputError
 from kilovar.io.csv_text import csv_by_series, csv_chunks
 from kilovar.io.output import REPORT, write_folder
 from kilovar.io.sources import listed
+from kilovar.notes import Note
+from kilovar.reports.messages import json_list
 from kilovar.reports.page import Figure, Page, Summary
 from kilovar.reports.text import summary_text
 
@@ -26,10 +28,9 @@ class Result(ABC):
     #: False where the work was cut short, and what was done is kept.
     is_complete = True
 
-    def __init__(self, provenance: Provenance, failures: Mapping[str, str]) -> None:
+    def __init__(self, provenance: Provenance, failures: Mapping[str, Note | str]) -> None:
         self.provenance = provenance
-        #: The reason, for each series that failed while others did not.
-        self.failures = dict(failures)
+        self._failures = failures
 
     @abstractmethod
     def _summarise(self) -> Summary: ...
@@ -56,7 +57,17 @@ class Result(ABC):
     @property
     def notes(self) -> tuple[str, ...]:
         """Every assumption that was made, and every way in which the model stepped down."""
-        return tuple(self._summary.notes)
+        return tuple(self._summary.assumptions())
+
+    @property
+    def failures(self) -> dict[str, str]:
+        """The reason, for each series that failed while others did not."""
+        return {name: str(reason) for name, reason in self._failures.items()}
+
+    @property
+    def messages(self) -> tuple[Note, ...]:
+        """Every failure, warning and assumption as a `Note`: the most severe first, and none left out."""
+        return tuple(self._summary.messages())
 
     def summary(self) -> str:
         """The text that the command prints. Its first line is the answer."""
@@ -65,9 +76,10 @@ class Result(ABC):
     def to_dict(self) -> dict[str, Any]:
         """The summary as plain values, as `--json` prints it."""
         said = {
-            "warnings": list(self._summary.warnings),
+            "warnings": self._summary.warnings(),
             "notes": list(self.notes),
             "failures": self.failures,
+            "messages": json_list(self.messages),
         }
         return {"headline": self._summary.headline, **self._key_figures(), **said}
 

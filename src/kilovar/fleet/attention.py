@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from kilovar.fleet.results import Vitals
+from kilovar.notes import Note
 
 #: From this chance of passing the rating on, and this share of unusable readings.
 NOTABLE_CHANCE, NOTABLE_BAD_DATA = 0.1, 0.05
@@ -16,7 +17,7 @@ _POOR_ERROR, _TIMES_USUAL = 10, 2
 
 def overview(
     vitals: Mapping[str, Vitals],
-    failures: Mapping[str, str],
+    failures: Mapping[str, Note],
     parents: Mapping[str, str],
     unknowns: Container[str] = (),
 ) -> pd.DataFrame:
@@ -45,7 +46,7 @@ def overview(
         "parent": [parents.get(name, "") for name in names],
         "attention": [", ".join(concerns.columns[row]) for row in flags],
     }
-    table = pd.DataFrame(labels).join(table).assign(failure=[failures.get(name, "") for name in names])
+    table = pd.DataFrame(labels).join(table).assign(failure=[str(failures.get(name, "")) for name in names])
     for column in ("estimated", "no_weather"):
         table[column] = table.pop(column)
     return table.iloc[np.lexsort([-size, table["over_from"].to_numpy(dtype=str), first])].reset_index(

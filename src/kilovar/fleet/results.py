@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 import pandas as pd
 
 from kilovar.io.stacking import stacked
+from kilovar.notes import Note
 
 Details = TypeVar("Details")
 
@@ -55,11 +56,11 @@ class Run(Generic[Details]):
     #: `series, parent, attention`, the fields of `Vitals`, and `failure`, the most pressing first.
     overview: pd.DataFrame
     #: The reason, for each series that failed while others did not.
-    failures: dict[str, str]
+    failures: dict[str, Note]
     #: See `Fleet.unknowns`.
     unknowns: Mapping[str, str] = field(default_factory=dict)
     #: Assumptions that hold for all series, those of the reader included.
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     tables: dict[str, pd.DataFrame]
 
     @cached_property

@@ -18,6 +18,7 @@ from kilovar.fleet.trees import REST, Trees
 from kilovar.io.stacking import stacked
 from kilovar.load.audit.repair import COLUMNS as AUDIT_COLUMNS
 from kilovar.load.series import Fleet, LoadData, LoadSeries
+from kilovar.notes import Note, Severity
 from kilovar.parallel import Lost, Progress, Steps, stream_map
 from kilovar.shelf import Shelf
 
@@ -53,13 +54,15 @@ class Job(Protocol[Details, Share]):
         """A parent's outcome, from its past load and the sum of its children's shares."""
 
 
-def try_each(job: Callable[[LoadSeries], Answer], data: LoadData) -> tuple[dict[str, Answer], dict[str, str]]:
+def try_each(
+    job: Callable[[LoadSeries], Answer], data: LoadData
+) -> tuple[dict[str, Answer], dict[str, Note]]:
     """In this process: the answers, and the reasons for failures. It is an error if all fail."""
     answers = {name: _attempt(job, False, series) for name, series in data.series.items()}
     failed = {name: one for name, one in answers.items() if isinstance(one, _Failure)}
     if len(failed) == len(answers):
         raise _all_failed(failed)
-    reasons = data.failures | {name: one.reason for name, one in failed.items()}
+    reasons = _notes(data.failures) | {name: one.reason for name, one in failed.items()}
     return {name: one for name, one in answers.items() if not isinstance(one, _Failure)}, reasons
 
 
@@ -69,8 +72,8 @@ def run_each(
     compute: ComputeOptions,
     progress: Progress | None,
     *,
-    notes: Iterable[str],
-    failures: Mapping[str, str],
+    notes: Iterable[Note | str],
+    failures: Mapping[str, Note | str],
     fleet: Fleet,
 ) -> Run[Details]:
     """For a job that sums nothing into parents."""
@@ -86,7 +89,7 @@ def run_fleet(
     data: LoadData,
     compute: ComputeOptions,
     progress: Progress | None,
-    notes: Iterable[str],
+    notes: Iterable[Note | str],
 ) -> Run[Details]:
     """Series come tree by tree, so only the sums of one line of ancestors are in hand."""
     trees = Trees(data)
@@ -113,10 +116,12 @@ def run_fleet(
             answered[child] = set() if share is None else set(share.cases)
             total = _plus(total, share)
         if common is None or name not in trees.totals:
-            gathered.add(name, _Failure(trees.failures.get(name, "None of its series has readings.")))
+            gathered.add(
+                name, _Failure(gathered.failures.get(name, Note("fleet.no_readings", Severity.ERROR)))
+            )
             return None
         if (total := _completed(job, trees, name, common, total, answered)) is None:
-            gathered.add(name, _Failure("Its children failed, and no other series can stand in for them."))
+            gathered.add(name, _Failure(Note("fleet.children_failed", Severity.ERROR)))
             return None
         outcome = _attempt(partial(job.add_up, trees.totals[name]), True, total)
         if not isinstance(outcome, _Failure):
@@ -132,6 +137,12 @@ def run_fleet(
     run = gathered.finish(notes, replace(data.fleet, parents=trees.parents))
     run.tables.setdefault("audit", pd.DataFrame(columns=["series", *AUDIT_COLUMNS]))  # parents have none
     return run
+
+
+def _notes(failures: Mapping[str, Note | str]) -> dict[str, Note]:  # TRANSITION
+    return {
+        name: Note(one, Severity.ERROR) if isinstance(one, str) else one for name, one in failures.items()
+    }
 
 
 def _plus(total: Share | None, share: Share | None) -> Share | None:
@@ -179,22 +190,32 @@ def _completed(
 
 @dataclass(frozen=True)
 class _Failure:
-    reason: str
+    reason: Note
     is_bad_input: bool = True
 
 
 def _all_failed(failed: Mapping[str, _Failure]) -> KilovarError:
-    name, first = next(iter(failed.items()), ("", _Failure("There is no series to work on.")))
-    several = len({one.reason for one in failed.values()}) > 1
-    lead_in = f"All {len(failed):,} series failed. The first, {name}: " * several
-    return (InputError if first.is_bad_input else KilovarError)(lead_in + first.reason)
+    if not failed:
+        return InputError("fleet.no_series")
+    name, first = next(iter(failed.items()))
+    reason = first.reason
+    if len({one.reason.about(None) for one in failed.values()}) > 1:
+        reason = Note(
+            "fleet.all_failed",
+            Severity.ERROR,
+            option=reason.option,
+            count=len(failed),
+            name=name,
+            reason=reason,
+        )
+    return InputError(reason) if first.is_bad_input else KilovarError(reason)
 
 
 def _run_leaf(
     job: Job[Details, Share], item: tuple[LoadSeries, Common | None]
 ) -> tuple[Outcome[Details] | _Failure, Share | None]:
     outcome, share = job.run(*item)
-    return _Failure(str(outcome)) if isinstance(outcome, InputError) else outcome, share
+    return _Failure(outcome.note) if isinstance(outcome, InputError) else outcome, share
 
 
 def _attempts(
@@ -205,25 +226,28 @@ def _attempts(
         stream_map(attempt, items, count, jobs=compute.jobs, scheduler=compute.scheduler)
     ) as answers:
         for answer in answers:
-            yield _Failure(answer.reason, is_bad_input=False) if isinstance(answer, Lost) else answer
+            yield (
+                _Failure(Note(answer.reason, Severity.ERROR), is_bad_input=False)
+                if isinstance(answer, Lost)
+                else answer
+            )
 
 
 def _attempt(job: Callable[[Any], Answer], has_others: bool, item: Any) -> Answer | _Failure:
     try:
         return job(item)
     except KilovarError as error:
-        return _Failure(str(error), isinstance(error, InputError))
+        return _Failure(error.note, isinstance(error, InputError))
     except Exception as error:
         if not has_others:
             raise
-        fault = f"{type(error).__name__}: {error}"
-        reason = f"Kilovar met a fault of its own ({fault}). Run this series alone to see more."
+        reason = Note("fleet.own_fault", Severity.ERROR, kind=type(error).__name__, text=str(error))
         return _Failure(reason, is_bad_input=False)
 
 
 class _Gathered(Generic[Details]):
-    def __init__(self, failures: Mapping[str, str], steps: Steps) -> None:
-        self.failures, self._steps = dict(failures), steps
+    def __init__(self, failures: Mapping[str, Note | str], steps: Steps) -> None:
+        self.failures, self._steps = _notes(failures), steps
         self._rows, self._series = Shelf[pd.DataFrame](), Shelf[Details]()
         self._briefs: dict[str, Details] = {}
         self._vitals: dict[str, Vitals] = {}
@@ -243,7 +267,7 @@ class _Gathered(Generic[Details]):
                 self._tables.setdefault(table, {})[name] = rows
         self._steps.advance()
 
-    def finish(self, notes: Iterable[str], fleet: Fleet) -> Run[Details]:
+    def finish(self, notes: Iterable[Note | str], fleet: Fleet) -> Run[Details]:
         if not self._briefs:
             raise _all_failed(self._failed)
         return Run(
@@ -253,6 +277,6 @@ class _Gathered(Generic[Details]):
             overview=overview(self._vitals, self.failures, fleet.parents, fleet.unknowns),
             unknowns=fleet.unknowns,
             failures=dict(sorted(self.failures.items())),
-            notes=tuple(dict.fromkeys(notes)),
+            notes=tuple(dict.fromkeys(Note(one) if isinstance(one, str) else one for one in notes)),
             tables={table: stacked(dict(sorted(rows.items()))) for table, rows in self._tables.items()},
         )

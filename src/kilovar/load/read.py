@@ -46,7 +46,6 @@ from kilovar.load.reading.values import Cut, DistinctTimes, SpilledTable, TableV
 from kilovar.load.series import Fleet, LoadData
 from kilovar.load.units import parse_unit
 from kilovar.load.weather.attach import Attacher
-from kilovar.load.wording import condensed
 
 #: Fewer files than this do not show that each series has a file of its own.
 FEWEST_OWN_FILES = 5
@@ -377,10 +376,8 @@ class _Reader:
         places = sites.places if self._fetches_each else dict.fromkeys(names, location)
         weather_notes: list[str] = []
         series = attacher.attach(options, weather_notes, self._weather_years, places, sites.stations)
-        # Each of a fleet's places and series may add its own.
-        weather_notes = condensed(weather_notes) if len(names) > 1 else weather_notes
         notes = [
-            *condensed(list(dict.fromkeys(notes))),
+            *notes,
             *weather_notes,
             *fleet_notes,
             self._calendar.describe(),

@@ -1,11 +1,6 @@
 """Times, durations and counts as messages write them."""
 
-import re
-from collections.abc import Sequence
-
 import pandas as pd
-
-_MOST_ALIKE = 4
 
 
 def time_text(stamp: pd.Timestamp) -> str:
@@ -23,22 +18,6 @@ def duration_text(duration: pd.Timedelta) -> str:
         if seconds == size or seconds >= 2 * size:
             return counted(round(seconds / size, 1), noun)
     return counted(seconds, "second")
-
-
-def condensed(lines: Sequence[str], texts: Sequence[str] | None = None) -> list[str]:
-    """A few lines of each kind, as their first words or `texts` tell. A fleet would have thousands."""
-    kinds: dict[str, list[str]] = {}
-    for line, text in zip(lines, texts or lines, strict=True):
-        kinds.setdefault(" ".join(re.findall(r"[^\W\d]+", text)[:3]), []).append(line)
-    return [
-        line
-        for alike in kinds.values()
-        for line in (
-            alike
-            if len(alike) <= _MOST_ALIKE + 1
-            else [*alike[:_MOST_ALIKE], f"{len(alike) - _MOST_ALIKE:,} more are like that."]
-        )
-    ]
 
 
 def sentence(text: str) -> str:

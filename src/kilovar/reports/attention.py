@@ -7,6 +7,7 @@ from dataclasses import replace
 import pandas as pd
 
 from kilovar.io.table import listed
+from kilovar.notes import Note, Severity
 from kilovar.reports import wording
 from kilovar.reports.page import Block, Summary, Table
 
@@ -36,7 +37,7 @@ def with_fleet_doubts(summary: Summary, overview: pd.DataFrame, unknowns: Mappin
         warning = (
             f"An overload may go unseen, as the fleet's table has no usable value for {cells}. Mend it there."
         )
-        summary = replace(summary, warnings=[warning, *summary.warnings])
+        summary = replace(summary, notes=[Note(warning, Severity.WARNING), *summary.notes])
     parents = overview[overview["estimated"] != ""]
     if parents.empty:
         return summary
@@ -44,7 +45,9 @@ def with_fleet_doubts(summary: Summary, overview: pd.DataFrame, unknowns: Mappin
     sentence = f"The figures of {listed(list(parents['series']), 4)} include an estimate of {children}."
     how = "That load comes from the parent's meter, or else from other series and with a wider range."
     return replace(
-        summary, headline=f"{summary.headline} {sentence}", warnings=[f"{sentence} {how}", *summary.warnings]
+        summary,
+        headline=f"{summary.headline} {sentence}",
+        notes=[Note(f"{sentence} {how}", Severity.WARNING), *summary.notes],
     )
 
 

@@ -20,8 +20,8 @@ from kilovar.reports.page import (
     Section,
     Summary,
     Table,
-    failure_warnings,
-    merged_notes,
+    as_notes,
+    series_notes,
     series_page,
 )
 
@@ -32,9 +32,13 @@ def summarise(result: Backtest) -> Summary:
     return Summary(
         headline=_fleet_headline(result, overall) if several else _series_headline(result, overall),
         facts=[*attention_facts(result.overview), _coverage(result), _band_coverage(result, overall)],
-        warnings=failure_warnings(result.failures),
         table=score_table(result, overall, named=several),
-        notes=merged_notes(result.notes, {name: one.notes for name, one in result.briefs.items()}),
+        notes=[
+            *as_notes(result.notes),
+            *series_notes({name: as_notes(one.notes) for name, one in result.briefs.items()}),
+        ],
+        failures=result.failures,
+        series_count=len(result.briefs),
     )
 
 

@@ -10,9 +10,10 @@ from kilovar.io.table import listed
 from kilovar.learners.presets import PRESETS
 from kilovar.load.units import Unit, parse_unit
 from kilovar.load.wording import counted
+from kilovar.notes import Severity
 from kilovar.reports import figures, wording
 from kilovar.reports.figures import BLUE, GREY, INK, label
-from kilovar.reports.page import Block, Card, Figure, Page, Section, Summary, Table, failure_warnings
+from kilovar.reports.page import Block, Card, Figure, Page, Section, Summary, Table, as_notes
 from kilovar.studies.comparison import BASELINE, FOLDS, HOLDOUT, INTERRUPTED, Comparison, Explanation
 from kilovar.studies.prediction import Prediction
 from kilovar.studies.recipe import LOAD, Recipe
@@ -99,7 +100,7 @@ def summarise_comparison(found: Comparison) -> Summary:
         f"{TESTED[found.plan.validation]}."
     )
     facts = [f"That RMSE is {_against(best, baseline, unit)} ({baseline['note']})."]
-    warnings = [*problem.warnings, *failure_warnings(problem.failures), *found.warnings]
+    warnings = [*problem.warnings, *found.warnings]
     beside = board[board["rank"].isna() & (board["status"] == DONE)]
     for _, row in beside[beside["scored_on"] == FOLDS].iterrows():
         if row["validation"] == SHUFFLED:
@@ -137,7 +138,13 @@ def summarise_comparison(found: Comparison) -> Summary:
         notes.append(
             f"The model file keeps the latest values of {problem.target_name}, for the lags of new rows."
         )
-    return Summary(headline, facts, warnings, leaderboard_table(board), notes)
+    return Summary(
+        headline,
+        facts,
+        leaderboard_table(board),
+        [*as_notes(warnings, Severity.WARNING), *as_notes(notes)],
+        dict(zip(problem.failures, as_notes(problem.failures.values(), Severity.ERROR), strict=True)),
+    )
 
 
 def summarise_prediction(found: Prediction) -> Summary:
@@ -165,7 +172,7 @@ def summarise_prediction(found: Prediction) -> Summary:
     ):
         if rows := int(flags.any(axis=1).sum()):
             warnings.append(f"{said}: {counted(rows, 'row')} ({listed(list(flags.columns[flags.any()]))}).")
-    return Summary(headline, facts, warnings, None, found.notes)
+    return Summary(headline, facts, None, [*as_notes(warnings, Severity.WARNING), *as_notes(found.notes)])
 
 
 _MOST_BARS, _LONGEST_LABEL = 20, 40
@@ -184,7 +191,7 @@ _GLOSSARY = {
 
 def comparison_page(found: Comparison, summary: Summary) -> Page:
     text = "Click a heading to sort. Every ranked model was tested on the same rows."
-    if any(note.startswith("*") for note in summary.notes):
+    if any(note.startswith("*") for note in summary.assumptions()):
         text += " A star marks an approximation, which the assumptions name."
     overview = Block("Leaderboard", text, table=leaderboard_table(found.board.table, in_full=True))
     models = sorted(found.board.ranking, key=lambda name: name != found.winner)

@@ -9,6 +9,7 @@ from kilovar.load.grid import DAY
 from kilovar.load.series import WEATHER_UNITS
 from kilovar.load.units import Unit
 from kilovar.load.wording import counted, duration_text
+from kilovar.notes import Severity
 from kilovar.reports import figures, wording
 from kilovar.reports.attention import attention_block, attention_facts, pressing_first
 from kilovar.reports.page import (
@@ -19,8 +20,8 @@ from kilovar.reports.page import (
     Section,
     Summary,
     Table,
-    failure_warnings,
-    merged_notes,
+    as_notes,
+    series_notes,
     series_page,
 )
 
@@ -31,6 +32,10 @@ OLD_DATA = pd.Timedelta(days=2)
 def summarise(result: Forecast) -> Summary:
     worst = worst_peaks(result)
     several = len(result.briefs) > 1
+    own = {
+        name: [*as_notes((*_weather_warnings(one), *one.warnings), Severity.WARNING), *as_notes(one.notes)]
+        for name, one in result.briefs.items()
+    }
     return Summary(
         headline=" ".join([_headline(result, worst.iloc[0]), *_weather_caveats(result)]),
         facts=[
@@ -39,15 +44,14 @@ def summarise(result: Forecast) -> Summary:
             *_partial_day(worst.iloc[0]),
             _data_age(result),
         ],
-        warnings=[
-            *failure_warnings(result.failures),
-            *_age_warnings(result),
-            *merged_notes(
-                (), {name: (*_weather_warnings(one), *one.warnings) for name, one in result.briefs.items()}
-            ),
-        ],
         table=peak_table(result, worst if several else result.peaks, named=several),
-        notes=merged_notes(result.notes, {name: one.notes for name, one in result.briefs.items()}),
+        notes=[
+            *as_notes(_age_warnings(result), Severity.WARNING),
+            *as_notes(result.notes),
+            *series_notes(own),
+        ],
+        failures=result.failures,
+        series_count=len(result.briefs),
     )
 
 

@@ -21,7 +21,7 @@ from kilovar.reports.page import (
     Section,
     Summary,
     Table,
-    failure_warnings,
+    as_notes,
     series_page,
 )
 
@@ -64,7 +64,12 @@ def summarise(result: Inspection) -> Summary:
         ["Series", "Step", "Readings", "Usable", "Highest usable", "Findings"], rows, 2, flagged, True
     )
     return Summary(
-        headline, attention_facts(result.overview), failure_warnings(result.failures), table, result.notes
+        headline,
+        attention_facts(result.overview),
+        table,
+        as_notes(result.notes),
+        result.failures,
+        len(result.overview),
     )
 
 

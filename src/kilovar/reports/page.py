@@ -1,13 +1,12 @@
 """What every summary and report is made of. All text here is plain: each output escapes it for itself."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from math import inf
 from typing import Any
 
-from kilovar.io.table import listed
-from kilovar.load.wording import condensed
-
-_MOST_NAMES = 6
+from kilovar.notes import Note, Severity, ranked
+from kilovar.reports.messages import sentences
 
 #: A Plotly figure as `{"data": ..., "layout": ...}`. Plotly's own classes are slow to import and to build.
 Figure = dict[str, Any]
@@ -34,10 +33,30 @@ class Summary:
     headline: str
     #: Sentences that qualify the headline.
     facts: Sequence[str]
-    #: Sentences that nobody should miss.
-    warnings: Sequence[str]
     table: Table | None
-    notes: Sequence[str]
+    #: Of any severity, and in any order. They are ranked and worded only when they are shown.
+    notes: Sequence[Note]
+    #: The reason, for each series or file that failed while others did not.
+    failures: Mapping[str, Note] = field(default_factory=dict)
+    #: A note that holds for so many series is shown without their names.
+    series_count: int = 1
+
+    def messages(self) -> list[Note]:
+        """The failures and the notes, ranked, with none left out."""
+        return ranked([*self._failed(), *self.notes])
+
+    def warnings(self) -> list[str]:
+        """The sentences that nobody should miss."""
+        grave = (note for note in self.notes if note.severity >= Severity.WARNING)
+        return [*sentences(self._failed(), inf, "notes.failed"), *sentences(grave, self.series_count)]
+
+    def assumptions(self) -> list[str]:
+        """The sentences of all other notes."""
+        return sentences((note for note in self.notes if note.severity < Severity.WARNING), self.series_count)
+
+    def _failed(self) -> list[Note]:
+        reasons = zip(self.failures, as_notes(self.failures.values(), Severity.ERROR), strict=True)
+        return [reason.about(name) for name, reason in reasons]
 
 
 @dataclass(frozen=True)
@@ -76,26 +95,14 @@ class Page:
     attention: Block | None = None
 
 
-def merged_notes(shared: Sequence[str], by_series: Mapping[str, Sequence[str]]) -> list[str]:
-    """Each note once, after the names of its series unless it holds for all."""
-    holders: dict[str, list[str]] = {}
-    for name, notes in by_series.items():
-        for note in dict.fromkeys(notes):
-            holders.setdefault(note, []).append(name)
-    own = [
-        note if len(names) == len(by_series) else f"{listed(names, _MOST_NAMES)}: {note}"
-        for note, names in holders.items()
-    ]
-    return list(dict.fromkeys([*shared, *(condensed(own, list(holders)) if len(by_series) > 1 else own)]))
+def as_notes(said: Iterable[Note | str], severity: Severity = Severity.ASSUMPTION) -> list[Note]:
+    """TRANSITION: wraps the sentences that have yet to become notes."""
+    return [Note(one, severity) if isinstance(one, str) else one for one in said]
 
 
-def failure_warnings(failures: Mapping[str, str]) -> list[str]:
-    names: dict[str, list[str]] = {}
-    for name, reason in failures.items():
-        names.setdefault(reason, []).append(name)
-    return condensed(
-        [f"{listed(some, _MOST_NAMES)} failed: {reason}" for reason, some in names.items()], list(names)
-    )
+def series_notes(by_series: Mapping[str, Iterable[Note]]) -> list[Note]:
+    """The notes of all series, each with the name of its own."""
+    return [note.about(name) for name, notes in by_series.items() for note in notes]
 
 
 def series_page(

@@ -4,12 +4,13 @@ import pandas as pd
 
 from kilovar.load.wording import counted
 from kilovar.metrics import bias, coverage
+from kilovar.notes import Severity
 from kilovar.planning.assumptions import years_text
 from kilovar.planning.periods import ENERGY, PEAK
 from kilovar.planning.results import Check, Plan, SeriesPlan
 from kilovar.reports import wording
 from kilovar.reports.attention import attention_facts
-from kilovar.reports.page import Summary, Table, failure_warnings, merged_notes
+from kilovar.reports.page import Summary, Table, as_notes, series_notes
 
 #: A check that holds a smaller share of its months in their 80% range is worth a warning.
 _POOR_CHECK = 0.5
@@ -22,13 +23,17 @@ def summarise(plan: Plan) -> Summary:
     facts = [growth_text(one), _basis(one), *([check_text(one, one.check)] if one.check else [])]
     if several:
         facts = [f"For {name}: {facts[0]}", *facts[1:], *attention_facts(plan.overview)]
-    warnings = {name: [*each.warnings, *_check_warnings(each)] for name, each in plan.briefs.items()}
+    own = {
+        name: [*as_notes([*each.warnings, *_check_warnings(each)], Severity.WARNING), *as_notes(each.notes)]
+        for name, each in plan.briefs.items()
+    }
     return Summary(
         headline=_headline(plan, name),
         facts=facts,
-        warnings=[*failure_warnings(plan.failures), *merged_notes((), warnings)],
         table=_series_table(plan, ranked) if several else period_table(one, main_periods(plan, name)),
-        notes=merged_notes(plan.notes, {name: each.notes for name, each in plan.briefs.items()}),
+        notes=[*as_notes(plan.notes), *series_notes(own)],
+        failures=plan.failures,
+        series_count=len(plan.briefs),
     )
 
 

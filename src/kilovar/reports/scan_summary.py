@@ -10,13 +10,14 @@ import pandas as pd
 
 from kilovar.io.table import listed
 from kilovar.load.wording import counted, duration_text, sentence
+from kilovar.notes import Note, Severity
 from kilovar.pmu.event import Event, moment, plain_time
 from kilovar.pmu.relay import Change, Fault, RelayRecord, Role
 from kilovar.pmu.rules.baseline import LEARNED
 from kilovar.pmu.rules.measures import quantity
 from kilovar.pmu.scan import DATA_KINDS, Incident, Scan, Scanned, end_of, gravity
 from kilovar.reports import wording
-from kilovar.reports.page import Card, Summary, Table, failure_warnings, merged_notes
+from kilovar.reports.page import Card, Summary, Table, as_notes, series_notes
 from kilovar.reports.text import MAX_ROWS
 
 _NOUNS = {
@@ -199,7 +200,7 @@ def _after(change: Change, origin: int) -> str:
     return f"{(change.time - origin) / 1e6:z,.1f} ms"
 
 
-_MOST_RELAY_RECORDS, _MOST_NOTES = 3, 12
+_MOST_RELAY_RECORDS = 3
 
 
 def summarise(found: Scan, zone: tzinfo | None) -> Summary:
@@ -211,7 +212,7 @@ def summarise(found: Scan, zone: tzinfo | None) -> Summary:
         said = relay_sentences(relay)
         facts += said if is_one else [f"{source}: {' '.join(said)}"]
 
-    warnings = failure_warnings(found.failures)
+    warnings = []
     if simulated := [one.source for one in recordings if one.is_simulated]:
         warnings.append(f"This data is simulated, not measured: {listed(simulated, 3)}.")
     damaged = [one for one in recordings if any(one.faults.values())]
@@ -222,7 +223,14 @@ def summarise(found: Scan, zone: tzinfo | None) -> Summary:
         warnings.append(f"{counted(len(damaged) - 5, 'more recording')} too. --json lists them all.")
 
     table = incident_table(recordings, zone) if events else None
-    return Summary(_headline(recordings, zone), facts, warnings, table, _notes(found))
+    return Summary(
+        _headline(recordings, zone),
+        facts,
+        table,
+        [*as_notes(warnings, Severity.WARNING), *_notes(found)],
+        dict(zip(found.failures, as_notes(found.failures.values(), Severity.ERROR), strict=True)),
+        len(recordings),
+    )
 
 
 def _headline(recordings: Sequence[Scanned], zone: tzinfo | None) -> str:
@@ -268,18 +276,17 @@ def _incident_row(one: Scanned, incident: Incident, zone: tzinfo | None) -> list
     ]
 
 
-def _notes(found: Scan) -> list[str]:
+def _notes(found: Scan) -> list[Note]:
     by_source = {one.source: list(one.notes) for one in found.recordings}
     if len(by_source) <= 3:
-        return merged_notes(found.notes, by_source)
+        return [
+            *as_notes(found.notes),
+            *series_notes({name: as_notes(one) for name, one in by_source.items()}),
+        ]
     shared = list(found.notes)
     if any(note.startswith(LEARNED) for notes in by_source.values() for note in notes):
         shared.append(f"{LEARNED}: each recording's own, which --json lists.")
     others = {
         name: [note for note in notes if not note.startswith(LEARNED)] for name, notes in by_source.items()
     }
-    notes = [
-        note if len(note) < 400 else f"{note[:80]} … {note[-300:]}" for note in merged_notes(shared, others)
-    ]
-    rest = [f"And {len(notes) - _MOST_NOTES:,} more, which --json lists."] * (len(notes) > _MOST_NOTES)
-    return notes[:_MOST_NOTES] + rest
+    return [*as_notes(shared), *series_notes({name: as_notes(one) for name, one in others.items()})]

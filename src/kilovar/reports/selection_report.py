@@ -8,9 +8,10 @@ import pandas as pd
 
 from kilovar.io.table import listed
 from kilovar.load.wording import counted
+from kilovar.notes import Severity
 from kilovar.reports import figures, wording
 from kilovar.reports.comparison_report import TESTED, r2_text
-from kilovar.reports.page import Block, Card, Figure, Page, Section, Summary, Table, failure_warnings
+from kilovar.reports.page import Block, Card, Figure, Page, Section, Summary, Table, as_notes
 from kilovar.studies.comparison import BASELINE, HOLDOUT
 from kilovar.studies.screening import (
     CORRELATION,
@@ -35,10 +36,16 @@ _MOST_NAMED = 6
 
 def summarise(selection: Selection) -> Summary:
     problem = selection.problem
-    warnings = [*problem.warnings, *_score_warnings(selection), *failure_warnings(problem.failures)]
+    warnings = [*problem.warnings, *_score_warnings(selection)]
     needs = f"To predict, the saved model needs the columns {listed(selection.model.needs, 40)}."
     table = score_table(selection, selection.scores())
-    return Summary(_headline(selection), _facts(selection), warnings, table, [*selection.notes, needs])
+    return Summary(
+        _headline(selection),
+        _facts(selection),
+        table,
+        [*as_notes(warnings, Severity.WARNING), *as_notes([*selection.notes, needs])],
+        dict(zip(problem.failures, as_notes(problem.failures.values(), Severity.ERROR), strict=True)),
+    )
 
 
 def score_table(selection: Selection, scores: pd.DataFrame) -> Table:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
+from kilovar.notes import Note, Severity
 from kilovar.pmu.options import SimulateOptions
 from kilovar.pmu.simulation.scenarios import MARKERS
 from kilovar.reports.page import Summary, Table
@@ -27,7 +28,13 @@ def summarise_simulation(
             f"A run lasts {options.seconds * options.per_run:g} s at {options.rate} frames a second. "
             f"The seed is {options.seed}."
         ],
-        ["Nothing here was measured. A score on these runs does not tell how a model does on a real grid."],
         Table(["kind", "marker", "scenarios", "frames"], rows, labels=2),
-        ["A frame is labelled as an event from its start until the breakers are closed again."],
+        [
+            Note(
+                "Nothing here was measured. "
+                "A score on these runs does not tell how a model does on a real grid.",
+                Severity.WARNING,
+            ),
+            Note("A frame is labelled as an event from its start until the breakers are closed again."),
+        ],
     )

@@ -10,11 +10,12 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 def summary_text(summary: Summary) -> str:
     """The headline is the first line."""
+    assumptions = summary.assumptions()
     paragraphs = [
         [summary.headline, *summary.facts],
-        [f"Warning: {warning}" for warning in summary.warnings],
+        [f"Warning: {warning}" for warning in summary.warnings()],
         table_lines(summary.table) if summary.table else [],
-        ["Assumptions", *(f"  - {note}" for note in summary.notes)] if summary.notes else [],
+        ["Assumptions", *(f"  - {note}" for note in assumptions)] if assumptions else [],
     ]
     return "\n\n".join("\n".join(_CONTROL.sub(" ", line) for line in lines) for lines in paragraphs if lines)
 

@@ -7,11 +7,12 @@ import numpy as np
 
 from kilovar.io.table import listed
 from kilovar.load.wording import counted
+from kilovar.notes import Severity
 from kilovar.pmu.learning.choices import DEFAULT
 from kilovar.pmu.learning.training import GROUP, SHUFFLED, Training, class_table
 from kilovar.reports import figures, wording
 from kilovar.reports.figures import BLUE, GREY, PALETTE, label
-from kilovar.reports.page import Block, Card, Figure, Page, Section, Summary, Table
+from kilovar.reports.page import Block, Card, Figure, Page, Section, Summary, Table, as_notes
 
 #: A shuffled score that is higher by this much gets a sentence.
 _FLATTERY = 0.02
@@ -43,7 +44,12 @@ def summarise_training(found: Training) -> Summary:
             f"{': that flatters it, as each tested row has neighbours in training' * flatters}.",
             _events_text(found),
         ]
-    return Summary(headline, facts, _warnings(found), scores_table(found), _notes(found))
+    return Summary(
+        headline,
+        facts,
+        scores_table(found),
+        [*as_notes(_warnings(found), Severity.WARNING), *as_notes(_notes(found))],
+    )
 
 
 def _events_text(found: Training) -> str:

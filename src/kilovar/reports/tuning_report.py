@@ -8,9 +8,10 @@ import pandas as pd
 from kilovar.learners.settings import Choice, space_of
 from kilovar.load.grid import wall_clock
 from kilovar.load.wording import counted
+from kilovar.notes import Severity
 from kilovar.reports import figures, wording
 from kilovar.reports.figures import BLUE, GREY, INK, ORANGE, PALETTE, label
-from kilovar.reports.page import Block, Card, Figure, Page, Section, Summary, Table, failure_warnings
+from kilovar.reports.page import Block, Card, Figure, Page, Section, Summary, Table, as_notes
 from kilovar.studies.tuning.search import COMPLETE, FAILED, PRUNED
 from kilovar.studies.tuning.study import DEFAULT, UNTUNED, Tuning
 from kilovar.studies.tuning.task import FITNESS, FORECAST, PLAN, TABLE, default_objective
@@ -50,9 +51,14 @@ def summarise_tuning(found: Tuning) -> Summary:
         *found.warnings,
         *_failed_trials(found),
         *task.problem.warnings,
-        *failure_warnings(task.failures),
     ]
-    return Summary(headline, facts, warnings, scores_table(found), [*task.notes, *_notes(found)])
+    return Summary(
+        headline,
+        facts,
+        scores_table(found),
+        [*as_notes(warnings, Severity.WARNING), *as_notes([*task.notes, *_notes(found)])],
+        dict(zip(task.failures, as_notes(task.failures.values(), Severity.ERROR), strict=True)),
+    )
 
 
 def technique_title(name: str) -> str:

@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from datetime import date, datetime, timedelta
 from functools import cache
 from importlib.resources import files
-from itertools import groupby
+from itertools import groupby, islice
 from typing import TYPE_CHECKING, Any, Literal
 
 from kilovar.errors import KilovarError
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 Audience = Literal["python", "command"]
 _AUDIENCE = ContextVar[Audience]("audience", default="python")
 #: Of one code. A fleet would have thousands.
-_MOST_ALIKE = 4
+_MOST_ALIKE, _MOST_ALIKE_IN_JSON = 4, 100
 
 
 @contextmanager
@@ -56,22 +56,28 @@ def sentence(note: Note) -> str:
     return " ".join(_template(note.code).render(note.values, series=note.series).split("\n")).strip()
 
 
-def sentences(notes: Iterable[Note], series_count: int = 1, lead_in: str = "notes.for_series") -> list[str]:
+def sentences(notes: Iterable[Note], series_count: float = 1, lead_in: str = "notes.for_series") -> list[str]:
     """Ranked, each once, and after the names of its series unless it holds for all of so many."""
-    holders: dict[Note, list[str]] = {}
+    holders: dict[Note, list[str | None]] = {}
     notes = [Note(note) if isinstance(note, str) else note for note in notes]  # TRANSITION
     for note in ranked(notes):
-        holders.setdefault(note.about(None), []).extend([] if note.series is None else [note.series])
+        holders.setdefault(note.about(None), []).append(note.series)
     lines = []
     for _, group in groupby(holders.items(), key=lambda item: item[0].code):
         alike = list(group)
         shown = alike if len(alike) <= _MOST_ALIKE + 1 else alike[:_MOST_ALIKE]
         for note, names in shown:
-            is_named = 0 < len(names) < series_count
+            is_named = None not in names and len(names) < series_count
             lines.append(sentence(Note(lead_in, names=names, note=note) if is_named else note))
         if shown is not alike:
             lines.append(sentence(Note("notes.more_alike", count=len(alike) - len(shown))))
     return lines
+
+
+def json_list(notes: Iterable[Note]) -> list[dict[str, Any]]:
+    """Ranked, as plain values, and cut to those of most effect where a code has very many."""
+    groups = groupby(ranked(notes), key=lambda note: note.code)
+    return [as_json(note) for _, alike in groups for note in islice(alike, _MOST_ALIKE_IN_JSON)]
 
 
 def as_json(note: Note) -> dict[str, Any]:
