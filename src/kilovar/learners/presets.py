@@ -3,11 +3,12 @@
 Names are looked up here on every forecast, so an estimator's module is imported only when one is made.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any
+from itertools import chain, count
+from typing import Any, Protocol, TypeGuard
 
 from kilovar.errors import InputError
 
@@ -19,8 +20,20 @@ _SVM, _PROCESS = "svm.SupportVectorRegressor", "gaussian_process.ProcessRegresso
 _NETWORK, _LSTM = "networks.NetworkRegressor", "lstm.LstmRegressor"
 
 
+class Regressor(Protocol):
+    """Any scikit-learn regressor, or a pipeline that ends in one."""
+
+    def fit(self, X: Any, y: Any, /) -> Any: ...
+
+    def predict(self, X: Any, /) -> Any: ...
+
+    def get_params(self, deep: bool = True) -> Any: ...
+
+
 @dataclass(frozen=True)
 class Preset:
+    """A named regressor with its settings, from which unfitted copies are made."""
+
     name: str
     title: str
     family: str
@@ -31,6 +44,26 @@ class Preset:
     #: The estimator's module and class, and its parameters.
     estimator: str
     settings: Mapping[str, Any]
+    #: The user's own regressor, which is copied in place of making an `estimator`.
+    regressor: Regressor | None = field(default=None, compare=False)
+
+    @classmethod
+    def of_regressor(cls, regressor: Regressor, taken: Collection[str] = ()) -> "Preset":
+        """Named after its class, or that of a pipeline's last step, but unlike any name in `taken`."""
+        from sklearn.base import clone, is_regressor
+
+        last = regressor
+        while steps := getattr(last, "steps", None):
+            last = steps[-1][1]
+        kind = type(last).__name__
+        try:
+            copy, fits = clone(regressor), is_regressor(regressor)
+        except (AttributeError, TypeError, RuntimeError) as error:
+            raise InputError("models.cannot_clone", option="model", model=kind, cause=str(error)) from error
+        if not fits:
+            raise InputError("models.no_regressor", option="model", model=kind)
+        name = unused_name(kind, taken)
+        return cls(name, name, "Own", False, 5, "", {}, copy)
 
     @property
     def reads_windows(self) -> bool:
@@ -39,8 +72,29 @@ class Preset:
 
     def make(self, seed: int = 0) -> Any:
         """A new scikit-learn regressor, for a dense matrix of finite numbers."""
+        if self.regressor is not None:
+            return _seeded_copy(self.regressor, seed)
         module, _, name = f"{__package__}.{self.estimator}".rpartition(".")
         return getattr(import_module(module), name)(**self.settings, random_state=seed)
+
+
+def is_estimator(model: object) -> TypeGuard[Regressor]:
+    """Whether it is an object in the manner of scikit-learn. Imports nothing."""
+    return not isinstance(model, type) and all(hasattr(model, one) for one in ("fit", "get_params"))
+
+
+def unused_name(name: str, taken: Collection[str]) -> str:
+    """The name, or else the first of `name-2`, `name-3` and so on that is not taken."""
+    return next(one for one in chain([name], (f"{name}-{n}" for n in count(2))) if one not in taken)
+
+
+def _seeded_copy(regressor: Regressor, seed: int) -> Any:
+    """Unfitted. Each `random_state` that is not set becomes the seed, so that a run can be repeated."""
+    from sklearn.base import clone
+
+    copy = clone(regressor)
+    unset = (name for name, value in copy.get_params().items() if value is None)
+    return copy.set_params(**{name: seed for name in unset if name.rpartition("__")[2] == "random_state"})
 
 
 def _family(family: str, *rows: tuple[str, int, str, dict[str, Any]]) -> dict[str, Preset]:
@@ -112,7 +166,7 @@ TRUSTED_TYPES: tuple[str, ...] = tuple(
 
 def require_torch() -> None:
     if not find_spec("torch"):
-        raise InputError('The LSTM needs the extra "deep". In your clone, run: pip install ".[deep]"')
+        raise InputError("models.lstm_needs_extra")
 
 
 def approximation(estimator: Any) -> str | None:

@@ -1,4 +1,4 @@
-"""The settings of each model that a search may change, and `settings.json`, which keeps those that it found."""
+"""The settings of each model that a search may change, and `settings.json`, which keeps the best."""
 
 import json
 from collections.abc import Collection, Mapping, Sequence
@@ -9,8 +9,7 @@ from typing import Any
 
 from kilovar.errors import InputError
 from kilovar.io.files import read_bytes
-from kilovar.io.table import listed
-from kilovar.learners.presets import LEARNERS, Preset
+from kilovar.learners.presets import LEARNERS, Preset, unused_name
 
 #: A value for each setting, by name.
 Values = dict[str, Any]
@@ -153,45 +152,51 @@ def settings_bytes(preset: Preset, values: Mapping[str, Any], found_by: Mapping[
 
 def read_settings(path: Path, taken: Collection[str] = ()) -> Preset:
     """The model that the file describes, named like `tuned-lstm` but unlike any name in `taken`."""
-    content = _parse(path)
+    content, file = _parse(path), str(path)
     preset = LEARNERS.get(content["model"].strip().lower())
     if preset is None:
-        raise InputError(
-            f"{path}: there is no model {content['model']!r}. Name one of: {', '.join(LEARNERS)}."
-        )
+        raise InputError("models.settings_model", file=file, model=content["model"], known=tuple(LEARNERS))
     space, values = space_of(preset), {}
     for name, value in content["settings"].items():
         if name not in space:
-            own = f"Its settings are {listed(list(space), 10)}." if space else "It has none."
-            raise InputError(f"{path}: {preset.name} has no setting {name!r}. {own}")
-        values[name] = _checked(value, space[name], f"{path}: {name}")
-    names = (f"tuned-{preset.name}" + f"-{count}" * (count > 1) for count in range(1, len(taken) + 2))
-    name = next(name for name in names if name not in taken)
+            raise InputError(
+                "models.unknown_setting", file=file, model=preset.name, setting=name, known=tuple(space)
+            )
+        values[name] = _checked(value, space[name], file, name)
+    name = unused_name(f"tuned-{preset.name}", taken)
     return replace(with_values(preset, values), name=name, title=f"{preset.title}, tuned")
 
 
 def _parse(path: Path) -> dict[str, Any]:
-    advice = f'Name the {FILE_NAME} that tune wrote, with its "model" and "settings".'
     try:
         content = json.loads(read_bytes(path, _MOST_BYTES))
     except json.JSONDecodeError as error:
-        raise InputError(f"{path}, line {error.lineno}: this is not valid JSON. {advice}") from error
+        raise InputError("models.no_settings_file", file=str(path), line=error.lineno) from error
     except (ValueError, RecursionError):
         content = None
     kinds = {"model": str, "settings": dict}
     if not isinstance(content, dict) or not all(isinstance(content.get(key), kinds[key]) for key in kinds):
-        raise InputError(f"{path} is no settings file. {advice}")
+        raise InputError("models.no_settings_file", file=str(path), line=None)
     return content
 
 
-def _checked(value: Any, scope: Range | Choice, where: str) -> Any:
-    shown = json.dumps(value)
+def _checked(value: Any, scope: Range | Choice, file: str, setting: str) -> Any:
+    given = json.dumps(value)
     if isinstance(scope, Choice):
-        if shown not in (options := [json.dumps(option) for option in scope.options]):
-            raise InputError(f"{where} must be one of {', '.join(options)}, not {shown}.")
+        if given not in (choices := tuple(map(json.dumps, scope.options))):
+            raise InputError(
+                "models.setting_choice", file=file, setting=setting, given=given, choices=choices
+            )
         return value
     least, most = scope.allowed
     if type(value) not in (int, float) or not least <= value <= most or (scope.is_whole and value % 1):
-        kind = "a whole number" if scope.is_whole else "a number"
-        raise InputError(f"{where} must be {kind} from {least:g} to {most:g}, not {shown}.")
+        raise InputError(
+            "models.setting_range",
+            file=file,
+            setting=setting,
+            given=given,
+            least=least,
+            most=most,
+            whole=scope.is_whole,
+        )
     return int(value) if scope.is_whole else float(value)
