@@ -27,7 +27,7 @@ from pyc37.frame import CommonFrame, ConfigFrame2
 
 import kilovar
 from benchmarks.tables import MEGABYTES, SHARE, formatted, print_table
-from kilovar.api.events.detecting import detector_maker
+from kilovar.api.phasors import detector_maker
 from kilovar.pmu.c37118.files import read_c37118
 from kilovar.pmu.c37118.framing import Splitter
 from kilovar.pmu.c37118.stream import Stream

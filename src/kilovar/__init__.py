@@ -5,24 +5,36 @@
 >>> result.save("tomorrow")
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
+from kilovar import events
+from kilovar.api import lazy_exports
 from kilovar.errors import InputError, KilovarError
 from kilovar.notes import Note, Severity
 
 if TYPE_CHECKING:
-    from kilovar.api import events
-    from kilovar.api.backtesting import BacktestResult, backtest
-    from kilovar.api.comparing import CompareResult, compare
+    from kilovar.api.comparing import CompareResult, PredictResult, compare, predict
     from kilovar.api.demos import demo
-    from kilovar.api.forecasting import ForecastResult, forecast
+    from kilovar.api.forecasting import BacktestResult, ForecastResult, backtest, forecast
     from kilovar.api.inspecting import InspectResult, inspect
     from kilovar.api.planning import PlanResult, plan
-    from kilovar.api.predicting import PredictResult, predict
     from kilovar.api.reading import read_load
     from kilovar.api.selecting import SelectResult, select
     from kilovar.api.tuning import TuneResult, tune
+else:  # a type checker that saw `__getattr__` would accept any misspelt name
+    __getattr__ = lazy_exports(
+        __name__,
+        {
+            "kilovar.api.comparing": "CompareResult PredictResult compare predict",
+            "kilovar.api.demos": "demo",
+            "kilovar.api.forecasting": "BacktestResult ForecastResult backtest forecast",
+            "kilovar.api.inspecting": "InspectResult inspect",
+            "kilovar.api.planning": "PlanResult plan",
+            "kilovar.api.reading": "read_load",
+            "kilovar.api.selecting": "SelectResult select",
+            "kilovar.api.tuning": "TuneResult tune",
+        },
+    )
 
 __version__ = "0.2.0"
 __all__ = [
@@ -52,38 +64,6 @@ __all__ = [
     "tune",
 ]
 
-# Imported on first use, so that `kilovar --help` does not wait for pandas.
-_MODULES = {
-    "BacktestResult": "backtesting",
-    "CompareResult": "comparing",
-    "ForecastResult": "forecasting",
-    "InspectResult": "inspecting",
-    "PlanResult": "planning",
-    "PredictResult": "predicting",
-    "SelectResult": "selecting",
-    "TuneResult": "tuning",
-    "backtest": "backtesting",
-    "compare": "comparing",
-    "demo": "demos",
-    "forecast": "forecasting",
-    "inspect": "inspecting",
-    "plan": "planning",
-    "predict": "predicting",
-    "read_load": "reading",
-    "select": "selecting",
-    "tune": "tuning",
-}
-
 
 def __dir__() -> list[str]:
     return __all__
-
-
-if not TYPE_CHECKING:  # a type checker that saw this would accept any misspelt name
-
-    def __getattr__(name: str) -> object:
-        if name == "events":
-            return import_module("kilovar.api.events")
-        if name not in _MODULES:
-            raise AttributeError(f"module 'kilovar' has no attribute {name!r}")
-        return getattr(import_module(f"kilovar.api.{_MODULES[name]}"), name)

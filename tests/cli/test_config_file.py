@@ -5,10 +5,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from kilovar.cli import events, watch
-from kilovar.cli.commands import COMMANDS
-from kilovar.cli.config import read_config
-from kilovar.cli.parameters import OUTPUT_OPTIONS, flag
+from kilovar.cli.commands import COMMANDS, EVENT_COMMANDS, WATCH_OPTIONS
+from kilovar.cli.parameters import OUTPUT_OPTIONS, flag, read_config
 
 DOCS = Path(__file__).parents[2] / "docs"
 MANUAL = "".join(page.read_text(encoding="utf-8") for page in sorted(DOCS.glob("*.md")))
@@ -78,6 +76,6 @@ def test_the_manual_names_every_option():
     [("scan", "events"), ("train", "events-train"), ("simulate", "events-simulate"), ("watch", "watch")],
 )
 def test_the_page_of_each_events_command_names_its_options(name, page):
-    options = {command.name: command.options for command in events.COMMANDS} | {"watch": watch.OPTIONS}
+    options = {command.name: command.options for command in EVENT_COMMANDS} | {"watch": WATCH_OPTIONS}
     text = (DOCS / f"{page}.md").read_text(encoding="utf-8")
     assert {option for option in options[name] if f"`{flag(option)}" not in text} <= {"files", "address"}

@@ -92,7 +92,7 @@ def _forecast(seed: int, explain: bool, progress: Progress | None) -> ForecastRe
 
 
 def _events(traces: bool) -> Result:
-    from kilovar.api.events.scanning import scan
+    from kilovar.api.phasors import scan
 
     result = scan(EXAMPLE.with_name("simulated-events.parquet"), traces=traces)
     result.provenance = replace(

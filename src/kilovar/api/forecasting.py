@@ -1,4 +1,4 @@
-"""`forecast` and its result."""
+"""`forecast`, `backtest` and their results."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -9,12 +9,15 @@ from kilovar.api.fleet_result import FleetResult
 from kilovar.api.options import split_options, takes_options
 from kilovar.api.reading import Provenance, as_load_data
 from kilovar.api.result import records
+from kilovar.forecasting.backtest import Backtest, SeriesBacktest, run_backtest
 from kilovar.forecasting.forecast import Forecast, SeriesForecast, run_forecast
-from kilovar.forecasting.options import ForecastOptions
+from kilovar.forecasting.options import BacktestOptions, ForecastOptions
 from kilovar.io.sources import Source
 from kilovar.load.options import ReadOptions
 from kilovar.load.series import LoadData
 from kilovar.parallel import Progress
+from kilovar.reports.backtest_report import backtest_figure, backtest_page
+from kilovar.reports.backtest_report import summarise as summarise_backtest
 from kilovar.reports.forecast_report import forecast_figure, forecast_page, summarise
 from kilovar.reports.page import Page, Summary
 
@@ -93,3 +96,69 @@ def forecast(
     return ForecastResult(
         run_forecast(data, ForecastOptions(**choices), explain=explain, progress=progress), provenance
     )
+
+
+class BacktestResult(FleetResult[SeriesBacktest]):
+    """Past forecasts of one or several series, beside what happened.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        `backtest.csv`: the quantiles of each interval from each origin, and the actual load.
+    scores : pandas.DataFrame
+        `scores.csv`: overall and by lead time, day type and month, beside the seasonal-naive baseline.
+    peaks : pandas.DataFrame
+        Each whole day's forecast peak beside the actual one.
+    audit : pandas.DataFrame
+        `audit.csv`: what was found in the readings, and what was done about it.
+    series : mapping
+        For each series: its unit, step and origins.
+    """
+
+    def __init__(self, backtest: Backtest, provenance: Provenance) -> None:
+        super().__init__(backtest, provenance)
+        self._backtest, self.scores, self.peaks = backtest, backtest.scores, backtest.peaks
+
+    def plot(self, series: str | None = None) -> "graph_objects.Figure":
+        """The forecasts of one series (by default the first) against its load, as a Plotly figure."""
+        return self._plot(lambda name: backtest_figure(self._backtest, name), series)
+
+    def _summarise(self) -> Summary:
+        return summarise_backtest(self._backtest)
+
+    def _page(self) -> Page:
+        return backtest_page(self._backtest, self._summary)
+
+    def _tables(self) -> Mapping[str, pd.DataFrame | Mapping[str, pd.DataFrame]]:
+        return self._files("backtest.csv", ["scores"])
+
+    def _key_figures(self) -> dict[str, Any]:
+        series = {
+            name: {
+                "unit": one.unit.symbol if one.unit else None,
+                "origins": len(one.origins),
+                "first_origin": one.origins.min().isoformat(),
+                "last_origin": one.origins.max().isoformat(),
+            }
+            for name, one in self._run.briefs.items()
+        }
+        overall = self.scores[self.scores["by"] == "all"].drop(columns=["by", "group"])
+        return {"series": series, "scores": records(overall)}
+
+
+@takes_options(ReadOptions, BacktestOptions)
+def backtest(
+    source: Source | LoadData, *, progress: Progress | None = None, **options: Any
+) -> BacktestResult:
+    """Replay the live forecast from past origins, and score it beside a seasonal-naive baseline.
+
+    Parameters
+    ----------
+    source : path, pandas.DataFrame, or what `read_load` returned
+    progress : callable
+        Called with the work done and the work in all.
+    """
+    reading, choices = split_options("backtest", options, ReadOptions, BacktestOptions)
+    data, provenance = as_load_data(source, reading)
+    provenance = provenance.with_settings_of(choices.get("model"))
+    return BacktestResult(run_backtest(data, BacktestOptions(**choices), progress=progress), provenance)

@@ -9,10 +9,17 @@ import typer
 
 from kilovar import __version__
 from kilovar.api.options import OPTIONS, Option
-from kilovar.cli import events, watch
-from kilovar.cli.commands import COMMANDS, Command
-from kilovar.cli.config import read_config
-from kilovar.cli.parameters import OUTPUT_OPTIONS, with_parameters
+from kilovar.cli.commands import (
+    COMMANDS,
+    EVENT_COMMANDS,
+    EVENTS_HELP,
+    WATCH_EXAMPLE,
+    WATCH_HELP,
+    WATCH_OPTIONS,
+    Command,
+    run_watch,
+)
+from kilovar.cli.parameters import OUTPUT_OPTIONS, read_config, with_parameters
 from kilovar.cli.printing import print_error, print_result, progress_bar, tolerate_narrow_encodings
 from kilovar.errors import InputError, KilovarError
 from kilovar.io.output import MANIFEST, REPORT, RUNS_MANIFEST, check_folder
@@ -70,11 +77,11 @@ def _app(words: Sequence[str]) -> typer.Typer:
 
 
 def _events_app() -> typer.Typer:
-    app = typer.Typer(help=events.HELP)
-    for command in events.COMMANDS:
+    app = typer.Typer(help=EVENTS_HELP)
+    for command in EVENT_COMMANDS:
         app.command(command.name, help=command.help, epilog=f"Example: {command.example}")(_callback(command))
-    options = watch.OPTIONS | {"config": OUTPUT_OPTIONS["config"]}
-    app.command("watch", help=watch.HELP, epilog=f"Example: {watch.EXAMPLE}")(_configured(watch.run, options))
+    options = WATCH_OPTIONS | {"config": OUTPUT_OPTIONS["config"]}
+    app.command("watch", help=WATCH_HELP, epilog=f"Example: {WATCH_EXAMPLE}")(_configured(run_watch, options))
     return app
 
 
@@ -118,7 +125,7 @@ def _configured(run: Callable[..., int], options: dict[str, Option]) -> Callable
 def _check_output(command: Command, folder: Path, values: dict[str, Any], *, report: bool) -> None:
     if command.name == "demo":
         topic = values.get("topic", "forecast").replace("events", "scan")
-        command = next((one for one in (*COMMANDS, *events.COMMANDS) if one.name == topic), command)
+        command = next((one for one in (*COMMANDS, *EVENT_COMMANDS) if one.name == topic), command)
     inputs = [Path(name).expanduser() for name in values.get("files", ())]
     names = [REPORT] if report else []
     for pattern in command.writes:

@@ -1,8 +1,14 @@
 """The commands. Each hands its values to the Python function of the same name."""
 
-from collections.abc import Callable, Sequence
+import json
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+
+import typer
 
 import kilovar
 from kilovar.api.options import OPTIONS, Option, options_of
@@ -11,6 +17,7 @@ from kilovar.fleet.options import ComputeOptions
 from kilovar.forecasting.options import BacktestOptions, ForecastOptions
 from kilovar.load.options import ReadOptions
 from kilovar.planning.options import PlanOptions
+from kilovar.pmu.options import ScanOptions, SimulateOptions, TrainOptions, WatchOptions
 from kilovar.studies.options import PredictOptions, StudyOptions, TuneOptions
 
 if TYPE_CHECKING:
@@ -208,3 +215,91 @@ COMMANDS = (
         has_report=False,
     ),
 )
+
+
+EVENTS_HELP = "Find faults and cyber events in PMU data and relay records, from files or live."
+
+
+def _scan(*, report: bool, files: list[str] | None = None, **options: Any) -> "Result":
+    source = named_files(files)
+    return kilovar.events.scan(source, traces=report, **options)
+
+
+def _train(*, report: bool, files: list[str] | None = None, **options: Any) -> "Result":
+    source = named_files(files)
+    return kilovar.events.train(source, **options)
+
+
+def _simulate(*, report: bool, **options: Any) -> "Result":
+    return kilovar.events.simulate(**options)
+
+
+def _files(what: str) -> dict[str, Option]:
+    return {"files": Option("FILE", f"{what}, or a folder of them.", repeatable=True, is_path=True)}
+
+
+EVENT_COMMANDS = (
+    Command(
+        "scan",
+        "Find sags, faults, frequency events and false data in recordings. Needs no labels.",
+        _files("Tables of phasors, COMTRADE records or C37.118 captures") | options_of(ScanOptions),
+        _scan,
+        "kilovar events scan capture.pcap --timezone America/Chicago",
+        writes=("events.csv",),
+    ),
+    Command(
+        "train",
+        "Learn kinds of event from labelled recordings, and save the model.",
+        _files("Labelled tables of measurements") | options_of(TrainOptions),
+        _train,
+        "kilovar events train data1.csv data2.csv data3.csv --label marker",
+        writes=("scores.csv", "classes.csv", "labelled_events.csv", "model.kilovar"),
+    ),
+    Command(
+        "simulate",
+        "Write labelled practice recordings of a simulated two-line system.",
+        options_of(SimulateOptions),
+        _simulate,
+        "kilovar events simulate --out practice",
+        writes=("simulated-[0-9]*.csv",),
+        has_report=False,
+    ),
+)
+
+
+WATCH_HELP = "Listen to a live C37.118 stream, and print each event as a line of JSON."
+WATCH_EXAMPLE = "kilovar events watch 192.0.2.10:4712 --idcode 7 --record stream.c37"
+WATCH_OPTIONS = {"address": Option("HOST:PORT", "The PMU or data concentrator."), **options_of(WatchOptions)}
+
+
+def run_watch(*, address: str | None = None, **options: Any) -> int:
+    if address is None:
+        raise InputError("No stream. Name one after the command, as HOST:PORT.")
+    stop = threading.Event()
+    lines = kilovar.events.watch(address, stop=stop, **options)
+    with _stopping_on_signals(stop), closing(lines):
+        for line in lines:
+            typer.echo(json.dumps(line))
+    return 0
+
+
+@contextmanager
+def _stopping_on_signals(stop: threading.Event) -> Iterator[None]:
+    """Ctrl-C waits for the frames in hand, so that open events are printed. A second one does not."""
+    is_main = threading.current_thread() is threading.main_thread()  # no other may handle signals
+    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if is_main}
+
+    def restore() -> None:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+    def ask_to_stop(*_: object) -> None:
+        restore()
+        stop.set()
+
+    for number in before:
+        signal.signal(number, ask_to_stop)
+    try:
+        yield
+    finally:
+        restore()

@@ -17,7 +17,7 @@ import pytest
 from c37118_writer import NAMES, Device, phasors_at
 
 import kilovar as kv
-from kilovar.api.events.detecting import detector_maker
+from kilovar.api.phasors import detector_maker
 from kilovar.errors import InputError
 from kilovar.pmu import live as listener
 from kilovar.pmu.c37118.framing import Splitter

@@ -1,4 +1,4 @@
-"""`train` and its result."""
+"""`events.train` and its result. Apart from the others, since it needs scikit-learn."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +29,7 @@ from kilovar.reports.training_report import (
 
 if TYPE_CHECKING:
     from plotly import graph_objects
+
 
 _PLOTS = {
     "roc": roc_figure,

@@ -1,0 +1,367 @@
+"""`events.scan`, `events.watch`, `events.simulate` and their results."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from datetime import UTC, datetime, tzinfo
+from functools import cached_property
+from importlib.util import find_spec
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from kilovar.api.options import split_options, takes_options
+from kilovar.api.reading import Provenance, provenance_of
+from kilovar.api.result import Result, records
+from kilovar.errors import InputError
+from kilovar.io.csv_text import csv_chunks
+from kilovar.io.files import named_paths
+from kilovar.io.output import RUNS_MANIFEST, write_folder
+from kilovar.io.sources import Source
+from kilovar.io.zones import named_zone
+from kilovar.parallel import Progress, parallel_map
+from kilovar.pmu.channels import read_channel_map
+from kilovar.pmu.event import COLUMNS, Event, event_row
+from kilovar.pmu.live import Listener, Notice, Recorder, Transport, read_address
+from kilovar.pmu.options import ScanOptions, SimulateOptions, WatchOptions
+from kilovar.pmu.read import OneSource, read_recordings, recording_sources
+from kilovar.pmu.relay import RelayRecord
+from kilovar.pmu.rules.baseline import read_nominals
+from kilovar.pmu.rules.detector import Detector
+from kilovar.pmu.scan import Scan
+from kilovar.pmu.simulation.scenarios import plan_runs
+from kilovar.reports.page import Page, Summary
+from kilovar.reports.scan_report import scan_page, timeline, traces_figure
+from kilovar.reports.scan_summary import relay_figures, summarise
+from kilovar.reports.simulation_summary import summarise_simulation
+
+if TYPE_CHECKING:
+    from plotly import graph_objects
+
+
+def detector_maker(options: ScanOptions) -> Callable[[], Detector]:
+    """Checks the options and opens the model once. Each recording then gets a detector of its own."""
+    nominals = read_nominals(options.nominal)
+    if options.model is None:
+        return lambda: Detector(nominals)
+    from kilovar.pmu.learning.model import model_finder_maker  # the rules need no scikit-learn
+
+    make_finder = model_finder_maker(options.model)
+    return lambda: Detector(nominals, make_finder())
+
+
+#: Adds one file's recordings to a scan, under a name.
+_Reader = Callable[[Scan, OneSource, str], None]
+
+
+class ScanResult(Result):
+    """The events in some recordings."""
+
+    def __init__(self, found: Scan, zone: tzinfo | None, provenance: Provenance) -> None:
+        super().__init__(provenance, found.failures)
+        self._scan, self._zone = found, zone
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """`events.csv`. `start` and `end` are stamps, or seconds or rows where the input has no stamps."""
+        table = pd.DataFrame(self._rows, columns=COLUMNS).astype({"magnitude": float, "seconds": float})
+        clocks = {one.clock for one in self._scan.recordings}
+        if clocks in ({"utc"}, {"local"}):
+            for name in ("start", "end"):
+                table[name] = pd.to_datetime(table[name], format="ISO8601", utc=clocks == {"utc"})
+                if self._zone and clocks == {"utc"}:
+                    table[name] = table[name].dt.tz_convert(self._zone)
+        return table
+
+    @property
+    def relay_records(self) -> dict[str, RelayRecord]:
+        """For each COMTRADE record: its fault currents, clearing times and changes of digital channels."""
+        return {one.source: one.relay for one in self._scan.recordings if one.relay}
+
+    def plot(self, incident: int | None = None) -> "graph_objects.Figure":
+        """The timeline, as a Plotly figure. Or the traces of an incident: 0 is the gravest."""
+        from plotly import graph_objects
+
+        pictures = self._scan.pictures
+        if incident is None:
+            return graph_objects.Figure(timeline(self._scan.recordings, self._zone))
+        if not 0 <= incident < len(pictures):
+            raise InputError(f"There are traces of {len(pictures)} incidents, counted from 0.")
+        return graph_objects.Figure(traces_figure(pictures[incident], self._zone))
+
+    @cached_property
+    def _rows(self) -> list[dict[str, Any]]:
+        return [
+            event_row(event, one.source, one.clock, self._zone)
+            for one in sorted(self._scan.recordings, key=lambda one: one.source)
+            for event in one.events
+        ]
+
+    def _summarise(self) -> Summary:
+        return summarise(self._scan, self._zone)
+
+    def _page(self) -> Page:
+        return scan_page(self._scan, self._summary, self._zone)
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        # As text, since stamps would be written to the second.
+        return {
+            "events.csv": self.table.assign(
+                **{name: [row[name] for row in self._rows] for name in ("start", "end")}
+            )
+        }
+
+    def _key_figures(self) -> dict[str, Any]:
+        recordings = [
+            {
+                "source": one.source,
+                "frames": one.frames,
+                "simulated": one.is_simulated,
+                "data_faults": one.faults,
+                "notes": list(one.notes),
+                "relay": relay_figures(one, self._zone),
+            }
+            for one in self._scan.recordings
+        ]
+        kinds = Counter(row["kind"] for row in self._rows)
+        return {"kinds": dict(kinds), "events": self._rows, "recordings": recordings}
+
+
+@takes_options(ScanOptions)
+def scan(
+    source: Source, *, traces: bool = True, progress: Progress | None = None, **options: Any
+) -> ScanResult:
+    """Find sags, swells, interruptions, faults, openings, frequency events, and frozen, false or bad data.
+
+    Parameters
+    ----------
+    source : path, pandas.DataFrame, or a list of them
+        Tables of phasors, COMTRADE records, C37.118 captures, or folders of them.
+    traces : bool
+        Keep the measurements around the gravest incidents, for the report. That reads a file twice.
+    progress : callable
+        Called with the files done and the files in all.
+    """
+    [given] = split_options("events.scan", options, ScanOptions)
+    chosen, found = ScanOptions(**given), Scan()
+    zone = named_zone(chosen.timezone, "--timezone") if chosen.timezone else None
+    read = _reader(chosen, zone, traces)
+    sources = recording_sources(source, found.notes)
+    names = _names(sources)
+    for done, (one, name) in enumerate(zip(sources, names, strict=True)):
+        try:
+            read(found, one, name)
+        except InputError as error:
+            if len(sources) == 1:
+                raise
+            found.failures[name] = str(error)
+        if progress:
+            progress(done + 1, len(sources))
+    if not found.recordings:
+        reason = next(iter(found.failures.values()))
+        raise InputError(f"None of the {len(sources):,} files can be scanned. The first: {reason}")
+    provenance = provenance_of(source, {"channels": chosen.channels})
+    # Saving into the model's folder must not sweep away the model, nor its scores.
+    folders = [path if path.is_dir() else path.parent for path in named_paths(chosen.model)]
+    beside = [
+        file.absolute() for folder in folders for file in (folder / "model.kilovar", folder / "scores.csv")
+    ]
+    return ScanResult(
+        found, zone, replace(provenance, files=(*provenance.files, *named_paths(chosen.model), *beside))
+    )
+
+
+def _reader(options: ScanOptions, zone: tzinfo | None, traces: bool) -> _Reader:
+    channel_map = read_channel_map(options.channels)
+    if options.model is not None:
+        from kilovar.pmu.learning.model import (
+            as_event_model,  # the rules need no scikit-learn
+            scan_tables,
+        )
+
+        model = as_event_model(options.model)
+        if not model.reads_phasors:
+            return lambda found, one, name: found.recordings.extend(scan_tables(one, model, channel_map))
+        options = replace(options, model=model)  # type: ignore[arg-type]
+    make_detector = detector_maker(options)
+
+    def read(found: Scan, one: OneSource, name: str) -> None:
+        for recording in read_recordings(one, channels=channel_map, timezone=zone):
+            own = recording.source.replace(one.name, name, 1) if isinstance(one, Path) else recording.source
+            found.add(replace(recording, source=own), make_detector(), traces=traces)
+
+    return read
+
+
+def _names(sources: Sequence[OneSource]) -> list[str]:
+    """Files of one name are told apart by their paths."""
+    counts = Counter(one.name for one in sources if isinstance(one, Path))
+    return [
+        (one.name if counts[one.name] == 1 else one.as_posix())
+        if isinstance(one, Path)
+        else f"data frame {number}"
+        for number, one in enumerate(sources, start=1)
+    ]
+
+
+Line = dict[str, Any]
+
+_COUNTS_EVERY_SECONDS = 60
+
+
+@takes_options(WatchOptions)
+def watch(address: str, *, stop: threading.Event | None = None, **options: Any) -> Generator[Line]:
+    """Listen to an IEEE C37.118 stream at `HOST:PORT`, and yield a dict for each thing that happens.
+
+    Its `type` is `alarm` as soon as an event is certain, `event` when that has ended, or `status` for news
+    of the stream itself. Alarms and events have the columns of `events.csv`. Nothing is opened until the
+    first is asked for. Setting `stop` ends the events that are still open, and then the loop.
+    """
+    chosen = WatchOptions(**split_options("events.watch", options, WatchOptions)[0])
+    place = read_address(str(address))
+    if chosen.idcode is not None and not (isinstance(chosen.idcode, int) and 0 <= chosen.idcode < 1 << 16):
+        raise InputError(f"--idcode {chosen.idcode} is not a whole number from 0 to 65535.")
+    transport: Transport = "listen" if chosen.listen else "udp" if chosen.udp else "tcp"
+    listener = Listener(
+        place,
+        transport,
+        idcode=chosen.idcode,
+        channel_map=read_channel_map(chosen.channels),
+        is_stopped=(stop or threading.Event()).is_set,
+    )
+    zone = named_zone(chosen.timezone, "--timezone") if chosen.timezone else UTC
+    record = None if chosen.record is None else Path(chosen.record).expanduser()
+    return _Watch(str(place), listener, detector_maker(chosen)(), zone).lines(record)
+
+
+class _Watch:
+    def __init__(self, source: str, listener: Listener, detector: Detector, zone: tzinfo) -> None:
+        self._source, self._listener, self._detector, self._zone = source, listener, detector, zone
+        self._said: set[str] = set()
+        self._counted_at, self._counted = time.monotonic(), 0
+
+    def lines(self, record: Path | None) -> Generator[Line]:
+        with ExitStack() as stack:
+            recorder = stack.enter_context(closing(Recorder(record))) if record else None
+            if recorder:
+                taken = f", since {record} exists" * (recorder.path != record)
+                yield self._status(
+                    "recording", f"Recording to {recorder.path}{taken}.", file=str(recorder.path)
+                )
+            for item in stack.enter_context(closing(self._listener.follow(recorder))):
+                if isinstance(item, Notice):
+                    yield self._status(*item)
+                else:
+                    yield from self._events(self._detector.feed(item))
+                    yield from self._new_notes()
+                is_due = time.monotonic() - self._counted_at > _COUNTS_EVERY_SECONDS
+                if is_due and self._listener.faults.total() > self._counted:
+                    yield self._counts("counts")
+        yield from self._events(self._detector.finish())
+        yield from self._new_notes()
+        yield self._counts("stopped")
+
+    def _events(self, events: Iterable[Event]) -> Iterator[Line]:
+        for event in events:
+            row = event_row(event, self._source, "utc", self._zone)
+            yield {"type": "alarm" if event.end is None else "event", **row}
+
+    def _status(self, kind: str, message: str, **more: object) -> Line:
+        now = datetime.now(self._zone).isoformat(timespec="milliseconds")
+        return {
+            "type": "status",
+            "source": self._source,
+            "time": now,
+            "kind": kind,
+            "message": message,
+            **more,
+        }
+
+    def _new_notes(self) -> Iterator[Line]:
+        for note in (*self._listener.notes, *self._detector.notes):
+            if note not in self._said:
+                self._said.add(note)
+                yield self._status("note", note)
+
+    def _counts(self, kind: str) -> Line:
+        counts = {"frames": self._listener.stream.frame_count, **+self._listener.faults}
+        self._counted_at, self._counted = time.monotonic(), self._listener.faults.total()
+        message = ", ".join(f"{name}: {count:,}" for name, count in counts.items())
+        return self._status(kind, f"{message.capitalize()}.", counts=counts)
+
+
+class SimulateResult(Result):
+    """Simulated recordings, and what happened in them.
+
+    Attributes
+    ----------
+    runs : dict of pandas.DataFrame
+        Each run's labelled frames, by the name of its file.
+    table : pandas.DataFrame
+        A row for each scenario that was played: its file, its times, the fault, and the breakers that opened.
+    """
+
+    def __init__(self, runs: dict[str, pd.DataFrame], table: pd.DataFrame, options: SimulateOptions) -> None:
+        super().__init__(Provenance(title="simulated runs"), {})
+        self._options = options
+        self.runs = runs
+        self.table = table
+
+    def save(self, folder: str | PathLike[str], *, report: bool = False) -> list[Path]:
+        """Write one CSV file a run into `folder`, and return their paths. There is no report.
+
+        They replace the runs that were last saved there. Other files stay.
+        """
+        files = {name: csv_chunks(table) for name, table in self._tables().items()}
+        return write_folder(Path(folder).expanduser(), files, manifest_name=RUNS_MANIFEST)
+
+    def _summarise(self) -> Summary:
+        return summarise_simulation(self.runs, self.table, self._options)
+
+    def _page(self) -> Page:
+        return Page("Simulated runs", self._summary, None, [])
+
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        return self.runs
+
+    def _key_figures(self) -> dict[str, Any]:
+        return {
+            "simulated": True,
+            "runs": len(self.runs),
+            "frames": sum(map(len, self.runs.values())),
+            "scenarios": records(self.table),
+        }
+
+
+@takes_options(SimulateOptions)
+def simulate(*, progress: Progress | None = None, **options: Any) -> SimulateResult:
+    """Make labelled practice recordings of two lines and four relays, in the Mississippi State layout.
+
+    Needs the extra `simulate`.
+    """
+    [given] = split_options("events.simulate", options, SimulateOptions)
+    choices = SimulateOptions(**given)
+    plan = plan_runs(choices)
+    if not find_spec("power_grid_model"):
+        raise InputError(
+            'events simulate needs the extra "simulate". In your clone, run: pip install ".[simulate]"'
+        )
+    from kilovar.pmu.simulation.runs import simulate_run
+
+    # A run takes milliseconds: less than sending its table back from another process.
+    made = parallel_map(
+        lambda i: simulate_run(plan[i], i, choices), range(len(plan)), jobs=1, progress=progress
+    )
+    digits = max(3, len(str(len(plan))))
+    runs, truths = {}, []
+    for count, (numbers, (table, truth)) in enumerate(zip(plan, made, strict=True), 1):
+        ending = f"-scenario-{numbers[0]:02}" if len(numbers) == 1 else ""
+        name = f"simulated-{count:0{digits}}{ending}.csv"
+        runs[name] = table
+        truths += [{"file": name, **row} for row in truth]
+    return SimulateResult(runs, pd.DataFrame(truths).astype({"line": "Int64"}).round(4), choices)
