@@ -13,9 +13,8 @@ import psutil
 import pytest
 
 import kilovar as kv
-from kilovar import cluster as connecting
-from kilovar.parallel import Lost, parallel_map, stream_map
-from kilovar.workers import DONE, TIMED_OUT, Task, Workers
+from kilovar.execution import workers as connecting
+from kilovar.execution.parallel import DONE, TIMED_OUT, Lost, Task, Workers, parallel_map, stream_map
 
 needs_dask = pytest.mark.skipif(not find_spec("distributed"), reason='needs the extra "cluster"')
 

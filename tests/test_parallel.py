@@ -11,7 +11,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 from kilovar.errors import InputError, KilovarError
-from kilovar.parallel import Lost, parallel_map, stream_map
+from kilovar.execution.parallel import Lost, parallel_map, stream_map
 
 
 @pytest.mark.parametrize("jobs", [1, 2])
@@ -30,7 +30,7 @@ def test_results_come_in_order_with_progress_and_one_blas_thread(jobs):
 
 
 def test_one_item_does_not_import_joblib():
-    code = "import sys, kilovar.parallel as p; p.parallel_map(abs, [1]); sys.exit('joblib' in sys.modules)"
+    code = "import sys, kilovar.execution.parallel as p; p.parallel_map(abs, [1]); sys.exit('joblib' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
@@ -112,7 +112,7 @@ def test_workers_that_cannot_start_end_the_run(monkeypatch, tmp_path):
 
 UNGUARDED_SCRIPT = """
 import sys, time
-from kilovar.parallel import stream_map
+from kilovar.execution.parallel import stream_map
 
 def work(item):
     time.sleep(600 * (item > 1))
@@ -141,7 +141,7 @@ INTERRUPTED_COMMAND = """
 import sys, time
 import kilovar
 from kilovar.cli import main
-from kilovar.parallel import parallel_map
+from kilovar.execution.parallel import parallel_map
 
 def work(item):
     print("busy", file=sys.stderr, flush=True)

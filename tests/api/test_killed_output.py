@@ -7,8 +7,7 @@ import sys
 
 import pytest
 
-from kilovar.io.output import MANIFEST, check_folder, read_manifest, write_folder
-from kilovar.io.swapping import JOURNAL
+from kilovar.io.output import JOURNAL, MANIFEST, check_folder, read_manifest, write_folder
 
 OLD = {"a.csv": b"old", "b.csv": b"old", "stale.csv": b"old"}
 NEW = {"a.csv": b"new", "b.csv": b"new", "added.csv": b"new"}

@@ -5,14 +5,13 @@ import pandas as pd
 import pytest
 
 import kilovar as kv
-from kilovar.fleet.attention import overview
-from kilovar.fleet.results import Vitals
+from kilovar.execution.store import TemporaryStore
+from kilovar.fleet.results import Vitals, overview
 from kilovar.forecasting import engine
 from kilovar.io.csv_text import csv_by_series, csv_chunks
 from kilovar.planning import plan
 from kilovar.reports.messages import json_list
 from kilovar.reports.page import Summary
-from kilovar.shelf import Shelf
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +21,7 @@ def seven(feeder_frame):
 
 def test_a_shelf_gives_back_what_it_was_given():
     values = {name: np.arange(len(name)) for name in ["zz", "a", "ccc", "b", "eeeee", "dddd", "f"]}
-    shelf = Shelf(values.items(), held=2)
+    shelf = TemporaryStore(values.items(), held=2)
     for copy in (shelf, pickle.loads(pickle.dumps(shelf))):
         assert {name: one.tolist() for name, one in copy.items()} == {
             name: one.tolist() for name, one in values.items()

@@ -11,9 +11,8 @@ import pandas as pd
 import pytest
 
 import kilovar as kv
-from kilovar.fleet.attention import overview
-from kilovar.fleet.results import Vitals
-from kilovar.io.stacking import stacked
+from kilovar.fleet.results import Vitals, overview
+from kilovar.io.csv_text import stacked
 from kilovar.reports import backtest_report, figures, forecast_report, wording
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from kilovar import InputError
+from kilovar.execution.parallel import DONE, FAILED, TaskResult
 from kilovar.learners.presets import LEARNERS, LSTM
 from kilovar.load.options import ReadOptions
 from kilovar.studies.options import TuneOptions
@@ -25,7 +26,6 @@ from kilovar.studies.tuning.search import (
     trials_table,
 )
 from kilovar.studies.tuning.task import default_objective, fitness
-from kilovar.workers import DONE, FAILED, Outcome
 
 TREE = LEARNERS["coarse-tree"]
 SEARCH = Search(preset=TREE, optimizers=["gwo", "tpe"], trials=11, agents=4, objective="rmse", seed=0)
@@ -53,9 +53,9 @@ def searched(task, search=SEARCH, journal=None, order=list, fitted=None, fails=l
             if fitted is not None:
                 fitted.append(job.group)
             if fails(job.arguments[0]):
-                yield Outcome(job, FAILED, "no good")
+                yield TaskResult(job, FAILED, "no good")
             else:
-                yield Outcome(job, DONE, job.function(task, *job.arguments))
+                yield TaskResult(job, DONE, job.function(task, *job.arguments))
 
     trials = run_search(search, journal or Journal(None, ""), run, lambda count: None)
     return trials, trials_table(search.preset, trials).drop(columns="seconds")

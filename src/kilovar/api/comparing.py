@@ -11,10 +11,10 @@ from kilovar.api.options import split_options, takes_options
 from kilovar.api.reading import Provenance, provenance_of
 from kilovar.api.result import Result, records
 from kilovar.errors import InputError
+from kilovar.execution.parallel import Progress
 from kilovar.io.sources import Source, listed
 from kilovar.load.options import ReadOptions
 from kilovar.load.series import LoadData
-from kilovar.parallel import Progress
 from kilovar.reports.comparison_report import (
     comparison_page,
     residual_figure,

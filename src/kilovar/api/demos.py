@@ -10,7 +10,7 @@ from kilovar.api.forecasting import ForecastResult, forecast
 from kilovar.api.options import suggestion
 from kilovar.api.result import Result
 from kilovar.errors import InputError
-from kilovar.parallel import Progress
+from kilovar.execution.parallel import Progress
 
 EXAMPLE = Path(__file__).with_name("example") / "gefcom2012.parquet"
 _TITLE = (

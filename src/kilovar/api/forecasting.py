@@ -5,17 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from kilovar.api.fleet_result import FleetResult
 from kilovar.api.options import split_options, takes_options
 from kilovar.api.reading import Provenance, as_load_data
-from kilovar.api.result import records
+from kilovar.api.result import FleetResult, records
+from kilovar.execution.parallel import Progress
 from kilovar.forecasting.backtest import Backtest, SeriesBacktest, run_backtest
 from kilovar.forecasting.forecast import Forecast, SeriesForecast, run_forecast
 from kilovar.forecasting.options import BacktestOptions, ForecastOptions
 from kilovar.io.sources import Source
 from kilovar.load.options import ReadOptions
 from kilovar.load.series import LoadData
-from kilovar.parallel import Progress
 from kilovar.reports.backtest_report import backtest_figure, backtest_page
 from kilovar.reports.backtest_report import summarise as summarise_backtest
 from kilovar.reports.forecast_report import forecast_figure, forecast_page, summarise

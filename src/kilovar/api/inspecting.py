@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from kilovar.api.fleet_result import FleetResult
 from kilovar.api.options import split_options, takes_options
 from kilovar.api.reading import Provenance, as_load_data
+from kilovar.api.result import FleetResult
+from kilovar.execution.parallel import Progress
 from kilovar.fleet.inspection import Inspection, SeriesInspection, run_inspection
 from kilovar.fleet.options import ComputeOptions
 from kilovar.io.sources import Source
 from kilovar.load.options import ReadOptions
 from kilovar.load.series import LoadData
-from kilovar.parallel import Progress
 from kilovar.reports.inspection_report import audit_figure, inspection_page, summarise
 from kilovar.reports.page import Page, Summary
 

@@ -19,12 +19,12 @@ from kilovar.api.options import split_options, takes_options
 from kilovar.api.reading import Provenance, provenance_of
 from kilovar.api.result import Result, records
 from kilovar.errors import InputError
+from kilovar.execution.parallel import Progress, parallel_map
 from kilovar.io.csv_text import csv_chunks
 from kilovar.io.files import named_paths
 from kilovar.io.output import RUNS_MANIFEST, write_folder
 from kilovar.io.sources import Source
 from kilovar.io.zones import named_zone
-from kilovar.parallel import Progress, parallel_map
 from kilovar.pmu.channels import read_channel_map
 from kilovar.pmu.event import COLUMNS, Event, event_row
 from kilovar.pmu.live import Listener, Notice, Recorder, Transport, read_address

@@ -6,18 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from kilovar.api.fleet_result import FleetResult
 from kilovar.api.options import split_options, takes_options
 from kilovar.api.reading import Provenance, as_load_data, provenance_of
-from kilovar.api.result import records
+from kilovar.api.result import FleetResult, records
 from kilovar.errors import InputError
+from kilovar.execution.parallel import Progress
 from kilovar.io.files import named_paths
 from kilovar.io.sources import Source
 from kilovar.load.bills import read_bills
 from kilovar.load.options import ReadOptions
 from kilovar.load.read import can_be_held, read_load_data, read_named_tables
 from kilovar.load.series import LoadData
-from kilovar.parallel import Progress
 from kilovar.planning.options import PlanOptions
 from kilovar.planning.plan import run_billing_plan, run_plan
 from kilovar.planning.results import Plan, SeriesPlan

@@ -6,19 +6,20 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic
 
 import pandas as pd
 
 from kilovar.api.reading import Provenance
 from kilovar.errors import InputError
+from kilovar.fleet.results import Details, Run
 from kilovar.io.csv_text import csv_by_series, csv_chunks
 from kilovar.io.output import REPORT, write_folder
 from kilovar.io.sources import listed
 from kilovar.notes import Note
+from kilovar.reports.attention import with_fleet_doubts
 from kilovar.reports.messages import json_list
-from kilovar.reports.page import Figure, Page, Summary
-from kilovar.reports.text import summary_text
+from kilovar.reports.page import Figure, Page, Summary, notebook_view, report_chunks, summary_text
 
 if TYPE_CHECKING:
     from plotly import graph_objects
@@ -95,8 +96,6 @@ class Result(ABC):
         }
         files |= {name: [content] for name, content in self._other_files().items()}
         if report:
-            from kilovar.reports.html import report_chunks
-
             files[REPORT] = report_chunks(self._page(), self.provenance.title)
         return write_folder(Path(folder).expanduser(), files, self.provenance.files)
 
@@ -104,8 +103,6 @@ class Result(ABC):
         return self.summary()
 
     def _repr_html_(self) -> str:
-        from kilovar.reports.html import notebook_view
-
         return notebook_view(self._summary)
 
 
@@ -131,3 +128,39 @@ def records(frame: pd.DataFrame) -> list[dict[str, Any]]:
         plain[name] = stamps.map(lambda stamp: stamp.isoformat(), na_action="ignore")
     rows: list[dict[str, Any]] = json.loads(plain.to_json(orient="records", double_precision=15))
     return rows
+
+
+class FleetResult(Result, Generic[Details]):
+    def __init__(self, run: Run[Details], provenance: Provenance) -> None:
+        super().__init__(provenance, run.failures)
+        self._run = run
+        self.series = run.series
+        #: `audit.csv`: what was found in the readings, and what was done about it.
+        self.audit = run.tables["audit"]
+        #: `series.csv`: a row for each series, first those that need attention.
+        self.overview = run.overview
+
+    @cached_property
+    def _summary(self) -> Summary:
+        return with_fleet_doubts(self._summarise(), self.overview, self._run.unknowns)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The long table of all series. For a large fleet, take one series at a time from `rows`."""
+        return self._run.table
+
+    @property
+    def rows(self) -> Mapping[str, pd.DataFrame]:
+        """Each series' rows of `table`, which a fleet keeps on disk until they are asked for."""
+        return self._run.rows
+
+    def _plot(self, draw: Callable[[str], Figure], series: str | None) -> "graph_objects.Figure":
+        return plot_series(draw, list(self.series), series)
+
+    def _files(self, long: str, short: Iterable[str]) -> dict[str, pd.DataFrame | Mapping[str, pd.DataFrame]]:
+        tables = {f"{name}.csv": self._run.tables[name] for name in (*short, "audit")}
+        return {
+            long: self._run.rows,
+            **tables,
+            **({"series.csv": self.overview} if len(self.overview) > 1 else {}),
+        }

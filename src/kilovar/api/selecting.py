@@ -8,11 +8,11 @@ from kilovar.api.options import split_options, takes_options
 from kilovar.api.reading import Provenance, provenance_of
 from kilovar.api.result import Result, records
 from kilovar.errors import InputError
+from kilovar.execution.parallel import Progress
 from kilovar.io.sources import Source
 from kilovar.io.table import listed
 from kilovar.load.options import ReadOptions
 from kilovar.load.series import LoadData
-from kilovar.parallel import Progress
 from kilovar.reports.page import Page, Summary
 from kilovar.reports.selection_report import (
     components_figure,

@@ -8,11 +8,11 @@ from kilovar.api.options import split_options, takes_options
 from kilovar.api.reading import Provenance, provenance_of
 from kilovar.api.result import Result, records
 from kilovar.errors import InputError
+from kilovar.execution.parallel import Progress
 from kilovar.io.files import named_paths
 from kilovar.io.model_file import FILE_NAME
 from kilovar.io.sources import Source, listed, read_tables
 from kilovar.load.options import names_in
-from kilovar.parallel import Progress
 from kilovar.pmu.learning.choices import checked_choices
 from kilovar.pmu.learning.examples import read_examples
 from kilovar.pmu.learning.training import Training, class_table, event_table, run_training, score_table

@@ -10,11 +10,11 @@ from kilovar.api.options import split_options, takes_options
 from kilovar.api.reading import Provenance, provenance_of
 from kilovar.api.result import Result, records
 from kilovar.errors import InputError
+from kilovar.execution.parallel import Progress
 from kilovar.io.sources import Source, listed
 from kilovar.learners import settings as settings_file
 from kilovar.load.options import ReadOptions
 from kilovar.load.series import LoadData
-from kilovar.parallel import Progress
 from kilovar.reports.page import Page, Summary
 from kilovar.reports.tuning_report import summarise_tuning, tuning_figures, tuning_page
 from kilovar.studies import saved

@@ -6,8 +6,7 @@ from rich.console import Console, RenderableType
 from rich.progress import Progress
 from rich.text import Text
 
-from kilovar.reports.page import Table
-from kilovar.reports.text import table_lines
+from kilovar.reports.page import Table, table_lines
 
 
 class LiveProgress(Progress):

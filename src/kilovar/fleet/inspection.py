@@ -8,6 +8,7 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
+from kilovar.execution.parallel import Progress
 from kilovar.fleet.options import ComputeOptions
 from kilovar.fleet.results import Outcome, Run, Vitals
 from kilovar.fleet.runner import run_each
@@ -15,7 +16,6 @@ from kilovar.load.audit.repair import Audit, audit
 from kilovar.load.calendar import Calendar
 from kilovar.load.series import LoadData, LoadSeries
 from kilovar.load.units import Unit
-from kilovar.parallel import Progress
 
 Value = TypeVar("Value")
 

@@ -9,18 +9,16 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 import pandas as pd
 
 from kilovar.errors import InputError, KilovarError
-from kilovar.fleet.attention import overview
-from kilovar.fleet.estimates import Estimate
+from kilovar.execution.parallel import Lost, Progress, Steps, stream_map
+from kilovar.execution.store import TemporaryStore
 from kilovar.fleet.options import ComputeOptions
-from kilovar.fleet.results import Details, Outcome, Run, Vitals
-from kilovar.fleet.summing import Common
+from kilovar.fleet.results import Details, Outcome, Run, Vitals, overview
+from kilovar.fleet.summing import Common, Estimate
 from kilovar.fleet.trees import REST, Trees
-from kilovar.io.stacking import stacked
+from kilovar.io.csv_text import stacked
 from kilovar.load.audit.repair import COLUMNS as AUDIT_COLUMNS
 from kilovar.load.series import Fleet, LoadData, LoadSeries
 from kilovar.notes import Note, Severity
-from kilovar.parallel import Lost, Progress, Steps, stream_map
-from kilovar.shelf import Shelf
 
 
 class _Adds(Protocol):
@@ -248,7 +246,7 @@ def _attempt(job: Callable[[Any], Answer], has_others: bool, item: Any) -> Answe
 class _Gathered(Generic[Details]):
     def __init__(self, failures: Mapping[str, Note | str], steps: Steps) -> None:
         self.failures, self._steps = _notes(failures), steps
-        self._rows, self._series = Shelf[pd.DataFrame](), Shelf[Details]()
+        self._rows, self._series = TemporaryStore[pd.DataFrame](), TemporaryStore[Details]()
         self._briefs: dict[str, Details] = {}
         self._vitals: dict[str, Vitals] = {}
         self._tables: dict[str, dict[str, pd.DataFrame]] = {}

@@ -1,11 +1,17 @@
-"""Brings the series of one tree to the same steps and unit, so that they can be added."""
+"""Adds series on common steps, and estimates a child that has no result from a series that has."""
 
-from dataclasses import dataclass
+import math
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from statistics import NormalDist
+from typing import SupportsFloat
 
 import numpy as np
 import pandas as pd
 
-from kilovar.arrays import Floats
+from kilovar.arrays import Flags, Floats, runs
 from kilovar.errors import InputError
 from kilovar.load.grid import HOUR, Grid, micros
 from kilovar.load.series import LoadSeries
@@ -74,3 +80,103 @@ class Summand:
         both = slice(min(len(self.stamps), len(other.stamps)))
         paths, median = self.paths[:, both] + other.paths[:, both], self.median[both] + other.median[both]
         return Summand(self.stamps[both], paths, median, self.estimated | other.estimated)
+
+
+#: So many days of a child's latest readings tell how it follows the reference.
+_FITTED_DAYS = 28
+#: Standard deviations, as shares of its size: of any child, and of one of which nothing recent is known.
+_LEAST_DOUBT, _MOST_DOUBT = 0.15, 0.6
+#: A silent child may have lost its meter, or its load. After so many days, that doubt is half grown.
+_FORGETTING_DAYS = 30
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A child's load: `base + slope * reference`, with an error whose standard deviation is `spread`."""
+
+    name: str
+    base: float
+    slope: float
+    spread: float
+
+    @classmethod
+    def fit(cls, name: str, own: Floats, reference: Floats, portion: float, per_day: int) -> "Estimate":
+        """From readings at the same steps. Without any of its own, it is `portion` of the reference."""
+        recent = reference[~np.isnan(reference)][-_FITTED_DAYS * per_day :]
+        usual = portion * float(np.quantile(np.abs(recent), 0.9)) if len(recent) else 0.0
+        both = np.flatnonzero(~np.isnan(own + reference))[-_FITTED_DAYS * per_day :]
+        if len(both):
+            both = both[_is_plausible(own[both]) & _is_plausible(reference[both])]
+        if not len(both):
+            return cls(name, 0, portion, _MOST_DOUBT * usual)
+        x, y, days = reference[both], own[both], len(both) / per_day
+        # A few hours tell its size, and only days tell its shape.
+        ratio = y.mean() * x.mean() / (max(x.mean() ** 2, x.var()) or 1)
+        fitted = np.mean((x - x.mean()) * y) / x.var() if x.var() else ratio
+        # A model would take a constant load for a stuck meter.
+        slope = float(ratio + (fitted - ratio) * days / (days + 2)) or 1e-4 * portion
+        base = float(y.mean() - slope * x.mean())
+        size, silence = np.quantile(np.abs(y), 0.9), (len(own) - 1 - both[-1]) / per_day
+        doubts: list[SupportsFloat] = [
+            np.std(y - slope * x),
+            _LEAST_DOUBT * size,
+            _MOST_DOUBT * size * silence / (silence + _FORGETTING_DAYS),
+            2 * _LEAST_DOUBT * max(size, usual) / (1 + days),  # a new feeder may still be filling up
+        ]
+        return cls(name, base, slope, math.hypot(*doubts))
+
+    def load(self, reference: LoadSeries) -> LoadSeries:
+        """The past that the child would have had."""
+        load = self.base + self.slope * reference.load
+        return replace(reference, name=self.name, load=load.rename(self.name))
+
+    def scaled(self, reference: Summand) -> Summand:
+        paths, median = (self.base + self.slope * one for one in (reference.paths, reference.median))
+        return replace(reference, paths=paths, median=median)
+
+    def widened(self, summand: Summand) -> Summand:
+        """Each path is off by an amount of its own throughout."""
+        count = len(summand.paths)
+        normals = [NormalDist().inv_cdf((rank + 0.5) / count) for rank in range(count)]
+        errors = self.spread * np.random.default_rng(zlib.crc32(self.name.encode())).permutation(normals)
+        paths = summand.paths + errors.astype(summand.paths.dtype)[:, None]
+        return replace(summand, paths=paths, estimated=frozenset([self.name]))
+
+
+def _is_plausible(values: Floats) -> Flags:
+    """False for sentinels and spikes, which no audit has masked yet."""
+    low, high = np.quantile(values, 0.1, method="higher"), np.quantile(values, 0.9, method="lower")
+    reach = 3 * (abs(high - low) + 0.3 * max(abs(low), abs(high)))
+    return (values >= low - reach) & (values <= high + reach)
+
+
+def silences(load: Floats, per_day: int) -> Flags:
+    """The readings that are missing in gaps of a day or more."""
+    silent = np.zeros(len(load), dtype=bool)
+    firsts, ends = runs(np.isnan(load))
+    for first, end in zip(firsts[ends - firsts >= per_day], ends[ends - firsts >= per_day], strict=True):
+        silent[first:end] = True
+    return silent
+
+
+def filled_sum(
+    steady: Floats, broken: Mapping[str, Floats], counts: Mapping[str, int], per_day: int
+) -> Floats:
+    """The sum of a parent's children, with each that is silent estimated from those that are not.
+
+    `steady` is the sum of those that never are. `counts` are the feeders in each child.
+    """
+    total = steady.copy()
+    silent = {name: silences(load, per_day) for name, load in broken.items()}
+    edges = np.unique(
+        [0, len(total), *(edge for one in silent.values() for side in runs(one) for edge in side)]
+    )
+    for first, end in pairwise(edges):
+        absent = [name for name in broken if silent[name][first]]
+        others = steady[:end] + sum(load[:end] for name, load in broken.items() if name not in absent)
+        present = sum(counts.values()) - sum(counts[name] for name in absent)
+        total[first:end] = others[first:] if present else np.nan
+        for name in absent if present else ():
+            line = Estimate.fit(name, broken[name][:first], others[:first], counts[name] / present, per_day)
+            total[first:end] += line.base + line.slope * others[first:]
+    return total

@@ -13,11 +13,10 @@ import pandas as pd
 
 from kilovar.arrays import Floats
 from kilovar.errors import InputError
-from kilovar.fleet.estimates import Estimate, filled_sum, silences
-from kilovar.fleet.summing import Common
+from kilovar.execution.store import TemporaryStore
+from kilovar.fleet.summing import Common, Estimate, filled_sum, silences
 from kilovar.load.grid import DAY, Grid, in_micros
 from kilovar.load.series import LoadData, LoadSeries
-from kilovar.shelf import Shelf
 
 #: Ends the name of what a parent's own meter holds beyond its children.
 REST = " (rest)"
@@ -45,7 +44,7 @@ class Trees:
             self.failures[parent + REST] = (
                 f"{parent} is only the sum of its children. {self.failures.pop(parent)}"
             )
-        self.totals, self._rests = Shelf[LoadSeries](), Shelf[LoadSeries]()
+        self.totals, self._rests = TemporaryStore[LoadSeries](), TemporaryStore[LoadSeries]()
         #: By metered parent: its children without readings, whose load is in its rest.
         self.unread: dict[str, list[str]] = {}
         #: The parents whose children were once all silent for a day.

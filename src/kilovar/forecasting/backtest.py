@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from kilovar.errors import InputError
+from kilovar.execution.parallel import Progress
 from kilovar.fleet.ratings import FleetRatings
 from kilovar.fleet.results import Outcome, Run, Vitals
 from kilovar.fleet.runner import Wanted, run_fleet
@@ -32,7 +33,6 @@ from kilovar.load.calendar import Calendar
 from kilovar.load.series import LoadData, LoadSeries
 from kilovar.load.units import Unit
 from kilovar.load.wording import counted, sentence
-from kilovar.parallel import Progress
 
 #: Each forecast stamp holds its sample paths until its peak is found. A year of 5-minute days is one batch.
 STAMPS_PER_BATCH = 250_000

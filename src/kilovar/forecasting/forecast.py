@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from kilovar.errors import InputError
-from kilovar.fleet.attention import NOTABLE_CHANCE
+from kilovar.execution.parallel import Progress
 from kilovar.fleet.ratings import FleetRatings
-from kilovar.fleet.results import Outcome, Run, Vitals
+from kilovar.fleet.results import NOTABLE_CHANCE, Outcome, Run, Vitals
 from kilovar.fleet.runner import Wanted, run_fleet
 from kilovar.fleet.summing import Common
 from kilovar.forecasting import engine
@@ -29,7 +29,6 @@ from kilovar.load.ratings import Ratings
 from kilovar.load.series import LoadData, LoadSeries
 from kilovar.load.units import Unit
 from kilovar.load.wording import duration_text, sentence, time_text
-from kilovar.parallel import Progress
 
 RECENT_DAYS = 28
 _BAND_COLUMNS = [quantile_column(level) for level in BAND]

@@ -11,7 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from kilovar.io.stacking import stacked
+
+def stacked(frames: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """One below the other, after a column of their names."""
+    parts = list(frames.values())
+    table = pd.concat(parts, ignore_index=True)
+    table.insert(0, "series", pd.Index(list(frames), dtype="str").repeat([len(part) for part in parts]))
+    return table
+
 
 #: Each row's place among a column's distinct texts, and those as an Arrow array.
 _Coded = tuple[NDArray[np.intp], Any]

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from kilovar.errors import InputError
-from kilovar.io.array_file import ArrayFile
+from kilovar.execution.store import TemporaryStore
 from kilovar.io.cells import BLANK
 from kilovar.io.files import named_paths
 from kilovar.io.numbers import with_gaps_added_up
@@ -57,7 +57,9 @@ class _ChoseTooSoon(Exception):
 
 
 class Stream:
-    def __init__(self, options: ReadOptions, time: TimeOptions, wanted: Wanted, file: ArrayFile) -> None:
+    def __init__(
+        self, options: ReadOptions, time: TimeOptions, wanted: Wanted, file: TemporaryStore[None]
+    ) -> None:
         self._options, self._time, self._wanted, self._file = options, time, wanted, file
         self._series_columns = SeriesColumns(wanted.series, wanted.taken)
         #: By table, the kinds of the columns that are blank in its first chunk.
@@ -333,7 +335,7 @@ class _Reader:
         return replace(data, series=dict(data.series)), by_series
 
     def streamed(self, parts: Sequence[Part]) -> LoadData:
-        with closing(ArrayFile()) as file:
+        with closing(TemporaryStore[None]()) as file:
             stream = Stream(self._options, self._time, self._wanted, file)
             try:
                 stream.read(parts)

@@ -10,6 +10,7 @@ import pandas as pd
 
 from kilovar.arrays import Floats, Integers
 from kilovar.errors import InputError
+from kilovar.execution.parallel import Progress
 from kilovar.fleet.runner import Wanted, run_each, run_fleet
 from kilovar.fleet.summing import Common
 from kilovar.forecasting.choices import quantile_column
@@ -18,7 +19,6 @@ from kilovar.load.bills import Bills
 from kilovar.load.calendar import Calendar
 from kilovar.load.grid import DAY
 from kilovar.load.series import Fleet, LoadData, LoadSeries
-from kilovar.parallel import Progress
 from kilovar.planning import assumptions as wording
 from kilovar.planning.choices import Choices
 from kilovar.planning.hindsight import (

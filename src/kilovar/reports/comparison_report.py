@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from kilovar import metrics
+from kilovar.execution.parallel import DONE
 from kilovar.io.table import listed
 from kilovar.learners.presets import PRESETS
 from kilovar.load.units import Unit, parse_unit
@@ -18,7 +19,6 @@ from kilovar.studies.comparison import BASELINE, FOLDS, HOLDOUT, INTERRUPTED, Co
 from kilovar.studies.prediction import Prediction
 from kilovar.studies.recipe import LOAD, Recipe
 from kilovar.studies.validation import GROUP, SHUFFLED, TIME
-from kilovar.workers import DONE
 
 TESTED = {
     TIME: "on later rows than it trained on",

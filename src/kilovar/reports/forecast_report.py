@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from kilovar.fleet.attention import NOTABLE_CHANCE
+from kilovar.fleet.results import NOTABLE_CHANCE
 from kilovar.forecasting.forecast import Forecast, SeriesForecast
 from kilovar.io.table import listed
 from kilovar.load.grid import DAY

@@ -5,8 +5,8 @@ from itertools import cycle
 import numpy as np
 import pandas as pd
 
-from kilovar.fleet.attention import NOTABLE_BAD_DATA
 from kilovar.fleet.inspection import Inspection, SeriesInspection
+from kilovar.fleet.results import NOTABLE_BAD_DATA
 from kilovar.load.audit.repair import Audit, noun, tally
 from kilovar.load.series import WEATHER_UNITS
 from kilovar.load.units import Unit

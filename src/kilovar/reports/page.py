@@ -1,12 +1,21 @@
-"""What every summary and report is made of. All text here is plain: each output escapes it for itself."""
+"""What every summary and report is made of, and how they are shown as text and as HTML."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
+from importlib.util import find_spec
 from math import inf
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from kilovar import __version__
+from kilovar.errors import KilovarError
 from kilovar.notes import Note, Severity, ranked
 from kilovar.reports.messages import sentences
+
+if TYPE_CHECKING:
+    import jinja2
 
 #: A Plotly figure as `{"data": ..., "layout": ...}`. Plotly's own classes are slow to import and to build.
 Figure = dict[str, Any]
@@ -122,3 +131,72 @@ def series_page(
         text = left_out + "The CSV files hold them all." if len(names) > limit else ""
         overview = Block(overview_title, text, table=summary.table)
     return Page(title, summary, overview, [section(name) for name in names[:limit]], glossary, attention)
+
+
+MAX_ROWS = 14
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def summary_text(summary: Summary) -> str:
+    """The headline is the first line."""
+    assumptions = summary.assumptions()
+    paragraphs = [
+        [summary.headline, *summary.facts],
+        [f"Warning: {warning}" for warning in summary.warnings()],
+        table_lines(summary.table) if summary.table else [],
+        ["Assumptions", *(f"  - {note}" for note in assumptions)] if assumptions else [],
+    ]
+    return "\n\n".join("\n".join(_CONTROL.sub(" ", line) for line in lines) for lines in paragraphs if lines)
+
+
+def table_lines(table: Table, most: int = MAX_ROWS) -> list[str]:
+    rows = [table.header, *table.rows[:most]]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    aligns = [str.ljust if i < table.labels else str.rjust for i in range(len(widths))]
+    lines = [
+        "  " + "  ".join(align(cell, width) for cell, width, align in zip(row, widths, aligns, strict=True))
+        for row in rows
+    ]
+    if len(table.rows) > most:
+        lines.append(f"  and {len(table.rows) - most:,} more in the files")
+    return [line.rstrip() for line in lines]
+
+
+# Users' text cannot hold this, as its "<" would be escaped.
+_PLOTLY_SLOT = "<!-- plotly.js -->"
+
+
+def report_chunks(page: Page, source: str) -> Iterator[bytes]:
+    """The report as UTF-8. `source` names the input."""
+    html = _templates().get_template("report.html").render(page=page, source=source, version=__version__)
+    before, after = html.split(_PLOTLY_SLOT)
+    yield before.encode(errors="replace")
+    yield _plotly_js()
+    yield after.encode(errors="replace")
+
+
+def notebook_view(summary: Summary) -> str:
+    return _templates().get_template("notebook.html").render(summary=summary, max_rows=MAX_ROWS)
+
+
+@cache
+def _templates() -> "jinja2.Environment":
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    return environment
+
+
+def _plotly_js() -> bytes:
+    """Read from Plotly's package, without the cost of importing it."""
+    spec = find_spec("plotly")
+    if spec is None or spec.origin is None:
+        raise KilovarError("The report needs Plotly. Run pip install plotly, or pass --no-report.")
+    return (Path(spec.origin).parent / "package_data" / "plotly.min.js").read_bytes()

@@ -24,9 +24,8 @@ from kilovar.reports.figures import (
     label,
     line,
 )
-from kilovar.reports.page import Block, Figure, Page, Section, Summary, Table
+from kilovar.reports.page import MAX_ROWS, Block, Figure, Page, Section, Summary, Table
 from kilovar.reports.scan_summary import lasting, phrase, relay_cards, relay_table, size, when
-from kilovar.reports.text import MAX_ROWS
 
 MOST_MARKS = 2000
 _MOST_LANES = 40

@@ -17,8 +17,7 @@ from kilovar.pmu.rules.baseline import LEARNED
 from kilovar.pmu.rules.measures import quantity
 from kilovar.pmu.scan import DATA_KINDS, Incident, Scan, Scanned, end_of, gravity
 from kilovar.reports import wording
-from kilovar.reports.page import Card, Summary, Table, as_notes, series_notes
-from kilovar.reports.text import MAX_ROWS
+from kilovar.reports.page import MAX_ROWS, Card, Summary, Table, as_notes, series_notes
 
 _NOUNS = {
     "fault": "fault",

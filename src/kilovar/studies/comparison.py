@@ -15,10 +15,10 @@ from sklearn.pipeline import Pipeline
 from kilovar import metrics
 from kilovar.arrays import Floats, Integers
 from kilovar.errors import InputError, KilovarError
+from kilovar.execution.parallel import DONE, Progress, Steps, Task, Workers, count_workers
 from kilovar.forecasting.times import parse_span
 from kilovar.learners.presets import PRESETS, Preset, approximation
 from kilovar.learners.settings import model_entries, read_settings
-from kilovar.parallel import Progress, Steps, count_workers
 from kilovar.studies.options import StudyOptions
 from kilovar.studies.problem import Problem
 from kilovar.studies.recipe import DAY_OFF, HOLIDAY, WEEKDAY
@@ -39,7 +39,6 @@ from kilovar.studies.validation import (
     run_baseline,
     run_fold,
 )
-from kilovar.workers import DONE, Task, Workers
 
 _ROWS, _REPEATS = 2_000, 3
 _CURVES, _CURVE_ROWS, _CURVE_POINTS = 6, 300, 24

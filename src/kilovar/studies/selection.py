@@ -10,13 +10,13 @@ from sklearn.pipeline import Pipeline
 
 from kilovar import metrics
 from kilovar.errors import InputError
+from kilovar.execution.parallel import Progress, count_workers, parallel_map
 from kilovar.io.table import listed
 from kilovar.learners.networks import NetworkRegressor
 from kilovar.learners.presets import PRESETS, approximation
 from kilovar.learners.selectors import PrincipalComponents
 from kilovar.load.options import names_in
 from kilovar.load.wording import counted
-from kilovar.parallel import Progress, count_workers, parallel_map
 from kilovar.studies.comparison import BASELINE, FOLDS, HOLDOUT
 from kilovar.studies.load_rows import DAY_TEMPERATURE
 from kilovar.studies.options import StudyOptions

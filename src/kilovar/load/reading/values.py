@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from kilovar.arrays import Flags, Floats, Integers
 from kilovar.errors import InputError
-from kilovar.io.array_file import ArrayFile, Stored
+from kilovar.execution.store import Stored, TemporaryStore
 from kilovar.io.numbers import numbers
 from kilovar.io.table import Table, plain_name
 from kilovar.load.reading.clocks import Rows, oldest_first, split_rows, telling_rows
@@ -189,7 +189,7 @@ _Array = NDArray[Any]
 class SpilledTable(TableValues):
     """Stands in for the table until the series are built. Its `timed` holds only a few telling rows."""
 
-    def __init__(self, columns: Columns, file: ArrayFile) -> None:
+    def __init__(self, columns: Columns, file: TemporaryStore[None]) -> None:
         self.columns, self._file = columns, file
         #: For each chunk: each row's number, time and other values; and its load columns, end to end.
         self._chunks: list[tuple[Stored, Stored]] = []

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from kilovar.arrays import Floats
+from kilovar.execution.store import TemporaryStore
 from kilovar.io.sources import listed
 from kilovar.io.times import DAY, HOUR
 from kilovar.load.grid import Grid, in_micros, micros
@@ -28,7 +29,6 @@ from kilovar.load.weather.samples import Column, Samples, as_stamps
 from kilovar.load.weather.sources import Location, OwnWeather, Source, Sources
 from kilovar.load.weather.stations import station_named, with_stations
 from kilovar.load.wording import counted, duration_text
-from kilovar.shelf import Shelf
 
 #: Values on a grid, by kind of weather and then by station. The empty name is for no station in particular.
 Layer = dict[str, dict[str, Floats]]
@@ -212,8 +212,8 @@ class Attacher:
 
     def __init__(self, held: int) -> None:
         """So many series, and so many series' weather, stay in memory. The rest go to disk."""
-        self._series: Shelf[LoadSeries] = Shelf(held=held)
-        self._shared: Shelf[_Shared] = Shelf(held=held)
+        self._series: TemporaryStore[LoadSeries] = TemporaryStore(held=held)
+        self._shared: TemporaryStore[_Shared] = TemporaryStore(held=held)
         self._own = OwnWeather(held)
         #: For each series, its grid and the key of its own weather; and by that key, the ends of its index.
         self._members: dict[str, tuple[Grid, str]] = {}
@@ -312,8 +312,8 @@ class _Link(NamedTuple):
 class _Attached(Mapping[str, LoadSeries]):
     """Each series is joined to its weather when it is asked for."""
 
-    _series: Shelf[LoadSeries]
-    _shared: Shelf[_Shared]
+    _series: TemporaryStore[LoadSeries]
+    _shared: TemporaryStore[_Shared]
     _links: dict[str, _Link]
 
     def __getitem__(self, name: str) -> LoadSeries:

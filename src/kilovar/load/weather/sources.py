@@ -14,6 +14,7 @@ import pandas as pd
 
 from kilovar.arrays import Floats, Integers
 from kilovar.errors import InputError
+from kilovar.execution.store import TemporaryStore
 from kilovar.io.sources import listed
 from kilovar.io.times import DAY as DAY_US
 from kilovar.io.zones import named_zone
@@ -37,7 +38,6 @@ from kilovar.load.weather.samples import (
     words,
 )
 from kilovar.load.wording import counted, time_text
-from kilovar.shelf import Shelf
 
 _ISSUE_NAMES = (
     *("issued_at", "issued", "issued_on", "issue", "published", "published_at", "created_at", "available_at"),
@@ -342,7 +342,7 @@ class OwnWeather:
     """The weather in the load file's rows. What several series have alike is kept once."""
 
     def __init__(self, held: int) -> None:
-        self._frames: Shelf[pd.DataFrame] = Shelf(held=held)
+        self._frames: TemporaryStore[pd.DataFrame] = TemporaryStore(held=held)
         self._by_columns: dict[tuple[str, ...], list[str]] = {}
 
     def add(self, frame: pd.DataFrame) -> str:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kilovar.errors import InputError
+from kilovar.execution.parallel import count_workers
 from kilovar.io.table import listed, plain_name
 from kilovar.learners.classifiers.preparation import OVERSAMPLERS
 from kilovar.learners.classifiers.stack import PAPER_MODELS
-from kilovar.parallel import count_workers
 from kilovar.pmu.options import TrainOptions
 
 DEFAULT = "default"

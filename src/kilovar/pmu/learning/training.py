@@ -9,10 +9,10 @@ import pandas as pd
 from sklearn.metrics import auc, precision_recall_curve, roc_curve
 
 from kilovar.arrays import Flags, Floats, Integers
+from kilovar.execution.parallel import Progress, parallel_map
 from kilovar.learners.classifiers import BoostedClassifier, PaperClassifier
 from kilovar.learners.classifiers.base import probabilities, thinned
 from kilovar.learners.classifiers.preparation import group_folds, shuffled_folds
-from kilovar.parallel import Progress, parallel_map
 from kilovar.pmu.learning.choices import DEFAULT, Choices
 from kilovar.pmu.learning.examples import Examples, groups_of_each_class
 from kilovar.pmu.learning.model import QUIET, EventModel, check_rows, row_stretches, verdicts

@@ -29,12 +29,12 @@ from optuna.distributions import (
 
 from kilovar.arrays import Floats
 from kilovar.errors import InputError, KilovarError
+from kilovar.execution.parallel import DONE, Task, TaskResult
 from kilovar.learners.presets import Preset
 from kilovar.learners.settings import Choice, Range, Values, space_of, untuned_point, values_at, with_values
 from kilovar.learners.swarms import SWARMS
 from kilovar.load.options import names_in
 from kilovar.studies.tuning.task import Fold, TuningTask, score
-from kilovar.workers import DONE, Outcome, Task
 
 COMPLETE, PRUNED, FAILED = "complete", "pruned", "failed"
 #: An LSTM's first epochs say more of its pace than of where it will end.
@@ -263,7 +263,7 @@ def _quietly() -> Iterator[None]:
 
 
 #: Runs tasks with the `TuningTask` as their first argument, as `Workers.run` does.
-Runner = Callable[[list[Task]], Iterable[Outcome]]
+Runner = Callable[[list[Task]], Iterable[TaskResult]]
 
 
 @dataclass(frozen=True, kw_only=True)

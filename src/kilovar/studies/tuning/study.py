@@ -11,9 +11,9 @@ from sklearn.pipeline import Pipeline
 
 from kilovar.arrays import Floats
 from kilovar.errors import KilovarError
+from kilovar.execution.parallel import DONE, Progress, Steps, Task, Workers
 from kilovar.learners.presets import Preset
 from kilovar.learners.settings import Values, with_values
-from kilovar.parallel import Progress, Steps
 from kilovar.studies.comparison import start_workers
 from kilovar.studies.options import TuneOptions
 from kilovar.studies.saved import SavedModel
@@ -30,7 +30,6 @@ from kilovar.studies.tuning.search import (
 )
 from kilovar.studies.tuning.task import FITNESS, TABLE, TableTest, TuningTask, fit_on_all, fitness
 from kilovar.studies.validation import METRICS
-from kilovar.workers import DONE, Task, Workers
 
 UNTUNED, DEFAULT = "untuned", "default"
 _REFIT, _SAVED = "refit", "test of model.kilovar"

@@ -1,17 +1,108 @@
-"""Hands tasks to worker processes, here or on a cluster, for work that may hang, crash or be interrupted."""
+"""One map over the machine's cores, or a cluster's."""
 
+import operator
 import sys
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from threading import Thread
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
-from kilovar.cluster import Cluster
-from kilovar.errors import KilovarError
-from kilovar.processes import POLL_SECONDS, Ending, Process, Reply, pack
+from threadpoolctl import threadpool_limits
+
+from kilovar.errors import InputError, KilovarError
+from kilovar.execution.workers import POLL_SECONDS, Cluster, Ending, Process, Reply, pack
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+#: Called with how many items are done, and how many there are.
+Progress = Callable[[int, int], None]
+
+# A worker spends about as long on its imports as on one forecast, so it must have a few to pay its way.
+_ITEMS_PER_WORKER = 3
+
+
+@dataclass
+class Steps:
+    progress: Progress | None
+    total: int
+    done: int = 0
+
+    def advance(self, count: int = 1) -> None:
+        self.done += count
+        if self.progress:
+            self.progress(self.done, self.total)
+
+
+@dataclass(frozen=True)
+class Lost:
+    """Stands for the result of an item whose process crashed each time that it was tried."""
+
+    reason: str
+
+
+def parallel_map(
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    *,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress | None = None,
+) -> list[Result]:
+    """`function` of each item, in order. `jobs` counts processes: -1 for one a core, None to choose."""
+    steps, results = Steps(progress, len(items)), []
+    steps.advance(0)
+    with closing(stream_map(function, items, len(items), jobs=jobs, scheduler=scheduler)) as stream:
+        for result in stream:
+            if isinstance(result, Lost):
+                raise KilovarError(f"Part of the work failed: {result.reason}. Try --jobs 1.")
+            results.append(result)
+            steps.advance()
+    return results
+
+
+def stream_map(
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    count: int,
+    *,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> Generator[Result | Lost, None, None]:
+    """The same for `count` items that are made, and results that are used, a few at a time.
+
+    The workers end with the last result, or when the generator is closed.
+    """
+    size = count_workers(jobs, count, scheduler)
+    if size == 1 and not scheduler:
+        # Our matrices are small: more BLAS threads only spin, and may change the last digits.
+        with threadpool_limits(limits=1, user_api="blas"):
+            yield from map(function, items)
+        return
+
+    with Workers(size, function, scheduler) as workers:
+        for outcome in workers.in_order(Task(None, operator.call, (item,)) for item in items):
+            yield outcome.value if outcome.status == DONE else Lost(outcome.value)
+
+
+def count_workers(jobs: int | None, items: int, scheduler: str | None = None) -> int:
+    """With a scheduler, the most that may be used: the cluster's own size is not known yet."""
+    if jobs is not None and jobs < 1 and jobs != -1:
+        raise InputError(f"--jobs must be 1 or more, or -1 for all cores, not {jobs}.")
+    if scheduler:
+        return max(1, items if jobs is None or jobs == -1 else min(jobs, items))
+    useful = items // _ITEMS_PER_WORKER if jobs is None else items
+    if useful <= 1:
+        return 1
+    if jobs is None or jobs == -1:
+        from joblib import cpu_count  # unlike the standard library's, it knows a container's quota
+
+        jobs = int(cpu_count())
+    return min(jobs, useful)
+
 
 DONE, FAILED, TIMED_OUT = "done", "failed", "timed out"
 _TRIES = 2
@@ -28,7 +119,7 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TaskResult:
     task: Task
     status: str
     #: What the function returned, or else the reason in words.
@@ -86,7 +177,7 @@ class Workers:
         for lane in self._lanes:
             lane.join()
 
-    def run(self, tasks: Iterable[Task], limit: float = float("inf")) -> Iterator[Outcome]:
+    def run(self, tasks: Iterable[Task], limit: float = float("inf")) -> Iterator[TaskResult]:
         """Outcomes as they come. A group ends at its first failure, or after `limit` seconds in all."""
         self._drop(self._open)  # left over from an interrupted run
         groups: dict[Hashable, list[_Job]] = defaultdict(list)
@@ -99,13 +190,13 @@ class Workers:
                     continue
                 outcome = _outcome(ended) if ended in jobs else None
                 if (not outcome or outcome.status == DONE) and sum(job.seconds for job in jobs) > limit:
-                    outcome = Outcome(jobs[0].task, TIMED_OUT, f"stopped after {limit:g} s")
+                    outcome = TaskResult(jobs[0].task, TIMED_OUT, f"stopped after {limit:g} s")
                 if outcome:
                     if outcome.status != DONE:
                         self._drop(jobs)
                     yield outcome
 
-    def in_order(self, tasks: Iterable[Task]) -> Iterator[Outcome]:
+    def in_order(self, tasks: Iterable[Task]) -> Iterator[TaskResult]:
         """Draws two tasks a worker ahead of the caller, and two more. What a task raises is raised here."""
         ahead: deque[_Job] = deque()
         tasks = iter(tasks)
@@ -120,7 +211,7 @@ class Workers:
             ending, value = job.take()
             if ending is Ending.RAISED:
                 raise value
-            yield Outcome(job.task, *((DONE, value) if ending is Ending.RETURNED else (FAILED, _CRASHED)))
+            yield TaskResult(job.task, *((DONE, value) if ending is Ending.RETURNED else (FAILED, _CRASHED)))
 
     def _size(self) -> int:
         return min(self._count, self._cluster.size()) if self._cluster else self._count
@@ -178,11 +269,11 @@ class Workers:
         return reply
 
 
-def _outcome(job: _Job) -> Outcome | None:
+def _outcome(job: _Job) -> TaskResult | None:
     """None for a job that ran out of time."""
     ending, value = job.take()
     if ending is Ending.RETURNED:
-        return Outcome(job.task, DONE, value)
+        return TaskResult(job.task, DONE, value)
     if ending is Ending.RAISED:
-        return Outcome(job.task, FAILED, " ".join(f"{type(value).__name__}: {value}".split())[:300])
-    return Outcome(job.task, FAILED, _CRASHED) if ending is Ending.CRASHED else None
+        return TaskResult(job.task, FAILED, " ".join(f"{type(value).__name__}: {value}".split())[:300])
+    return TaskResult(job.task, FAILED, _CRASHED) if ending is Ending.CRASHED else None

@@ -1,0 +1,1 @@
+"""One map over cores or a cluster, and one temporary store."""
