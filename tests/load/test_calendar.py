@@ -40,8 +40,8 @@ def test_the_weekend_is_the_countrys_own_at_the_time(country, year, weekend):
 @pytest.mark.parametrize(
     ("country", "subdivision", "message"),
     [
-        ("XX", None, "--country 'XX' is not known"),
-        ("ECB", None, "--country 'ECB' is not known"),
+        ("XX", None, 'country="XX" is not known'),
+        ("ECB", None, 'country="ECB" is not known'),
         ("Germany", None, "two-letter"),
         ("AU", "Bavaria", "one of: ACT, NSW"),
         (None, "VIC", "needs its country"),

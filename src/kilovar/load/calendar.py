@@ -1,7 +1,7 @@
 """Public holidays, the regional ones that a load keeps, and the user's own days off.
 
-Each such day in the past is evidence: its profile is that of a working day, or of a day off. The evidence
-weighs the subdivisions, so that one day tells of the others, and then each of their holidays by itself.
+Regional holidays are learned from the load: each past one has the profile of a working day, or of a day off.
+That evidence weighs the subdivisions, so that one holiday tells of the others, and then each by itself.
 """
 
 import warnings
@@ -18,17 +18,15 @@ import pandas as pd
 
 from kilovar.arrays import Flags, Floats, Integers
 from kilovar.errors import InputError
-from kilovar.io.sources import listed
 from kilovar.load.grid import DAY, in_micros, micros, wall_clock
 from kilovar.load.periods import read_periods
-from kilovar.load.wording import counted
+from kilovar.notes import Note, Severity
 
 if TYPE_CHECKING:
     from holidays import HolidayBase
 
-
 #: The chance that a load keeps any one holiday of its own subdivision.
-KEPT = 0.9
+_KEPT = 0.9
 #: A day is judged beside those from eight weeks before it to a week after it.
 _WINDOW = np.arange(-56, 8)
 #: A day's evidence counts only this many days later. That is further than any forecast reaches past its last
@@ -38,9 +36,18 @@ _DELAY_DAYS = 91
 _MOST_EVIDENCE = 4.0
 _PARTS_OF_DAY = 8
 
+SATURDAY = 5
+#: Between these chances of being kept, a regional holiday is in doubt.
+_DOUBTFUL = (0.2, 0.8)
+#: Every country's table is whole in this year, so a later one with far fewer holidays has run out.
+_WHOLE_YEAR = 2024
+_YEARS_AT_ONCE = 4
+
 
 @dataclass(frozen=True, eq=False)
 class DailyProfiles:
+    """A load's mean in each three hours of each local day."""
+
     #: The first row's day, from 1970.
     first: int
     #: Local days by parts of the day, with NaN where there is no reading.
@@ -100,41 +107,10 @@ class DailyProfiles:
         return self.values - sums[:, :-1] / np.where(sums[:, -1:], sums[:, -1:], np.nan)
 
 
-def _log_density(miss: Floats, variance: Floats) -> Floats:
-    """Of Student's t with six degrees of freedom, less a constant."""
-    return -3.5 * np.log1p(miss**2 / variance / 6) - np.log(variance) / 2
-
-
-def chances(holidays: pd.DataFrame, evidence: Floats, subdivisions: int) -> pd.Series:
-    """By day, the chance that the load keeps it, from the evidence of days well before it.
-
-    `holidays` has a row for each `day` of each `subdivision`, both as numbers, with its `name`.
-    `evidence` has a value for each row.
-    """
-    days, day_of = np.unique(holidays["day"].to_numpy(), return_inverse=True)
-    places = holidays["subdivision"].to_numpy()
-    kinds, kind_of = np.unique(pd.factorize(holidays["name"])[0] * subdivisions + places, return_inverse=True)
-    # Days by the holidays of each subdivision: the log of the odds that its earlier returns give.
-    totals = np.zeros((len(days) + 1, len(kinds)))
-    np.add.at(totals, (np.searchsorted(days, days[day_of] + _DELAY_DAYS), kind_of), evidence)
-    if_kept = KEPT * np.exp(totals[:-1].cumsum(axis=0).clip(-30, 30))
-    fits = np.log(if_kept + 1 - KEPT) @ (kinds[:, None] % subdivisions == np.arange(subdivisions))
-    weights = np.exp(fits - fits.max(axis=1, keepdims=True))
-    weights /= weights.sum(axis=1, keepdims=True)
-    kept = if_kept[day_of, kind_of] / (if_kept[day_of, kind_of] + 1 - KEPT)
-    return pd.Series(np.bincount(day_of, weights[day_of, places] * kept), days)
-
-
-SATURDAY = 5
-#: Between these chances of being kept, a regional holiday is in doubt.
-_DOUBTFUL = (0.2, 0.8)
-#: Every country's table is whole in this year, so a later one with far fewer holidays has run out.
-_WHOLE_YEAR = 2024
-_YEARS_AT_ONCE = 4
-
-
 @dataclass(frozen=True)
 class Calendar:
+    """Which days are off: weekends, public holidays, and the user's own."""
+
     country: str | None = None
     subdivision: str | None = None
     #: The user's own days, such as a works closure.
@@ -163,33 +139,44 @@ class Calendar:
                 names[rows], weekend[rows] = year_names[day_of_year[rows]], year_weekend[day_of_year[rows]]
         if self.profiles is not None and len(dates):
             regional = self._regional_days(self.profiles, dates)
-            kept = regional.loc[regional["chance"] > KEPT / 2, "name"].reindex(dates, fill_value="")
+            kept = regional.loc[regional["chance"] > _KEPT / 2, "name"].reindex(dates, fill_value="")
             names = np.where(names == "", kept.to_numpy(dtype=object), names)
         flags = {"holiday": names != "", "own": dates.isin(self.own_days), "weekend": weekend}
         return pd.DataFrame({**flags, "name": pd.array(names, dtype="str")}, index=dates)
 
-    def table_warnings(self, stamps: pd.DatetimeIndex) -> list[str]:
-        """Of the years of these stamps whose holidays are not all known."""
+    def table_warnings(self, stamps: pd.DatetimeIndex) -> list[Note]:
+        """A warning if the holiday tables are not whole for every year of these stamps."""
         years = range(stamps[0].year, stamps[-1].year + 1)
         if not (lacking := [year for year in years if self.country and _lacks_holidays(self.country, year)]):
             return []
-        span = str(lacking[0]) if len(lacking) == 1 else f"{lacking[0]} to {lacking[-1]}"
         return [
-            f"The holiday tables of {self.country} lack some or all holidays of {span}, which are taken "
-            "as ordinary days. List them with --holidays."
+            Note(
+                "calendar.lacks_holidays",
+                Severity.WARNING,
+                option="holidays",
+                country=self.country,
+                first=lacking[0],
+                last=lacking[-1],
+            )
         ]
 
-    def regional_warnings(self, dates: pd.DatetimeIndex) -> list[str]:
-        """Of the working days among these that may or may not be holidays for this load."""
+    def regional_warnings(self, dates: pd.DatetimeIndex) -> list[Note]:
+        """A warning for each working day among these that may or may not be a holiday for this load."""
         if self.profiles is None:
             return []
         regional = self._regional_days(self.profiles, dates)
         regional = regional[regional.index.isin(dates) & regional["chance"].between(*_DOUBTFUL)]
         off = self._known_days_off(pd.DatetimeIndex(regional.index))
         return [
-            f"{day:%Y-%m-%d} is {name} in only part of {self.country}, and the load has yet to show whether "
-            f"it keeps that. It is taken as a {'holiday' if chance > KEPT / 2 else 'working day'}. Name the "
-            "place with --subdivision."
+            Note(
+                "calendar.doubtful_holiday",
+                Severity.WARNING,
+                option="subdivision",
+                day=day.date(),
+                name=name,
+                country=self.country,
+                is_kept=bool(chance > _KEPT / 2),
+            )
             for day, name, chance in regional[~off].itertuples()
         ]
 
@@ -211,24 +198,21 @@ class Calendar:
             return pd.DataFrame({"name": "", "chance": 0.0}, index=dates[:0])
         off = self._known_days_off(read)
         days, firsts, day_of = np.unique(table["day"].to_numpy(), return_index=True, return_inverse=True)
-        chance = chances(table, profiles.evidence(off, days)[day_of], len(_subdivisions(country)))
+        chance = _chances_kept(table, profiles.evidence(off, days)[day_of], len(_subdivisions(country)))
         columns = {"name": table["name"].to_numpy()[firsts], "chance": chance.to_numpy()}
         return pd.DataFrame(columns, index=pd.to_datetime(days, unit="D"))
 
-    def describe(self) -> str:
-        own = f"{counted(len(self.own_days), 'day')} of your own"
+    def describe(self) -> Note:
+        own_days = len(self.own_days)
         if self.country is None:
-            none = "No public holidays are known (--country), and the weekend is Saturday and Sunday."
-            return f"{none} The calendar has {own}." if self.own_days else none
-        place = "-".join(filter(None, (self.country, self.subdivision)))
-        text = f"Public holidays and weekends are those of {place}" + (
-            f", with {own}." if self.own_days else "."
+            return Note("calendar.no_country", option="country", own_days=own_days)
+        return Note(
+            "calendar.country",
+            country=self.country,
+            subdivision=self.subdivision,
+            own_days=own_days,
+            learns_regions=self._has_regions,
         )
-        if self._has_regions:
-            text += (
-                " Forecasts and plans also learn from the load which regional ones it keeps (--subdivision)."
-            )
-        return text
 
 
 def make_calendar(
@@ -237,13 +221,11 @@ def make_calendar(
     own_days_file: str | PathLike[str] | None,
     date_order: str | None = None,
 ) -> Calendar:
-    """The calendar that `--country`, `--subdivision` and `--holidays` describe."""
-    own_days = frozenset() if own_days_file is None else read_own_days(own_days_file, date_order)
+    """The calendar that the options `country`, `subdivision` and `holidays` describe."""
+    own_days = frozenset() if own_days_file is None else _read_own_days(own_days_file, date_order)
     if not country:
         if subdivision:
-            raise InputError(
-                f"--subdivision {subdivision} needs its country. Add --country, such as --country US."
-            )
+            raise InputError("calendar.needs_country", option="country", subdivision=subdivision)
         return Calendar(own_days=own_days)
     import holidays
 
@@ -254,27 +236,55 @@ def make_calendar(
     except NotImplementedError:
         rules = None
     if not getattr(rules, "country", None) or rules is None:
-        raise InputError(
-            f"--country {country!r} is not known. Give its two-letter ISO code, such as US, GB or IN."
-        )
+        raise InputError("calendar.unknown_country", option="country", country=country)
     if not subdivision:
         return Calendar(rules.country, None, own_days)
     codes = {name.casefold(): name for name in rules.subdivisions}
     codes = {name.casefold(): code for name, code in rules.subdivisions_aliases.items()} | codes
     wanted = subdivision.strip().casefold().removeprefix(f"{rules.country.casefold()}-")
     if wanted not in codes:
-        advice = f"Give one of: {listed(rules.subdivisions, 60)}." if codes else "Leave it out."
-        raise InputError(f"--subdivision {subdivision!r} is not known in {rules.country}. {advice}")
+        raise InputError(
+            "calendar.unknown_subdivision",
+            option="subdivision",
+            subdivision=subdivision,
+            country=rules.country,
+            choices=tuple(rules.subdivisions),
+        )
     return Calendar(rules.country, codes[wanted], own_days)
 
 
-def read_own_days(path: str | PathLike[str], date_order: str | None = None) -> frozenset[pd.Timestamp]:
+def _log_density(miss: Floats, variance: Floats) -> Floats:
+    """Of Student's t with six degrees of freedom, less a constant."""
+    return -3.5 * np.log1p(miss**2 / variance / 6) - np.log(variance) / 2
+
+
+def _chances_kept(holidays: pd.DataFrame, evidence: Floats, subdivisions: int) -> pd.Series:
+    """By day, the chance that the load keeps it, from the evidence of days well before it.
+
+    `holidays` has a row for each `day` of each `subdivision`, both as numbers, with its `name`.
+    `evidence` has a value for each row.
+    """
+    days, day_of = np.unique(holidays["day"].to_numpy(), return_inverse=True)
+    places = holidays["subdivision"].to_numpy()
+    kinds, kind_of = np.unique(pd.factorize(holidays["name"])[0] * subdivisions + places, return_inverse=True)
+    # Days by the holidays of each subdivision: the log of the odds that its earlier returns give.
+    totals = np.zeros((len(days) + 1, len(kinds)))
+    np.add.at(totals, (np.searchsorted(days, days[day_of] + _DELAY_DAYS), kind_of), evidence)
+    if_kept = _KEPT * np.exp(totals[:-1].cumsum(axis=0).clip(-30, 30))
+    fits = np.log(if_kept + 1 - _KEPT) @ (kinds[:, None] % subdivisions == np.arange(subdivisions))
+    weights = np.exp(fits - fits.max(axis=1, keepdims=True))
+    weights /= weights.sum(axis=1, keepdims=True)
+    kept = if_kept[day_of, kind_of] / (if_kept[day_of, kind_of] + 1 - _KEPT)
+    return pd.Series(np.bincount(day_of, weights[day_of, places] * kept), days)
+
+
+def _read_own_days(path: str | PathLike[str], date_order: str | None = None) -> frozenset[pd.Timestamp]:
     """A date, or the first and last of a range, on each line. Headers, names and `#` comments may stay."""
     days: set[pd.Timestamp] = set()
     for period in read_periods(Path(path).expanduser(), "--holidays", date_order):
         last = max(period.start, period.end - pd.Timedelta(microseconds=1))
         if last - period.start > pd.Timedelta(days=367):
-            raise InputError(f"{period.place}: these days off last over a year. Mend the dates.")
+            raise InputError("calendar.long_days_off", option="holidays", place=period.place)
         days.update(pd.date_range(period.start.date(), last.date()))
     return frozenset(days)
 

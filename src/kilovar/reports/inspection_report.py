@@ -7,12 +7,12 @@ import pandas as pd
 
 from kilovar.fleet.inspection import Inspection, SeriesInspection
 from kilovar.fleet.results import NOTABLE_BAD_DATA
-from kilovar.load.audit.repair import Audit, noun, tally
+from kilovar.load.audit.repair import Audit
 from kilovar.load.series import WEATHER_UNITS
 from kilovar.load.units import Unit
-from kilovar.load.wording import counted, duration_text
 from kilovar.reports import figures, wording
 from kilovar.reports.attention import attention_block, attention_facts
+from kilovar.reports.messages import counted, duration_text, finding_counts, finding_noun
 from kilovar.reports.page import (
     Block,
     Card,
@@ -45,7 +45,7 @@ def summarise(result: Inspection) -> Summary:
     first, last = min(one.first for one in briefs), max(one.last for one in briefs)
     readings = counted(sum(one.readings for one in briefs), "reading")
     series = f" of {len(briefs):,} series" if len(briefs) > 1 else ""
-    found = f"found {tally(findings)}" if len(findings) else "found nothing wrong"
+    found = f"found {_tally(findings)}" if len(findings) else "found nothing wrong"
     headline = f"Read {readings}{series}, from {wording.day(first)} to {wording.day(last)}, and {found}."
     worst_first = _worst_first(result)
     rows = [
@@ -105,7 +105,7 @@ def audit_figure(audit: Audit, points: int = MAX_POINTS) -> Figure:
         starts = rows["start"].tail(MAX_MARKS).clip(load.index[0], load.index[-1])
         heights = shown.reindex(starts).fillna(low)
         marks = figures.dots(
-            noun(str(kind)).capitalize(), figures.local_times(starts), heights, next(colours), 9
+            finding_noun(str(kind)).capitalize(), figures.local_times(starts), heights, next(colours), 9
         )
         traces.append(marks)
     lengths = audit.table["end"] - audit.table["start"]
@@ -136,6 +136,10 @@ def _outline(name: str, values: pd.Series, points: int, colour: str) -> figures.
     return figures.line(name, figures.local_times(values.index), values, colour, 0.8)
 
 
+def _tally(findings: pd.DataFrame) -> str:
+    return finding_counts(findings["kind"].value_counts().to_dict())
+
+
 def _worst_first(result: Inspection) -> dict[str, SeriesInspection]:
     return dict(sorted(result.briefs.items(), key=lambda item: item[1].usable))
 
@@ -160,7 +164,7 @@ def _section(one: SeriesInspection, audit: Audit, points: int) -> Section:
         trace = _outline("Temperature", series.weather["temperature"], points // 6, figures.ORANGE)
         axis, unit = figures.time_axis(series.weather.index), Unit(WEATHER_UNITS["temperature"], "other")
         blocks.append(Block("Weather", figure=figures.figure([trace], axis, "Temperature", unit, height=240)))
-    return Section(series.name, tally(audit.table) or "nothing wrong", cards, blocks)
+    return Section(series.name, _tally(audit.table) or "nothing wrong", cards, blocks)
 
 
 def _findings(table: pd.DataFrame) -> Block:
@@ -168,8 +172,8 @@ def _findings(table: pd.DataFrame) -> Block:
     listed = table.loc[(table["kind"] == "gap").sort_values(kind="stable").index[:MAX_LISTED]].sort_index()
     rows = [
         [
-            noun(row["kind"]).capitalize()
-            + ("" if row["column"] == "load" else f" in {noun(row['column'])}"),
+            finding_noun(row["kind"]).capitalize()
+            + ("" if row["column"] == "load" else f" in {finding_noun(row['column'])}"),
             wording.moment(row["start"]),
             "from then on"
             if row["kind"] in ("transfer", "unit_change", "energised")

@@ -14,20 +14,24 @@ from kilovar.load.audit.usual import Habits
 from kilovar.load.calendar import Calendar
 from kilovar.load.grid import DAY, micros
 from kilovar.load.series import LoadSeries
-from kilovar.load.wording import counted, duration_text, time_text
+from kilovar.notes import Note, Severity
 
 COLUMNS = ["start", "end", "kind", "action", "detail", "column"]
 _RESCALED = "earlier readings rescaled"
+_RECENT = pd.Timedelta(days=14)
+_MOST_WARNINGS = 3
 
 
 @dataclass(frozen=True)
 class Audit:
+    """The faults, unit changes and transfers of one series, each with when it became known."""
+
     series: LoadSeries
     #: The readings that were audited, in the latest unit.
     values: Floats
     faults: list[Fault] = field(default_factory=list)
     rescales: list[Rescale] = field(default_factory=list)
-    #: Each that was taken for a transfer, if only for some hours.
+    #: Every step that was taken for a transfer, if only for some hours.
     steps: list[Transfer] = field(default_factory=list)
 
     @property
@@ -71,7 +75,7 @@ class Audit:
 
     @cached_property
     def repaired(self) -> pd.Series:
-        """Those, as they would have been with the network as it is at the end."""
+        """`carried`, as it would have been with the network as it is at the end."""
         values = self.carried.copy() if self.steps else self.carried
         for one in self.switchings:
             values[one.first : one.end] = (values[one.first : one.end] - one.offsets[-1]) / one.factors[-1]
@@ -94,9 +98,9 @@ class Audit:
             else:
                 rows.append((one.first, one.first + 1, one.kind, _RESCALED, _change(one.factor, 0)))
         for step in self.transfers:
-            detail = _change(step.factors[-1], step.offsets[-1]) + (
-                "" if step.undoes is None else ", back again"
-            )
+            detail = _change(step.factors[-1], step.offsets[-1])
+            if step.undoes is not None:
+                detail += ", back again"
             rows.append((step.first, step.first + 1, "transfer", _RESCALED, detail))
         for step in self.switchings:
             detail = _change(step.factors[-1], step.offsets[-1])
@@ -115,7 +119,7 @@ class Audit:
 
 
 def audit(series: LoadSeries, calendar: Calendar, until: pd.Timestamp | None = None) -> Audit:
-    """The audit of the readings that had ended by then, or of all."""
+    """Audit the readings that had ended by `until`, or all of them."""
     count = None if until is None else max(series.readings_by(until), 1)
     values, habits = series.load.to_numpy(dtype=np.float64)[:count], Habits(series, calendar)
     marked = _excluded(series, len(values))
@@ -142,6 +146,57 @@ def audit(series: LoadSeries, calendar: Calendar, until: pd.Timestamp | None = N
     return Audit(series, values, [*marked, *outages, *stuck, *spikes], rescales, steps)
 
 
+def repair_notes(findings: pd.DataFrame) -> list[Note]:
+    """One note that counts these rows of an audit by kind, if any is more than a gap."""
+    repairs = findings.loc[findings["kind"] != "gap", "kind"]
+    if repairs.empty:
+        return []
+    counts = repairs.value_counts().to_dict()
+    return [Note("audit.repaired", Severity.CAUTION, effect=len(repairs), counts=counts)]
+
+
+def recent_repairs(audit: Audit) -> tuple[Note, ...]:
+    """Warnings of what bears most on a forecast: faults in the last day, and lasting changes in two weeks."""
+    count, edges, as_read = len(audit.values), audit.edges, audit.series.load.to_numpy()
+    notes = [
+        Note(
+            "audit.recent_fault",
+            Severity.WARNING,
+            kind=fault.kind,
+            start=edges[fault.first],
+            length=edges[fault.end] - edges[fault.first],
+            reading=float(as_read[fault.first]),
+            before=_reading_before(fault, as_read),
+            may_stay=bool(fault.end == count and fault.kind in ("outage", "spike")),
+        )
+        for fault in audit.faults
+        if fault.cleared > count and edges[count] - edges[fault.end] < DAY
+    ]
+    for one in audit.rescales:
+        if edges[count] - edges[one.first + 1] >= _RECENT:
+            continue
+        start = edges[one.first]
+        if one.kind == "energised":
+            notes.append(Note("audit.recent_start", Severity.WARNING, start=start))
+        else:
+            notes.append(Note("audit.recent_unit_change", Severity.WARNING, start=start, factor=one.factor))
+    latest = unsettled(audit.steps, count, DAY // audit.series.step)
+    notes += [
+        Note(
+            "audit.recent_transfer",
+            Severity.WARNING,
+            start=edges[step.first],
+            factor=float(step.factors[-1]),
+            offset=float(step.offsets[-1]),
+            is_return=step.undoes is not None,
+            may_return=step is latest,
+        )
+        for step in audit.transfers
+        if edges[count] - edges[step.first + 1] < _RECENT
+    ]
+    return tuple(sorted(notes, key=lambda note: note.values["start"])[-_MOST_WARNINGS:])
+
+
 def _outages_between(steps: list[Transfer], values: Floats, habits: Habits) -> list[Fault]:
     """Judged without the confirmed transfers, each of which clears what looked like an outage till then."""
     confirmed = [one for one in steps if one.end is None and one.decided <= len(values)]
@@ -163,12 +218,12 @@ def _change(factor: float, offset: float) -> str:
 
 
 def _detail(fault: Fault, as_read: Floats) -> str:
-    before, first = as_read[max(fault.first - 1, 0)], as_read[fault.first]
+    before, first = _reading_before(fault, as_read), as_read[fault.first]
     details = {
         "sentinel": f"reads {first:.10g}",
         "outage": f"falls to {first:.6g}",
         "stuck": f"stays at {first:.6g}",
-        "spike": f"jumps to {first:.6g}" + ("" if np.isnan(before) else f" from {before:.6g}"),
+        "spike": f"jumps to {first:.6g}" + ("" if before is None else f" from {before:.6g}"),
     }
     return details.get(fault.kind, "")
 
@@ -205,59 +260,6 @@ def _rescaled(values: Floats, changes: list[Rescale]) -> Floats:
     return values * np.cumprod(factors[::-1])[::-1]
 
 
-_NOUNS = {
-    "stuck": "stuck spell",
-    "sentinel": "impossible value",
-    "excluded": "excluded period",
-    "transfer": "load transfer",
-    "switching": "switching spell",
-    "energised": "first load",
-    "unit_change": "unit change",
-    "off_grid": "off-grid stamp",
-    "unit": "converted unit",
-    "register": "running total",
-}
-_RECENT = pd.Timedelta(days=14)
-_MOST_WARNINGS = 3
-
-
-def noun(kind: str) -> str:
-    return _NOUNS.get(kind, kind.replace("_", " "))
-
-
-def tally(findings: pd.DataFrame) -> str:
-    """Such as `2 spikes, 1 gap`."""
-    return ", ".join(
-        counted(count, noun(str(kind))) for kind, count in findings["kind"].value_counts().items()
-    )
-
-
-def repair_notes(findings: pd.DataFrame) -> list[str]:
-    repairs = findings[findings["kind"] != "gap"]
-    return [f"Repaired before fitting, and listed in audit.csv: {tally(repairs)}."] if len(repairs) else []
-
-
-def recent_repairs(audit: Audit) -> tuple[str, ...]:
-    """What bears most on a forecast: a lasting change in the last two weeks, or a fault in the last day."""
-    table, count = audit.table, len(audit.values)
-    ages, is_masked = audit.edges[count] - table["end"], table["action"] == "masked"
-    has_changed = table["kind"].isin([*(one.kind for one in audit.rescales), "transfer"]) & (ages < _RECENT)
-    is_faulty = is_masked & table["kind"].isin([one.kind for one in audit.faults]) & (ages < DAY)
-    step = unsettled(audit.steps, count, DAY // audit.series.step)
-    sentences = []
-    for _, row in table[(has_changed | is_faulty) & (table["column"] == "load")].iterrows():
-        name, start = noun(row["kind"]).capitalize(), time_text(row["start"])
-        if row["action"] == "masked":
-            detail = f" (the load {row['detail']})" if row["detail"] else ""
-            length = duration_text(row["end"] - row["start"])
-            sentence = f"{name} from {start}, for {length}{detail}. The forecast is for normal days."
-            if row["end"] == audit.edges[count] and row["kind"] in ("outage", "spike"):
-                sentence += " Its range allows for the load staying as it is."
-        elif row["kind"] == "energised":
-            sentence = f"The load starts at {start}. The forecast learns nothing from the idle time before."
-        else:
-            sentence = f"{name} at {start}, {row['detail']}. The forecast follows the new level."
-            if step and row["start"] == audit.edges[step.first]:
-                sentence += " Its range allows for the load going back."
-        sentences.append(sentence)
-    return tuple(sentences[-_MOST_WARNINGS:])
+def _reading_before(fault: Fault, as_read: Floats) -> float | None:
+    before = float(as_read[max(fault.first - 1, 0)])
+    return None if np.isnan(before) else before

@@ -24,6 +24,18 @@ Audience = Literal["python", "command"]
 _AUDIENCE = ContextVar[Audience]("audience", default="python")
 #: Of one code. A fleet would have thousands.
 _MOST_ALIKE, _MOST_ALIKE_IN_JSON = 4, 100
+_FINDING_NOUNS = {
+    "stuck": "stuck spell",
+    "sentinel": "impossible value",
+    "excluded": "excluded period",
+    "transfer": "load transfer",
+    "switching": "switching spell",
+    "energised": "first load",
+    "unit_change": "unit change",
+    "off_grid": "off-grid stamp",
+    "unit": "converted unit",
+    "register": "running total",
+}
 
 
 @contextmanager
@@ -110,6 +122,22 @@ def duration_text(duration: timedelta) -> str:
     return counted(seconds, "second")
 
 
+def finding_noun(kind: str) -> str:
+    """What a `kind` of audit.csv is called."""
+    return _FINDING_NOUNS.get(kind, kind.replace("_", " "))
+
+
+def finding_counts(counts: Mapping[Any, int]) -> str:
+    """Counts by the kind of finding, as `2 spikes, 1 gap`."""
+    return ", ".join(counted(count, finding_noun(kind)) for kind, count in counts.items())
+
+
+def step_size(factor: float, offset: float = 0.0) -> str:
+    """A step in the load, to three figures: `by +1.5`, or without an offset, `by a factor of 0.7`."""
+    amount = float(f"{offset or factor:.3g}")
+    return f"by {amount:+,.10g}" if offset else f"by a factor of {amount:,.10g}"
+
+
 def _quoted(value: object) -> str:
     return f'"{value}"'
 
@@ -143,6 +171,7 @@ def environment() -> "Environment":
     made = Environment(undefined=StrictUndefined)  # plain text: each output escapes it for itself
     made.globals |= {"option": option, "command": command}
     made.filters |= {"listed": listed, "counted": counted, "time": time_text, "duration": duration_text}
+    made.filters |= {one.__name__: one for one in (finding_noun, finding_counts, step_size)}
     made.filters |= {
         "number": lambda value, form=",.10g": format(value, form),
         "quoted": lambda text: repr(str(text)),
