@@ -5,16 +5,17 @@ therefore looks back over a bounded window, or a backtest would differ from the 
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from kilovar.arrays import Flags, Floats, Integers, Numbers
+from kilovar.arrays import Flags, Floats, Integers
 from kilovar.forecasting.model.bands import PATHS, Centre
 from kilovar.forecasting.model.history import Block, Conditions
 from kilovar.forecasting.schedule import LONGEST_HORIZON
 from kilovar.learners.online import from_recent
 from kilovar.learners.presets import Preset, approximation
-from kilovar.load.conditions import degree_curves
+from kilovar.predictors.presets import RecentLoad, bounded, preset_predictors
 
 #: Days of history at which a young series is refitted. From then on, at each multiple of a quarter.
 _EARLY_REFITS, _QUARTER = (0, 14, 21, 28, 42, 56, 91, 126), 91
@@ -58,12 +59,6 @@ class PresetModel:
             estimator.fit(past[known], seen)
             expected = estimator.predict(asked.reshape(-1, asked.shape[-1])).reshape(asked.shape[:2])
         return bounded(expected, seen), _APPROXIMATE if approximation(estimator) else ""
-
-
-def bounded(expected: Floats, seen: Floats) -> Floats:
-    """Polynomials and networks run wild in weather that they have not seen."""
-    margin = np.ptp(seen) / 4
-    return np.clip(expected, seen.min() - margin, seen.max() + margin)
 
 
 def learning_rows(block: Block, preset: Preset) -> tuple[Floats, Floats, Floats]:
@@ -120,23 +115,18 @@ def _lags(block: Block, table: Floats) -> list[Floats]:
 
 def _predictors(block: Block, like: Block) -> Floats:
     """Rows by lead times by predictors. A later block has one fewer, so `like` says which are wanted."""
-    conditions, days, history = Conditions(block), block.days, block.history
-    load, angle = history.filled, 2 * np.pi * block.slot_of_day / history.slots
-    surprises = from_recent(load, _PROFILE_DAYS)
-    columns: list[Numbers] = [
-        *_lags(block, load),
-        *(lag - _profile(block, load) for lag in (block.last_week(load), block.recent(load, 16))),
-        *block.last_hours(surprises)[: len(like.last_hours(surprises)) : 2],
-        *(np.sin(angle), np.cos(angle), block.hours_ahead, *days.waves(1)),
-        *(days.off, days.kind == 2, days.holiday, days.weekday == 0, days.weekday == 4),
-        days.off - _profile(block, history.days.off.astype(float)),
-        *conditions.others,
-    ]
-    if (temperature := conditions.temperature) is not None:
-        columns += [temperature.last_hour, temperature.last_day, temperature.mean]
-        past = history.inputs["temperature"][-load.size :].reshape(load.shape)
-        # A lag of load holds the weather of its own days, which a model must be able to take out.
-        for now, before in zip(degree_curves(temperature.now, 2), degree_curves(past, 2), strict=True):
-            columns += [now - _profile(block, before), *_lags(block, before)]
-    # Single precision also hides the last bits of sums that depend on the number of rows.
-    return np.stack([np.broadcast_to(one, block.shape) for one in columns], axis=2, dtype=np.float32)
+    history, load = block.history, block.history.filled
+    surprises, temperature = from_recent(load, _PROFILE_DAYS), history.inputs.get("temperature")
+    recent = RecentLoad(
+        lags=[
+            *_lags(block, load),
+            *(lag - _profile(block, load) for lag in (block.last_week(load), block.recent(load, 16))),
+            *block.last_hours(surprises)[: len(like.last_hours(surprises)) : 2],
+        ],
+        hours_ahead=block.hours_ahead,
+        share_off=_profile(block, history.days.off.astype(float)),
+        temperature=None if temperature is None else temperature[-load.size :].reshape(load.shape),
+        profile_of=partial(_profile, block),
+        lags_of=partial(_lags, block),
+    )
+    return preset_predictors(Conditions(block), block.slot_of_day, history.slots, len(block.origins), recent)

@@ -11,10 +11,9 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from kilovar.arrays import Flags, Floats, Integers, Numbers, Term, mean_of_present, runs
+from kilovar.arrays import Flags, Floats, Integers, Term, mean_of_present, runs
 from kilovar.forecasting.model.baselines import VanillaEquations, vanilla_design
 from kilovar.forecasting.model.history import Scale
-from kilovar.forecasting.model.regression import bounded
 from kilovar.learners.online import Design, NormalEquations
 from kilovar.learners.presets import Preset
 from kilovar.load.conditions import degree_curves
@@ -22,6 +21,7 @@ from kilovar.planning.model.daily import Size, energy_evidence, peak_evidence, t
 from kilovar.planning.model.growth import ENERGY, PEAKINESS, STEADY, Growth, Rule
 from kilovar.planning.model.past import YEAR, Past
 from kilovar.planning.model.transfers import Exchanges, Transfer, find_levels
+from kilovar.predictors.presets import bounded, preset_predictors
 from kilovar.predictors.terms import WINDOW_DAYS, Predictors
 
 #: Days are held out in blocks, since a day's neighbours share its error. The blocks drift through the year.
@@ -167,14 +167,10 @@ _YEARS = 5
 
 def weather_rows(past: Past, days: Integers, off: bool | None = None, warmer: float = 0.0) -> Floats:
     """A row of predictors for each slot of each day, in order of time."""
-    predictors, angles = past.predictors(days, off, warmer), 2 * np.pi * np.arange(past.slots) / past.slots
-    columns: list[Numbers] = [np.sin(angles), np.cos(angles), *predictors.days.waves(1), predictors.days.off]
-    columns += predictors.others
-    if (temperature := predictors.temperature) is not None:
-        columns += [temperature.now, temperature.last_day, temperature.last_days, temperature.highest]
-        columns += [*degree_curves(temperature.last_hour, 4), *degree_curves(temperature.last_day, 2)]
-    table = np.stack([np.broadcast_to(one, (len(days), past.slots)) for one in columns], 2, dtype=np.float32)
-    return table.reshape(-1, len(columns))
+    table = preset_predictors(
+        past.predictors(days, off, warmer), np.arange(past.slots), past.slots, len(days)
+    )
+    return table.reshape(-1, table.shape[2])
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from kilovar.forecasting import engine
 from kilovar.forecasting.engine import eras
 from kilovar.forecasting.model.cases import Case, Planner, WeatherDesk
 from kilovar.forecasting.model.history import Block, History, Scale
-from kilovar.forecasting.model.regression import bounded, learning_rows
+from kilovar.forecasting.model.regression import learning_rows
 from kilovar.forecasting.options import BacktestOptions
 from kilovar.forecasting.request import Prediction, Refusal, Request, Settings
 from kilovar.forecasting.schedule import BacktestSchedule
@@ -32,6 +32,7 @@ from kilovar.load.wording import counted, time_text
 from kilovar.planning.model.fitting import Lesson, Regression, fit_past
 from kilovar.planning.model.growth import Rule
 from kilovar.planning.model.past import Past, read_past
+from kilovar.predictors.presets import bounded
 from kilovar.predictors.timeline import Timeline
 from kilovar.studies.options import TuneOptions
 from kilovar.studies.problem import Problem
