@@ -30,7 +30,7 @@ from benchmarks.tables import MEGABYTES, SHARE, formatted, print_table
 from kilovar.api.phasors import detector_maker
 from kilovar.pmu.c37118.files import read_c37118
 from kilovar.pmu.c37118.framing import Splitter
-from kilovar.pmu.c37118.stream import Stream
+from kilovar.pmu.c37118.stream import StreamDecoder
 from kilovar.pmu.frames import Frames
 from kilovar.pmu.options import ScanOptions
 
@@ -112,7 +112,11 @@ def compare_decoding(repeats: int) -> None:
 
 def deciding_frames(first: bytes, frames: list[bytes]) -> dict[str, int]:
     """For each PMU's sag, the frame at which the alarm comes when they are given one at a time."""
-    splitter, stream, detector = Splitter(Counter()), Stream([], Counter()), detector_maker(ScanOptions())()
+    splitter, stream, detector = (
+        Splitter(Counter()),
+        StreamDecoder([], Counter()),
+        detector_maker(ScanOptions())(),
+    )
     return {
         f"{event.place} {event.start // 10**9 % 60}": number
         for number, frame in enumerate([first, *frames], -1)

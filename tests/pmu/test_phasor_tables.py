@@ -9,7 +9,8 @@ from kilovar.io.sources import read_tables
 from kilovar.pmu import msu
 from kilovar.pmu.frames import Frames, Quality
 from kilovar.pmu.read import read_recordings, recording_sources
-from kilovar.pmu.tables import NoPhasors, table_frames
+from kilovar.pmu.table_columns import NoPhasors
+from kilovar.pmu.tables import table_frames
 
 ROWS = 60
 STAMPS = pd.date_range("2024-03-21 13:59:59.500", periods=ROWS, freq="20ms", unit="ns")

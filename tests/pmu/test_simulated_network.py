@@ -5,9 +5,9 @@ import pytest
 
 pytest.importorskip("power_grid_model")
 
-from kilovar.pmu.simulation.network import Fault, Network, Sources, trip_times
+from kilovar.pmu.simulation.network import Generators, LineFault, PowerSystem, trip_times
 
-SOURCES = Sources(
+SOURCES = Generators(
     per_unit=np.array([1.02, 1.0]), radians=np.array([0.02, -0.01]), short_circuit_va=np.array([2e9, 3.5e9])
 )
 LOAD = 300e6 + 30e6j
@@ -40,21 +40,21 @@ def by_symmetrical_components(place, phases, ohms):
 
 
 def solved(fault, closed=(True,) * 6):
-    found = Network(SOURCES, fault).solve(np.full((1, 3), LOAD / 3), np.array([closed]), np.array([True]))
+    found = PowerSystem(SOURCES, fault).solve(np.full((1, 3), LOAD / 3), np.array([closed]), np.array([True]))
     return found.voltage[0], found.current[0]
 
 
 @pytest.mark.parametrize("phases", ["AG", "BC", "BCG", "ABC"])
 @pytest.mark.parametrize(("place", "ohms"), [(0.1, 0.5), (0.55, 4.0), (0.9, 15.0)])
 def test_a_fault_under_load_equals_the_hand_calculation(phases, place, ohms):
-    voltage, current = solved(Fault(line=0, place=place, phases=phases, ohms=ohms))
+    voltage, current = solved(LineFault(line=0, place=place, phases=phases, ohms=ohms))
     volts, amperes = by_symmetrical_components(place, phases, ohms)
     np.testing.assert_allclose(voltage[[0, 1, 3]], volts, rtol=0, atol=5)
     np.testing.assert_allclose(current[[0, 3]], amperes, rtol=0, atol=0.2)
 
 
 def test_the_load_takes_what_the_lines_bring():
-    voltage, current = solved(Fault(line=1, place=0.3, phases="CAG", ohms=2.0))
+    voltage, current = solved(LineFault(line=1, place=0.3, phases="CAG", ohms=2.0))
     np.testing.assert_allclose(voltage[1], voltage[2], atol=5)
     np.testing.assert_allclose(-current[1] - current[2], voltage[1] * np.conj(LOAD) / 230e3**2, atol=0.1)
 
@@ -82,9 +82,9 @@ def test_a_line_open_at_one_end_draws_its_charging_current_and_an_open_line_is_d
     ],
 )
 def test_relays_trip_by_their_zones(phases, line, place, disabled, delays):
-    fault = Fault(line=line, place=place, phases=phases, ohms=0.5)
+    fault = LineFault(line=line, place=place, phases=phases, ohms=0.5)
     trips, cleared = trip_times(
-        Network(SOURCES, fault), fault, np.full(3, LOAD / 3), disabled, np.full(6, 0.02), np.full(6, 0.04)
+        PowerSystem(SOURCES, fault), fault, np.full(3, LOAD / 3), disabled, np.full(6, 0.02), np.full(6, 0.04)
     )
     assert trips.tolist() == pytest.approx([delays.get(breaker, np.inf) + 0.02 for breaker in range(6)])
     assert cleared == pytest.approx(max(delays.values()) + 0.06)

@@ -27,7 +27,7 @@ from kilovar.io.sources import Source
 from kilovar.io.zones import named_zone
 from kilovar.pmu.channels import read_channel_map
 from kilovar.pmu.event import COLUMNS, Event, event_row
-from kilovar.pmu.live import Listener, Notice, Recorder, Transport, read_address
+from kilovar.pmu.live import Listener, StreamRecorder, StreamStatus, Transport, read_address
 from kilovar.pmu.options import ScanOptions, SimulateOptions, WatchOptions
 from kilovar.pmu.read import OneSource, read_recordings, recording_sources
 from kilovar.pmu.relay import RelayRecord
@@ -247,14 +247,14 @@ class _Watch:
 
     def lines(self, record: Path | None) -> Generator[Line]:
         with ExitStack() as stack:
-            recorder = stack.enter_context(closing(Recorder(record))) if record else None
+            recorder = stack.enter_context(closing(StreamRecorder(record))) if record else None
             if recorder:
                 taken = f", since {record} exists" * (recorder.path != record)
                 yield self._status(
                     "recording", f"Recording to {recorder.path}{taken}.", file=str(recorder.path)
                 )
             for item in stack.enter_context(closing(self._listener.follow(recorder))):
-                if isinstance(item, Notice):
+                if isinstance(item, StreamStatus):
                     yield self._status(*item)
                 else:
                     yield from self._events(self._detector.feed(item))

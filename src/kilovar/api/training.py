@@ -15,7 +15,7 @@ from kilovar.io.sources import Source, listed, read_tables
 from kilovar.load.options import names_in
 from kilovar.pmu.learning.choices import checked_choices
 from kilovar.pmu.learning.examples import read_examples
-from kilovar.pmu.learning.training import Training, class_table, event_table, run_training, score_table
+from kilovar.pmu.learning.training import EventTraining, class_table, event_table, run_training, score_table
 from kilovar.pmu.options import TrainOptions
 from kilovar.reports.page import Page, Summary
 from kilovar.reports.training_report import (
@@ -54,7 +54,7 @@ class TrainResult(Result):
         Refitted on all rows. Give it to `scan` or `watch`. Its `estimator` is scikit-learn's kind.
     """
 
-    def __init__(self, training: Training, provenance: Provenance) -> None:
+    def __init__(self, training: EventTraining, provenance: Provenance) -> None:
         super().__init__(provenance, {})
         self._training = training
         self.scores = self.table = score_table(training)

@@ -9,12 +9,6 @@ from typing import Literal
 Quantity = Literal["voltage", "current"]
 Part = Literal["magnitude", "angle", "real", "imaginary"]
 
-
-def word(pattern: str) -> re.Pattern[str]:
-    """Finds the pattern, in any case, where no other Latin letter touches it."""
-    return re.compile(rf"(?<![a-z])(?:{pattern})(?![a-z])", re.IGNORECASE)
-
-
 _PREFIXES = {"": 1.0, "k": 1e3, "m": 1e-3}
 _VOLTS, _AMPERES = r"([km]?)(?:v|volts?)", r"([km]?)(?:a|amps?|amperes?)"
 _UNIT = (
@@ -29,31 +23,16 @@ _TRAILING = re.compile(
 
 # These may be joined to a short name, as in VAMAG or L1ANG.
 _JOINED = r"(?:(?<![a-z])|(?<=\b[viu][abc])|(?<=_[viu][abc])|(?<=\b[viu]))"
-_PARTS: dict[Part, re.Pattern[str]] = {
-    "angle": re.compile(rf"{_JOINED}(?:(?:phase[ _]?)?ang(?:le)?|phi|theta|arg|vpha|ipha)(?![a-z])", re.I),
-    "magnitude": re.compile(rf"{_JOINED}(?:mag(?:n|nitude)?|amplitude|rms|abs|vphm|iphm)(?![a-z])", re.I),
-    "real": word("re|real"),
-    "imaginary": word("im|imag|imaginary"),
-}
 _PHASE_AS_ANGLE = re.compile(r"[ _:.-]+(?:phase|ph)\s*$", re.IGNORECASE)
 
 _PAIR = r"ab|bc|ca|ba|cb|ac|ry|yb|br|12|23|31|21|32|13|l[123][ _-]?l[123]"
 _SINGLE = r"(?:l[123]|[abcry])(?:[ _-]?[nge](?![a-z]))?|[123][ne]|[st0-3nge]|o"
-_SEQUENCES = {
-    "+": word(r"pos(?:itive)?(?:[ _.-]*seq(?:uence)?)?|\+ ?seq|[viu]_?(?:pos|ps|\+|p(?:pm)?)"),
-    "-": word(r"neg(?:ative)?(?:[ _.-]*seq(?:uence)?)?|- ?seq|[viu]_?(?:neg|ns)|[viu]-$"),
-    "0": word(r"zero(?:[ _.-]*seq(?:uence)?)?|0 ?seq|[viu]_?(?:zero|zs)|neutral|residual|3[viu][0o]"),
-}
 #: VA, U_L1, I2, and SEL's IAW or V1LPM, where the letter after the phase names an input of the relay.
 _SYMBOL = re.compile(
     rf"(?<![a-z])(?P<quantity>[viu])[ _-]?(?P<phase>{_PAIR}|{_SINGLE})(?<![0-9](?=[0-9]))"
     r"(?P<input>[lwxyzstuv]?)(?:pm)?(?![a-z])",
     re.IGNORECASE,
 )
-_QUANTITIES: dict[Quantity, re.Pattern[str]] = {
-    "voltage": word("voltages?|volts?|spannung|tension|[vu]"),
-    "current": word("currents?|curr?|strom|courant|i"),
-}
 _SPELLED_PHASE = re.compile(
     rf"(?<![a-z])ph(?:ase)?[ _.-]*({_PAIR}|l?[123]|[abcryn])(?![a-z0-9])"
     r"|(?<![a-z0-9])([abcry])[ _-]*ph(?:ase)?(?![a-z])",
@@ -64,6 +43,39 @@ _LONE_PHASE = re.compile(
 )
 #: A micro-PMU's L1 is a voltage, and its C1 a current.
 _MICRO_PMU = re.compile(r"(?<![a-z0-9])([lc])([123])$", re.IGNORECASE)
+
+Wiring = Literal["phase-to-ground", "phase-to-phase", "positive"]
+
+#: For each way to write a phase: the wiring, its place among the three, and its sign.
+_Slot = tuple[Wiring, int, int]
+_PAIRS: dict[str, _Slot] = {
+    (ends[index] + ends[(index + 1) % 3])[::sign]: ("phase-to-phase", index, sign)
+    for ends in ("ABC", "123", "RYB")
+    for index in range(3)
+    for sign in (1, -1)
+}
+
+
+def word(pattern: str) -> re.Pattern[str]:
+    """Finds the pattern, in any case, where no other Latin letter touches it."""
+    return re.compile(rf"(?<![a-z])(?:{pattern})(?![a-z])", re.IGNORECASE)
+
+
+_PARTS: dict[Part, re.Pattern[str]] = {
+    "angle": re.compile(rf"{_JOINED}(?:(?:phase[ _]?)?ang(?:le)?|phi|theta|arg|vpha|ipha)(?![a-z])", re.I),
+    "magnitude": re.compile(rf"{_JOINED}(?:mag(?:n|nitude)?|amplitude|rms|abs|vphm|iphm)(?![a-z])", re.I),
+    "real": word("re|real"),
+    "imaginary": word("im|imag|imaginary"),
+}
+_SEQUENCES = {
+    "+": word(r"pos(?:itive)?(?:[ _.-]*seq(?:uence)?)?|\+ ?seq|[viu]_?(?:pos|ps|\+|p(?:pm)?)"),
+    "-": word(r"neg(?:ative)?(?:[ _.-]*seq(?:uence)?)?|- ?seq|[viu]_?(?:neg|ns)|[viu]-$"),
+    "0": word(r"zero(?:[ _.-]*seq(?:uence)?)?|0 ?seq|[viu]_?(?:zero|zs)|neutral|residual|3[viu][0o]"),
+}
+_QUANTITIES: dict[Quantity, re.Pattern[str]] = {
+    "voltage": word("voltages?|volts?|spannung|tension|[vu]"),
+    "current": word("currents?|curr?|strom|courant|i"),
+}
 _SOMETHING_ELSE = word(
     "flags?|quality|status|valid|thd|harm(?:onics?)?|power|sags?|swells?|dips?|unbalance|imbalance|flicker"
     "|alarm|trip|pickup|limit|nominal|error|std|impedance"
@@ -71,7 +83,7 @@ _SOMETHING_ELSE = word(
 
 
 @dataclass(frozen=True)
-class Name:
+class ChannelName:
     quantity: Quantity | None = None
     #: As written, in capitals: `A`, `R`, `L1`, `1`, `AB`; `+`, `-` or `0` for a sequence; or empty.
     phase: str = ""
@@ -83,7 +95,7 @@ class Name:
     is_stated: bool = False
 
 
-def read_name(name: str, unit: str = "", quantity: Quantity | None = None) -> Name:
+def read_name(name: str, unit: str = "", quantity: Quantity | None = None) -> ChannelName:
     """`unit` and `quantity` are what the source says apart from the name, and they overrule it."""
     text, own_unit = split_unit(name)
     unit = unit.strip() or own_unit
@@ -91,13 +103,13 @@ def read_name(name: str, unit: str = "", quantity: Quantity | None = None) -> Na
     text, part = _without_part(text, unit)
     by_unit = unit_of(unit)
     if quantity is None and (re.fullmatch(_OTHER_UNIT, unit, re.I) or _SOMETHING_ELSE.search(text)):
-        return Name(unit=unit)
+        return ChannelName(unit=unit)
     by_type = word("([vi])ph[am]").search(name)
     known = quantity or (by_unit and by_unit[0]) or (by_type and _quantity(by_type[1]))
     named, phase, place = _read_stem(text, known)
     if phase and not unit:  # as in va_v and ia_a
         place = re.sub(f"(?i)^ *[ _]{'v' if (known or named) == 'voltage' else 'a'}$", "", place)
-    return Name(known or named, re.sub(r"[ _-]", "", phase.upper()) or phase, tidy(place), part, unit)
+    return ChannelName(known or named, re.sub(r"[ _-]", "", phase.upper()) or phase, tidy(place), part, unit)
 
 
 def split_unit(name: str) -> tuple[str, str]:
@@ -117,6 +129,36 @@ def unit_of(unit: str) -> tuple[Quantity, float] | None:
 
 def tidy(place: str) -> str:
     return " ".join(re.sub(r"[(\[]\s*[)\]]|_", " ", place).split()).strip(" -:./,|")
+
+
+@dataclass
+class PhaseSet:
+    device: int
+    quantity: Quantity
+    place: str
+    wiring: Wiring
+    #: By phase: the channel's position and its sign.
+    members: dict[int, tuple[int, int]] = field(default_factory=dict)
+    #: Nothing says which phase or sequence its one channel is.
+    is_unnamed: bool = False
+
+    @property
+    def start(self) -> int:
+        return min(position for position, _ in self.members.values())
+
+
+def phase_sets(names: Mapping[int, tuple[int, ChannelName]]) -> list[PhaseSet]:
+    """Takes each channel's device and name by its position. Sets that add nothing to others are left out."""
+    families: dict[tuple[int, Quantity, str], dict[int, ChannelName]] = {}
+    for position, (device, name) in names.items():
+        if name.quantity:
+            families.setdefault((device, name.quantity, name.place.casefold()), {})[position] = name
+    by_device: dict[tuple[int, Quantity], list[PhaseSet]] = {}
+    for (device, quantity, _), family in families.items():
+        by_device.setdefault((device, quantity), []).extend(_family_sets(device, quantity, family))
+    stated = {position for position, (_, name) in names.items() if name.is_stated}
+    kept = [one for sets in by_device.values() for one in _telling(_joined(sets, stated))]
+    return sorted(kept, key=lambda one: one.start)
 
 
 def _without(text: str, found: re.Match[str]) -> str:
@@ -164,49 +206,7 @@ def _read_stem(text: str, known: Quantity | None) -> tuple[Quantity | None, str,
     return (named, lone[-1][1], _without(rest, lone[-1])) if lone else (named, "", rest)
 
 
-Wiring = Literal["phase-to-ground", "phase-to-phase", "positive"]
-
-#: For each way to write a phase: the wiring, its place among the three, and its sign.
-_Slot = tuple[Wiring, int, int]
-_PAIRS: dict[str, _Slot] = {
-    (ends[index] + ends[(index + 1) % 3])[::sign]: ("phase-to-phase", index, sign)
-    for ends in ("ABC", "123", "RYB")
-    for index in range(3)
-    for sign in (1, -1)
-}
-
-
-@dataclass
-class PhaseSet:
-    device: int
-    quantity: Quantity
-    place: str
-    wiring: Wiring
-    #: By phase: the channel's position and its sign.
-    members: dict[int, tuple[int, int]] = field(default_factory=dict)
-    #: Nothing says which phase or sequence its one channel is.
-    is_unnamed: bool = False
-
-    @property
-    def start(self) -> int:
-        return min(position for position, _ in self.members.values())
-
-
-def phase_sets(names: Mapping[int, tuple[int, Name]]) -> list[PhaseSet]:
-    """Takes each channel's device and name by its position. Sets that add nothing to others are left out."""
-    families: dict[tuple[int, Quantity, str], dict[int, Name]] = {}
-    for position, (device, name) in names.items():
-        if name.quantity:
-            families.setdefault((device, name.quantity, name.place.casefold()), {})[position] = name
-    by_device: dict[tuple[int, Quantity], list[PhaseSet]] = {}
-    for (device, quantity, _), family in families.items():
-        by_device.setdefault((device, quantity), []).extend(_family_sets(device, quantity, family))
-    stated = {position for position, (_, name) in names.items() if name.is_stated}
-    kept = [one for sets in by_device.values() for one in _telling(_joined(sets, stated))]
-    return sorted(kept, key=lambda one: one.start)
-
-
-def _family_sets(device: int, quantity: Quantity, family: Mapping[int, Name]) -> list[PhaseSet]:
+def _family_sets(device: int, quantity: Quantity, family: Mapping[int, ChannelName]) -> list[PhaseSet]:
     written = {position: re.sub(r"(?<=.)[NGE]$", "", name.phase) for position, name in family.items()}
     all_written = set(written.values())
     sets: list[PhaseSet] = []

@@ -14,8 +14,24 @@ from kilovar.arrays import Floats, Integers, Numbers
 from kilovar.errors import InputError
 from kilovar.io.files import read_toml
 from kilovar.io.table import listed, plain_name
-from kilovar.pmu.channel_names import Name, PhaseSet, Quantity, phase_sets, read_name, unit_of
+from kilovar.pmu.channel_names import ChannelName, PhaseSet, Quantity, phase_sets, read_name, unit_of
 from kilovar.pmu.frames import Circuit
+
+_CHOICES = {
+    "voltage_unit": ("V", "kV", "pu"),
+    "current_unit": ("A", "kA"),
+    "wiring": ("phase-to-ground", "phase-to-phase"),
+    "time_unit": ("s", "ms", "us", "ns"),
+    "date_order": ("dmy", "mdy"),
+    "decimal": ("point", "comma"),
+    "frequency_unit": ("Hz", "mHz"),
+    "angle_unit": ("deg", "rad"),
+}
+_NUMBERS = ("voltage_ratio", "current_ratio", "nominal_kv", "nominal_hertz", "frames_per_second")
+_PHASES = ("voltage", "current", "voltage_angle", "current_angle")
+
+_QUANTITIES: tuple[Quantity, Quantity] = ("voltage", "current")
+_PHASE_HINTS = {*"ABCRYST+-", "L1", "L2", "L3", "AB", "BC", "CA", "AN", "BN", "CN"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,20 +81,6 @@ class ChannelMap:
         return InputError(f"{self.name}: {message}")
 
 
-_CHOICES = {
-    "voltage_unit": ("V", "kV", "pu"),
-    "current_unit": ("A", "kA"),
-    "wiring": ("phase-to-ground", "phase-to-phase"),
-    "time_unit": ("s", "ms", "us", "ns"),
-    "date_order": ("dmy", "mdy"),
-    "decimal": ("point", "comma"),
-    "frequency_unit": ("Hz", "mHz"),
-    "angle_unit": ("deg", "rad"),
-}
-_NUMBERS = ("voltage_ratio", "current_ratio", "nominal_kv", "nominal_hertz", "frames_per_second")
-_PHASES = ("voltage", "current", "voltage_angle", "current_angle")
-
-
 def read_channel_map(source: str | PathLike[str] | ChannelMap | None) -> ChannelMap | None:
     if source is None or isinstance(source, ChannelMap):
         return source
@@ -100,6 +102,121 @@ def read_channel_map(source: str | PathLike[str] | ChannelMap | None) -> Channel
         buses=tuple(map(tuple, buses)),
         **_checked(values, ChannelMap, path.name),
     )
+
+
+@dataclass(frozen=True)
+class Channel:
+    """All but the name are hints, which a source may or may not give."""
+
+    name: str
+    device: int = 0
+    quantity: Quantity | None = None
+    unit: str = ""
+    phase: str = ""
+    #: The line, bus or winding that it measures.
+    component: str = ""
+    #: Primary over secondary, and whether that gives primary values.
+    ratio: float = 1.0
+    is_primary: bool = True
+    has_angle: bool = True
+    #: How to read the name, where the source's own spelling is not a common one.
+    spelling: str = ""
+
+
+@dataclass(frozen=True)
+class CircuitGrouping:
+    circuits: tuple[Circuit, ...]
+    lines: tuple[tuple[int, int], ...]
+    buses: tuple[tuple[int, ...], ...]
+    #: By quantity (voltage, current), circuit and phase: the channel, or -1; and what gives volts or amperes.
+    positions: Integers
+    scales: Floats
+    notes: list[str]
+
+    def narrowed(self) -> tuple["CircuitGrouping", Integers]:
+        """For the values of only those channels that it uses; and those channels."""
+        used = np.unique(self.positions[self.positions >= 0])
+        positions = np.where(self.positions < 0, -1, np.searchsorted(used, self.positions))
+        return replace(self, positions=positions), used
+
+    def gather(self, values: Numbers) -> tuple[Numbers, Numbers]:
+        """From values by frame and channel, the voltages and currents by frame, circuit and phase."""
+        if not values.shape[1]:
+            values = np.zeros((len(values), 1), values.dtype)
+        scales = self.scales.astype(np.result_type(values.real.dtype, np.float32))
+        voltage, current = (values[:, self.positions[side]] * scales[side] for side in range(2))
+        # The three voltages between phases add up to nothing, so two transformers are enough.
+        for place in np.flatnonzero((self.positions[0] < 0).sum(axis=1) == 1):
+            if self.circuits[place].wiring == "phase-to-phase" and self.circuits[place].has_angles:
+                measured = self.positions[0, place] >= 0
+                voltage[:, place, measured.argmin()] = -voltage[:, place, measured].sum(axis=1)
+        return voltage, current
+
+
+@dataclass
+class _Draft:
+    name: str
+    sets: list[PhaseSet]
+    mapped: MappedCircuit = field(default_factory=lambda: MappedCircuit(name=""))
+
+
+def group_channels(
+    channels: Sequence[Channel], devices: Sequence[str], channel_map: ChannelMap | None = None
+) -> CircuitGrouping:
+    """The circuits that the map names come first, and those found among the other channels follow."""
+    channel_map = channel_map or ChannelMap()
+    names = [_name(channel) for channel in channels]
+    drafts = [
+        _Draft(one.name, _mapped_sets(one, channels, devices, channel_map), one)
+        for one in channel_map.circuits
+        if one.voltage or one.current
+    ]
+    taken = {position for draft in drafts for one in draft.sets for position, _ in one.members.values()}
+    free = {
+        position: (channel.device, names[position])
+        for position, channel in enumerate(channels)
+        if position not in taken and not is_ignored(channel.name, channel_map)
+        if names[position].part not in ("angle", "imaginary")
+    }
+    found = phase_sets(free)
+    drafts += [_Draft(_circuit_name(sets, devices), sets) for sets in _paired(found)]
+    seen = Counter[str]()
+    for draft in drafts:
+        seen[draft.name] += 1
+        draft.name += f" #{seen[draft.name]}" * (seen[draft.name] > 1)
+
+    def find(name: str) -> int:
+        return _find(name, [[draft.name] for draft in drafts], "circuit", channel_map)
+
+    for one in channel_map.circuits:
+        drafts[find(one.name)].mapped = one
+    positions, scales = np.full((2, len(drafts), 3), -1), np.full((2, len(drafts), 3), np.nan)
+    circuits = tuple(
+        _circuit(draft, channels, names, positions[:, place], scales[:, place])
+        for place, draft in enumerate(drafts)
+    )
+    notes = []
+    if unnamed := [channels[one.start].name for one in found if one.is_unnamed]:
+        notes.append(
+            f"Taken as positive sequence, since no phase is named: {listed(unnamed, 4)}. "
+            "Group them into phases with --channels."
+        )
+    wholes = {(one.device, one.quantity, one.place) for one in found if not one.is_unnamed}
+    if spare := [
+        channels[position].name
+        for position, (device, name) in free.items()
+        if name.quantity and name.phase in ("", *"ABC") and position not in positions
+        if (device, name.quantity, name.place) not in wholes
+    ]:
+        notes.append(f"Left out, as part of no three-phase circuit: {listed(spare, 4)} (--channels).")
+    lines = tuple((find(near), find(far)) for near, far in channel_map.lines)
+    buses = tuple(tuple(map(find, bus)) for bus in channel_map.buses)
+    return CircuitGrouping(circuits, lines, buses, positions, scales, notes)
+
+
+def is_ignored(name: str, channel_map: ChannelMap) -> bool:
+    patterns = (plain_name(one).replace("[", "[[]") for one in channel_map.ignore)
+    return any(fnmatchcase(plain_name(name), pattern) for pattern in patterns)
 
 
 def _mapped_circuit(name: str, values: Mapping[str, Any], place: str) -> MappedCircuit:
@@ -154,126 +271,7 @@ def _are_texts(values: object) -> bool:
     return isinstance(values, list) and all(isinstance(value, str) for value in values)
 
 
-_QUANTITIES: tuple[Quantity, Quantity] = ("voltage", "current")
-_PHASE_HINTS = {*"ABCRYST+-", "L1", "L2", "L3", "AB", "BC", "CA", "AN", "BN", "CN"}
-
-
-@dataclass(frozen=True)
-class Channel:
-    """All but the name are hints, which a source may or may not give."""
-
-    name: str
-    device: int = 0
-    quantity: Quantity | None = None
-    unit: str = ""
-    phase: str = ""
-    #: The line, bus or winding that it measures.
-    component: str = ""
-    #: Primary over secondary, and whether that gives primary values.
-    ratio: float = 1.0
-    is_primary: bool = True
-    has_angle: bool = True
-    #: How to read the name, where the source's own spelling is not a common one.
-    spelling: str = ""
-
-
-@dataclass(frozen=True)
-class Grouping:
-    circuits: tuple[Circuit, ...]
-    lines: tuple[tuple[int, int], ...]
-    buses: tuple[tuple[int, ...], ...]
-    #: By quantity (voltage, current), circuit and phase: the channel, or -1; and what gives volts or amperes.
-    positions: Integers
-    scales: Floats
-    notes: list[str]
-
-    def narrowed(self) -> tuple["Grouping", Integers]:
-        """For the values of only those channels that it uses; and those channels."""
-        used = np.unique(self.positions[self.positions >= 0])
-        positions = np.where(self.positions < 0, -1, np.searchsorted(used, self.positions))
-        return replace(self, positions=positions), used
-
-    def gather(self, values: Numbers) -> tuple[Numbers, Numbers]:
-        """From values by frame and channel, the voltages and currents by frame, circuit and phase."""
-        if not values.shape[1]:
-            values = np.zeros((len(values), 1), values.dtype)
-        scales = self.scales.astype(np.result_type(values.real.dtype, np.float32))
-        voltage, current = (values[:, self.positions[side]] * scales[side] for side in range(2))
-        # The three voltages between phases add up to nothing, so two transformers are enough.
-        for place in np.flatnonzero((self.positions[0] < 0).sum(axis=1) == 1):
-            if self.circuits[place].wiring == "phase-to-phase" and self.circuits[place].has_angles:
-                measured = self.positions[0, place] >= 0
-                voltage[:, place, measured.argmin()] = -voltage[:, place, measured].sum(axis=1)
-        return voltage, current
-
-
-@dataclass
-class _Draft:
-    name: str
-    sets: list[PhaseSet]
-    mapped: MappedCircuit = field(default_factory=lambda: MappedCircuit(name=""))
-
-
-def group_channels(
-    channels: Sequence[Channel], devices: Sequence[str], channel_map: ChannelMap | None = None
-) -> Grouping:
-    """The circuits that the map names come first, and those found among the other channels follow."""
-    channel_map = channel_map or ChannelMap()
-    names = [_name(channel) for channel in channels]
-    drafts = [
-        _Draft(one.name, _mapped_sets(one, channels, devices, channel_map), one)
-        for one in channel_map.circuits
-        if one.voltage or one.current
-    ]
-    taken = {position for draft in drafts for one in draft.sets for position, _ in one.members.values()}
-    free = {
-        position: (channel.device, names[position])
-        for position, channel in enumerate(channels)
-        if position not in taken and not is_ignored(channel.name, channel_map)
-        if names[position].part not in ("angle", "imaginary")
-    }
-    found = phase_sets(free)
-    drafts += [_Draft(_circuit_name(sets, devices), sets) for sets in _paired(found)]
-    seen = Counter[str]()
-    for draft in drafts:
-        seen[draft.name] += 1
-        draft.name += f" #{seen[draft.name]}" * (seen[draft.name] > 1)
-
-    def find(name: str) -> int:
-        return _find(name, [[draft.name] for draft in drafts], "circuit", channel_map)
-
-    for one in channel_map.circuits:
-        drafts[find(one.name)].mapped = one
-    positions, scales = np.full((2, len(drafts), 3), -1), np.full((2, len(drafts), 3), np.nan)
-    circuits = tuple(
-        _circuit(draft, channels, names, positions[:, place], scales[:, place])
-        for place, draft in enumerate(drafts)
-    )
-    notes = []
-    if unnamed := [channels[one.start].name for one in found if one.is_unnamed]:
-        notes.append(
-            f"Taken as positive sequence, since no phase is named: {listed(unnamed, 4)}. "
-            "Group them into phases with --channels."
-        )
-    wholes = {(one.device, one.quantity, one.place) for one in found if not one.is_unnamed}
-    if spare := [
-        channels[position].name
-        for position, (device, name) in free.items()
-        if name.quantity and name.phase in ("", *"ABC") and position not in positions
-        if (device, name.quantity, name.place) not in wholes
-    ]:
-        notes.append(f"Left out, as part of no three-phase circuit: {listed(spare, 4)} (--channels).")
-    lines = tuple((find(near), find(far)) for near, far in channel_map.lines)
-    buses = tuple(tuple(map(find, bus)) for bus in channel_map.buses)
-    return Grouping(circuits, lines, buses, positions, scales, notes)
-
-
-def is_ignored(name: str, channel_map: ChannelMap) -> bool:
-    patterns = (plain_name(one).replace("[", "[[]") for one in channel_map.ignore)
-    return any(fnmatchcase(plain_name(name), pattern) for pattern in patterns)
-
-
-def _name(channel: Channel) -> Name:
+def _name(channel: Channel) -> ChannelName:
     name = read_name(channel.spelling or channel.name, channel.unit, channel.quantity)
     hint = channel.phase.strip().upper()
     # In a relay record a name such as Ia knows best, since the field for the phase may hold anything.
@@ -350,7 +348,11 @@ def _circuit_name(sets: list[PhaseSet], devices: Sequence[str]) -> str:
 
 
 def _circuit(
-    draft: _Draft, channels: Sequence[Channel], names: Sequence[Name], positions: Integers, scales: Floats
+    draft: _Draft,
+    channels: Sequence[Channel],
+    names: Sequence[ChannelName],
+    positions: Integers,
+    scales: Floats,
 ) -> Circuit:
     """Also fills in the circuit's positions and scales."""
     mapped, first = draft.mapped, max(draft.sets, key=lambda one: one.quantity == "voltage")

@@ -22,23 +22,35 @@ from kilovar.io.files import decode, read_bytes
 from kilovar.io.table import Table, listed, plain_name
 from kilovar.io.zones import written_offset
 from kilovar.pmu.channel_names import read_name, unit_of
-from kilovar.pmu.channels import Channel, ChannelMap, Grouping, group_channels
+from kilovar.pmu.channels import Channel, ChannelMap, CircuitGrouping, group_channels
 from kilovar.pmu.estimation import (
     FRAMES_A_CYCLE,
-    Estimate,
-    Track,
+    FrequencyTrack,
+    PhasorEstimate,
     estimate_phasors,
     steady_frequency,
     stretches,
-    track,
+    track_frequency,
 )
 from kilovar.pmu.frames import Frames, Layout, Recording, Waveforms
+from kilovar.pmu.table_columns import NoPhasors
 from kilovar.pmu.table_times import SECOND, Clock, in_utc
-from kilovar.pmu.tables import NoPhasors, table_frames
+from kilovar.pmu.tables import table_frames
 
 _SECTION = rb"-+ *file type:? *(%b)\b[^\r\n]*\r?\n"
 _COUNTS = re.compile(rb"[^\r\n]*[\r\n]+ *\d+ *, *\d+ *A *, *\d+ *D", re.IGNORECASE)
 _COMPANIONS = (".dat", ".hdr", ".inf")
+
+#: The places on an analog channel's line of its offset, skew, range and ratio.
+_OPTIONAL_NUMBERS = slice(6, 12)
+_STAMP = re.compile(r"\s*(\d\d?)[/.-](\d\d?)[/.-](\d{2,4})\s*,\s*(\d\d?):(\d\d?):(\d\d?)(?:[.:](\d*))?[\s,]*")
+
+#: By format: the type of a value, and the one that marks it as missing.
+_BINARY = {"BINARY": ("<i2", -(2**15)), "BINARY32": ("<i4", -(2**31)), "FLOAT32": ("<f4", np.finfo("f4").min)}
+_NO_STAMP = 2**32 - 1
+
+#: How the phase of a stored phasor ends, in the standard's layout for synchrophasors.
+_PARTS = {"m": "magnitude", "a": "angle", "r": "real", "i": "imaginary"}
 
 
 def looks_like_comtrade(head: bytes) -> bool:
@@ -67,22 +79,8 @@ def read_parts(path: Path) -> tuple[bytes, bytes]:
     return content, read_bytes(data_path)
 
 
-def _section(content: bytes, kinds: bytes) -> re.Match[bytes] | None:
-    return re.search(rb"(?:^|\xef\xbb\xbf)" + _SECTION % kinds, content, re.IGNORECASE | re.MULTILINE)
-
-
-def _beside(path: Path, suffix: str) -> Path | None:
-    candidates = (path.with_suffix(one) for one in (suffix, suffix.upper(), suffix.title()))
-    return next((one for one in candidates if one.is_file()), None)
-
-
-#: The places on an analog channel's line of its offset, skew, range and ratio.
-_OPTIONAL_NUMBERS = slice(6, 12)
-_STAMP = re.compile(r"\s*(\d\d?)[/.-](\d\d?)[/.-](\d{2,4})\s*,\s*(\d\d?):(\d\d?):(\d\d?)(?:[.:](\d*))?[\s,]*")
-
-
 @dataclass(frozen=True)
-class Configuration:
+class RecordConfiguration:
     #: What messages call the record.
     name: str
     #: A `comtrade.Cfg`.
@@ -94,7 +92,7 @@ class Configuration:
     offset: timedelta | None
 
 
-def read_configuration(name: str, content: bytes, notes: list[str]) -> Configuration:
+def read_configuration(name: str, content: bytes, notes: list[str]) -> RecordConfiguration:
     lines = re.split(r"\r*\n|\r", decode(content.rstrip(b"\x1a\r\n")))
     if not any(lines[1::2]):  # line ends that were converted twice
         lines = lines[::2]
@@ -112,7 +110,7 @@ def read_configuration(name: str, content: bytes, notes: list[str]) -> Configura
     start, trigger = (_nanoseconds(one) for one in (fields.start_timestamp, fields.trigger_timestamp))
     code = "".join(lines[stamps + 4 : stamps + 5]).split(",")[0].strip().lower().replace("h", ":").rstrip(":")
     offset = written_offset(code if code.startswith(("+", "-")) else f"+{code}")
-    return Configuration(name, fields, start, trigger, offset)
+    return RecordConfiguration(name, fields, start, trigger, offset)
 
 
 class _CountingLines:
@@ -124,6 +122,127 @@ class _CountingLines:
     def readline(self) -> str:
         self.count += 1
         return "".join(self._lines[self.count - 1 : self.count])
+
+
+@dataclass(frozen=True)
+class RecordSamples:
+    #: From the first sample.
+    seconds: Floats
+    #: By sample and channel, in the channel's unit, and NaN where missing.
+    analog: Floats
+    digital: Flags
+
+
+def read_samples(configuration: RecordConfiguration, content: bytes, faults: Counter[str]) -> RecordSamples:
+    fields, name = configuration.fields, configuration.name
+    kind = fields.ft.upper()
+    if kind != "ASCII" and kind not in _BINARY:
+        raise InputError(f"{name}: the data format is {fields.ft!r}, not ASCII, BINARY, BINARY32 or FLOAT32.")
+    numbers, stamps, raw, digital = (_text if kind == "ASCII" else _binary)(configuration, content)
+    stated = fields.sample_rates[-1][1]
+    count = min(len(numbers), stated) if stated > 0 else len(numbers)
+    if count < 2:
+        raise InputError(f"{name}: its data hold {count} of {stated:,} samples. Export the record again.")
+    steps = np.diff(numbers[:count])
+    if np.mean(np.abs(steps) <= 1) < 0.9:
+        raise InputError(
+            f"{name}: its data do not fit the channels that it lists, since the samples are not numbered "
+            "in order. Check that both files are of the same record."
+        )
+    faults["samples missing at the end"] += max(stated - count, 0)
+    with np.errstate(all="ignore"):
+        analog = raw[:count] * [one.a for one in fields.analog_channels] + [
+            one.b for one in fields.analog_channels
+        ]
+    analog[~(np.abs(analog) < 1e15)] = np.nan
+    faults["missing values"] += int(np.isnan(analog).sum())
+    return RecordSamples(_seconds(configuration, stamps[:count], steps), analog, digital[:count])
+
+
+def read_comtrade(path: Path, channel_map: ChannelMap | None = None, zone: tzinfo | None = None) -> Recording:
+    notes: list[str] = []
+    faults = Counter[str]()
+    text, data = read_parts(path)
+    configuration = read_configuration(path.name, text, notes)
+    samples = read_samples(configuration, data, faults)
+    fields, channel_map = configuration.fields, channel_map or ChannelMap()
+    start, clock = _start(configuration, zone)
+    time = start + _in_nanoseconds(samples.seconds)
+    nominal = channel_map.nominal_hertz or (fields.frequency if 10 < fields.frequency < 1000 else None)
+    digitals = tuple(one.name or f"digital {one.n}" for one in fields.status_channels)
+
+    if np.diff(samples.seconds).min() * (nominal or 50) > 0.28:
+        frames = _stored_phasors(configuration, samples, replace(channel_map, nominal_hertz=nominal), notes)
+        layout = replace(frames.layout, clock=clock, digitals=digitals)
+        frames = replace(frames, layout=layout, time=time, digital=samples.digital)
+        return Recording(source=path.name, blocks=[frames], notes=[*dict.fromkeys(notes)], faults=+faults)
+
+    device = " ".join(f"{fields.station_name} {fields.rec_dev_id}".split()) or path.stem
+    grouping, positions = _grouped(configuration, samples, device, channel_map, notes)
+    values = samples.analog[:, positions]
+    is_current = np.isin(np.arange(len(positions)), grouping.positions[1])
+    hertz, nominal = _frequencies(
+        samples.seconds, (values[:, ~is_current], values[:, is_current]), nominal, notes
+    )
+    estimate = estimate_phasors(samples.seconds, values, is_current, hertz, nominal)
+    if not len(estimate.seconds):
+        raise InputError(
+            f"{path.name} is too short for phasors: it holds {len(time):,} samples"
+            + f" of the {fields.sample_rates[-1][1]:,} that it lists,"
+            * bool(faults["samples missing at the end"])
+            + f" over {samples.seconds[-1] * 1e3:.3g} ms, and they take a cycle and a half without a gap."
+        )
+    if (parts := len(stretches(samples.seconds, nominal))) > 1:
+        notes.append(f"The waveforms come in {parts} parts, with gaps between them.")
+    skews = np.array([fields.analog_channels[position].skew for position in positions]) * 1e-6
+    skews[~(np.abs(skews) < 1)] = 0
+    voltage, current = grouping.gather(estimate.phasors * np.exp(-2j * np.pi * nominal * skews))
+    frequencies = [
+        steady_frequency(PhasorEstimate(estimate.seconds, phases), nominal)
+        for phases in voltage.swapaxes(0, 1)
+    ]
+    frequency = min(frequencies, key=lambda one: np.isnan(one).sum())[:, None]
+    frames = Frames(
+        layout=Layout(
+            devices=(device,),
+            circuits=grouping.circuits,
+            digitals=digitals,
+            lines=grouping.lines,
+            buses=grouping.buses,
+            nominal_hertz=nominal,
+            frames_per_second=FRAMES_A_CYCLE * float(hertz.hertz.min()),
+            clock=clock,
+            has_pauses=True,
+        ),
+        time=start + _in_nanoseconds(estimate.seconds),
+        voltage=voltage,
+        current=current,
+        frequency=frequency,
+        rocof=np.full(frequency.shape, np.nan),
+        quality=np.zeros(frequency.shape, np.int64),
+        digital=samples.digital[np.searchsorted(samples.seconds, estimate.seconds, side="right") - 1],
+    )
+    trigger = start + (configuration.trigger or 0) - (configuration.start or 0)
+    volts, amperes = grouping.gather(values)
+    waveforms = Waveforms(
+        time=time,
+        trigger=trigger if configuration.trigger and time[0] <= trigger <= time[-1] else None,
+        voltage=volts,
+        current=amperes,
+        digital=samples.digital,
+    )
+    return Recording(
+        source=path.name, blocks=[frames], waveforms=waveforms, notes=[*dict.fromkeys(notes)], faults=+faults
+    )
+
+
+def _section(content: bytes, kinds: bytes) -> re.Match[bytes] | None:
+    return re.search(rb"(?:^|\xef\xbb\xbf)" + _SECTION % kinds, content, re.IGNORECASE | re.MULTILINE)
+
+
+def _beside(path: Path, suffix: str) -> Path | None:
+    candidates = (path.with_suffix(one) for one in (suffix, suffix.upper(), suffix.title()))
+    return next((one for one in candidates if one.is_file()), None)
 
 
 def _mend(lines: list[str], notes: list[str]) -> int:
@@ -165,47 +284,7 @@ def _nanoseconds(stamp: datetime) -> int | None:
     return int(np.datetime64(stamp, "ns").astype(np.int64)) if 1700 < stamp.year < 2250 else None
 
 
-#: By format: the type of a value, and the one that marks it as missing.
-_BINARY = {"BINARY": ("<i2", -(2**15)), "BINARY32": ("<i4", -(2**31)), "FLOAT32": ("<f4", np.finfo("f4").min)}
-_NO_STAMP = 2**32 - 1
-
-
-@dataclass(frozen=True)
-class Samples:
-    #: From the first sample.
-    seconds: Floats
-    #: By sample and channel, in the channel's unit, and NaN where missing.
-    analog: Floats
-    digital: Flags
-
-
-def read_samples(configuration: Configuration, content: bytes, faults: Counter[str]) -> Samples:
-    fields, name = configuration.fields, configuration.name
-    kind = fields.ft.upper()
-    if kind != "ASCII" and kind not in _BINARY:
-        raise InputError(f"{name}: the data format is {fields.ft!r}, not ASCII, BINARY, BINARY32 or FLOAT32.")
-    numbers, stamps, raw, digital = (_text if kind == "ASCII" else _binary)(configuration, content)
-    stated = fields.sample_rates[-1][1]
-    count = min(len(numbers), stated) if stated > 0 else len(numbers)
-    if count < 2:
-        raise InputError(f"{name}: its data hold {count} of {stated:,} samples. Export the record again.")
-    steps = np.diff(numbers[:count])
-    if np.mean(np.abs(steps) <= 1) < 0.9:
-        raise InputError(
-            f"{name}: its data do not fit the channels that it lists, since the samples are not numbered "
-            "in order. Check that both files are of the same record."
-        )
-    faults["samples missing at the end"] += max(stated - count, 0)
-    with np.errstate(all="ignore"):
-        analog = raw[:count] * [one.a for one in fields.analog_channels] + [
-            one.b for one in fields.analog_channels
-        ]
-    analog[~(np.abs(analog) < 1e15)] = np.nan
-    faults["missing values"] += int(np.isnan(analog).sum())
-    return Samples(_seconds(configuration, stamps[:count], steps), analog, digital[:count])
-
-
-def _binary(configuration: Configuration, content: bytes) -> tuple[Numbers, Floats, Floats, Flags]:
+def _binary(configuration: RecordConfiguration, content: bytes) -> tuple[Numbers, Floats, Floats, Flags]:
     fields = configuration.fields
     kind, missing = _BINARY[fields.ft.upper()]
     width = (fields.status_count + 15) // 16 * 2
@@ -217,7 +296,7 @@ def _binary(configuration: Configuration, content: bytes) -> tuple[Numbers, Floa
     return rows["n"].astype(np.int64), np.where(rows["t"] == _NO_STAMP, np.nan, rows["t"]), raw, digital
 
 
-def _text(configuration: Configuration, content: bytes) -> tuple[Numbers, Floats, Floats, Flags]:
+def _text(configuration: RecordConfiguration, content: bytes) -> tuple[Numbers, Floats, Floats, Flags]:
     fields = configuration.fields
     first, width = 2 + fields.analog_count, 2 + fields.analog_count + fields.status_count
     content = content.rstrip(b"\x1a\0 \t\r\n")
@@ -246,7 +325,7 @@ def _text(configuration: Configuration, content: bytes) -> tuple[Numbers, Floats
     return values[:, 0], values[:, 1], np.where(raw == marks, np.nan, raw), values[:, first:width] > 0
 
 
-def _seconds(configuration: Configuration, stamps: Floats, counted: Numbers) -> Floats:
+def _seconds(configuration: RecordConfiguration, stamps: Floats, counted: Numbers) -> Floats:
     """The rates rule, as the standard says, and the stamps or sample numbers add the gaps."""
     fields = configuration.fields
     ticks = np.diff(np.where(np.isfinite(stamps), stamps, np.nan))
@@ -271,91 +350,11 @@ def _seconds(configuration: Configuration, stamps: Floats, counted: Numbers) -> 
     return np.concatenate([[0], np.cumsum(steps)])
 
 
-#: How the phase of a stored phasor ends, in the standard's layout for synchrophasors.
-_PARTS = {"m": "magnitude", "a": "angle", "r": "real", "i": "imaginary"}
-
-
-def read_comtrade(path: Path, channel_map: ChannelMap | None = None, zone: tzinfo | None = None) -> Recording:
-    notes: list[str] = []
-    faults = Counter[str]()
-    text, data = read_parts(path)
-    configuration = read_configuration(path.name, text, notes)
-    samples = read_samples(configuration, data, faults)
-    fields, channel_map = configuration.fields, channel_map or ChannelMap()
-    start, clock = _start(configuration, zone)
-    time = start + _stamp_nanoseconds(samples.seconds)
-    nominal = channel_map.nominal_hertz or (fields.frequency if 10 < fields.frequency < 1000 else None)
-    digitals = tuple(one.name or f"digital {one.n}" for one in fields.status_channels)
-
-    if np.diff(samples.seconds).min() * (nominal or 50) > 0.28:
-        frames = _stored_phasors(configuration, samples, replace(channel_map, nominal_hertz=nominal), notes)
-        layout = replace(frames.layout, clock=clock, digitals=digitals)
-        frames = replace(frames, layout=layout, time=time, digital=samples.digital)
-        return Recording(source=path.name, blocks=[frames], notes=[*dict.fromkeys(notes)], faults=+faults)
-
-    device = " ".join(f"{fields.station_name} {fields.rec_dev_id}".split()) or path.stem
-    grouping, positions = _grouped(configuration, samples, device, channel_map, notes)
-    values = samples.analog[:, positions]
-    is_current = np.isin(np.arange(len(positions)), grouping.positions[1])
-    hertz, nominal = _frequencies(
-        samples.seconds, (values[:, ~is_current], values[:, is_current]), nominal, notes
-    )
-    estimate = estimate_phasors(samples.seconds, values, is_current, hertz, nominal)
-    if not len(estimate.seconds):
-        raise InputError(
-            f"{path.name} is too short for phasors: it holds {len(time):,} samples"
-            + f" of the {fields.sample_rates[-1][1]:,} that it lists,"
-            * bool(faults["samples missing at the end"])
-            + f" over {samples.seconds[-1] * 1e3:.3g} ms, and they take a cycle and a half without a gap."
-        )
-    if (parts := len(stretches(samples.seconds, nominal))) > 1:
-        notes.append(f"The waveforms come in {parts} parts, with gaps between them.")
-    skews = np.array([fields.analog_channels[position].skew for position in positions]) * 1e-6
-    skews[~(np.abs(skews) < 1)] = 0
-    voltage, current = grouping.gather(estimate.phasors * np.exp(-2j * np.pi * nominal * skews))
-    frequencies = [
-        steady_frequency(Estimate(estimate.seconds, phases), nominal) for phases in voltage.swapaxes(0, 1)
-    ]
-    frequency = min(frequencies, key=lambda one: np.isnan(one).sum())[:, None]
-    frames = Frames(
-        layout=Layout(
-            devices=(device,),
-            circuits=grouping.circuits,
-            digitals=digitals,
-            lines=grouping.lines,
-            buses=grouping.buses,
-            nominal_hertz=nominal,
-            frames_per_second=FRAMES_A_CYCLE * float(hertz.hertz.min()),
-            clock=clock,
-            has_pauses=True,
-        ),
-        time=start + _stamp_nanoseconds(estimate.seconds),
-        voltage=voltage,
-        current=current,
-        frequency=frequency,
-        rocof=np.full(frequency.shape, np.nan),
-        quality=np.zeros(frequency.shape, np.int64),
-        digital=samples.digital[np.searchsorted(samples.seconds, estimate.seconds, side="right") - 1],
-    )
-    trigger = start + (configuration.trigger or 0) - (configuration.start or 0)
-    volts, amperes = grouping.gather(values)
-    waveforms = Waveforms(
-        time=time,
-        trigger=trigger if configuration.trigger and time[0] <= trigger <= time[-1] else None,
-        voltage=volts,
-        current=amperes,
-        digital=samples.digital,
-    )
-    return Recording(
-        source=path.name, blocks=[frames], waveforms=waveforms, notes=[*dict.fromkeys(notes)], faults=+faults
-    )
-
-
-def _stamp_nanoseconds(seconds: Floats) -> Integers:
+def _in_nanoseconds(seconds: Floats) -> Integers:
     return np.rint(seconds * SECOND).astype(np.int64)
 
 
-def _start(configuration: Configuration, zone: tzinfo | None) -> tuple[int, Clock]:
+def _start(configuration: RecordConfiguration, zone: tzinfo | None) -> tuple[int, Clock]:
     start = configuration.start
     if start is None:
         return 0, "elapsed"
@@ -370,8 +369,12 @@ def _ratio(channel: Any) -> float:
 
 
 def _grouped(
-    configuration: Configuration, samples: Samples, device: str, channel_map: ChannelMap, notes: list[str]
-) -> tuple[Grouping, Integers]:
+    configuration: RecordConfiguration,
+    samples: RecordSamples,
+    device: str,
+    channel_map: ChannelMap,
+    notes: list[str],
+) -> tuple[CircuitGrouping, Integers]:
     """The circuits, and the analog channels that they use."""
     analogs = configuration.fields.analog_channels
     names = {plain_name(one.name) for one in analogs}
@@ -415,12 +418,12 @@ def _grouped(
 
 def _frequencies(
     seconds: Floats, sides: tuple[Floats, Floats], stated: float | None, notes: list[str]
-) -> tuple[Track, float]:
+) -> tuple[FrequencyTrack, float]:
     """The frequency, from the voltages or else the currents; and the nominal one."""
     nominal = stated or 50.0
-    hertz = track(seconds, sides[0], nominal) or track(seconds, sides[1], nominal)
+    hertz = track_frequency(seconds, sides[0], nominal) or track_frequency(seconds, sides[1], nominal)
     if hertz is None:
-        hertz = Track(seconds[:1], np.array([nominal]))
+        hertz = FrequencyTrack(seconds[:1], np.array([nominal]))
     usual = float(np.median(hertz.hertz))
     # A device may leave the line frequency at the factory's setting.
     if not stated or (nominal in (50, 60) and np.abs(hertz.hertz - (110 - nominal)).max() < 0.5):
@@ -430,7 +433,7 @@ def _frequencies(
 
 
 def _stored_phasors(
-    configuration: Configuration, samples: Samples, channel_map: ChannelMap, notes: list[str]
+    configuration: RecordConfiguration, samples: RecordSamples, channel_map: ChannelMap, notes: list[str]
 ) -> Frames:
     """A record that is too slow for waveforms holds phasors or RMS values, and is read as a table."""
     columns, units = {}, {}
@@ -444,7 +447,7 @@ def _stored_phasors(
             name += f" phase {found[1]}" * (found[1] in "ABC" and not read.phase) + f" {_PARTS[found[2]]}"
         name += f" {one.uu}" * (name in columns)
         columns[name], units[name] = values * (_ratio(one) if unit_of(one.uu) else 1), one.uu
-    frame = pd.DataFrame({"elapsed time": pd.to_timedelta(_stamp_nanoseconds(samples.seconds)), **columns})
+    frame = pd.DataFrame({"elapsed time": pd.to_timedelta(_in_nanoseconds(samples.seconds)), **columns})
     try:
         table = Table(configuration.name, frame.set_axis(frame.index + 1), units)
         return table_frames(table, notes, channel_map=replace(channel_map, time="elapsed time"))

@@ -11,9 +11,14 @@ from kilovar.pmu.frames import Phasors
 #: Of three channels together, so about nine cycles: the jumps of angle at a fault are outvoted.
 _PERIODS = 27
 
+FRAMES_A_CYCLE = 4
+_CHANNELS_AT_ONCE = 12
+#: The frames over which a frequency must hold to be trusted.
+_STEADY_FRAMES = 20
+
 
 @dataclass(frozen=True)
-class Track:
+class FrequencyTrack:
     seconds: Floats
     hertz: Floats
 
@@ -21,7 +26,7 @@ class Track:
         return np.interp(seconds, self.seconds, self.hertz)
 
 
-def track(seconds: Floats, values: Floats, nominal: float) -> Track | None:
+def track_frequency(seconds: Floats, values: Floats, nominal: float) -> FrequencyTrack | None:
     """From the zero crossings of the three liveliest channels. None where they hold no steady wave."""
     if not values.shape[1]:
         return None
@@ -37,27 +42,11 @@ def track(seconds: Floats, values: Floats, nominal: float) -> Track | None:
     low, middle, high = np.quantile(sliding_window_view(hertz, width), [0.25, 0.5, 0.75], axis=1)
     is_steady = (high - low < 0.03 * middle) & (middle > 0.6 * nominal) & (middle < 1.8 * nominal)
     centres = np.sort(times)[width // 2 :][: len(middle)]
-    return Track(centres[is_steady], middle[is_steady]) if is_steady.mean() > 0.25 else None
-
-
-def _crossings(seconds: Floats, wave: Floats) -> Floats:
-    """The last upward crossing before each swing from well below zero to well above it."""
-    clear = np.flatnonzero(np.abs(wave) > 0.3 * np.abs(wave).mean())
-    risen = clear[1:][(wave[clear[1:]] > 0) & (wave[clear[:-1]] < 0)]
-    ups = np.flatnonzero((wave[:-1] <= 0) & (wave[1:] > 0))
-    before = ups[np.searchsorted(ups, risen) - 1]
-    share = wave[before] / (wave[before] - wave[before + 1])
-    return seconds[before] + share * (seconds[before + 1] - seconds[before])
-
-
-FRAMES_A_CYCLE = 4
-_CHANNELS_AT_ONCE = 12
-#: The frames over which a frequency must hold to be trusted.
-_STEADY_FRAMES = 20
+    return FrequencyTrack(centres[is_steady], middle[is_steady]) if is_steady.mean() > 0.25 else None
 
 
 @dataclass(frozen=True)
-class Estimate:
+class PhasorEstimate:
     #: The end of each frame's window.
     seconds: Floats
     #: RMS, by frame and channel, against a cosine of the nominal frequency.
@@ -75,18 +64,45 @@ def stretches(seconds: Floats, hertz: float) -> list[slice]:
 
 
 def estimate_phasors(
-    seconds: Floats, values: Floats, is_current: Flags, hertz: Track, nominal: float
-) -> Estimate:
-    parts = [Estimate(seconds[:0], values[:0].astype(complex))] + [
+    seconds: Floats, values: Floats, is_current: Flags, hertz: FrequencyTrack, nominal: float
+) -> PhasorEstimate:
+    parts = [PhasorEstimate(seconds[:0], values[:0].astype(complex))] + [
         _stretch(seconds[part], values[part], is_current, hertz, nominal)
         for part in stretches(seconds, nominal)
     ]
-    return Estimate(
+    return PhasorEstimate(
         np.concatenate([one.seconds for one in parts]), np.concatenate([one.phasors for one in parts])
     )
 
 
-def _stretch(seconds: Floats, values: Floats, is_current: Flags, hertz: Track, nominal: float) -> Estimate:
+def steady_frequency(estimate: PhasorEstimate, nominal: float) -> Floats:
+    """By frame, from one circuit's voltages. NaN unless they are steady: a fault turns them too."""
+    found = np.full(len(estimate.seconds), np.nan)
+    span = _STEADY_FRAMES + FRAMES_A_CYCLE
+    if len(found) >= span:
+        hertz = sliding_window_view(_cycle_frequencies(estimate, nominal), _STEADY_FRAMES)
+        sizes = np.nansum(np.abs(estimate.phasors), axis=1)
+        windows = sliding_window_view(sizes, span)
+        is_steady = (np.ptp(hertz, axis=1) < 0.2) & (np.ptp(windows, axis=1) < 0.03 * windows[:, -1])
+        found[span - 1 :] = np.where(
+            is_steady & (windows[:, -1] > sizes.max() / 2), hertz.mean(axis=1), np.nan
+        )
+    return found
+
+
+def _crossings(seconds: Floats, wave: Floats) -> Floats:
+    """The last upward crossing before each swing from well below zero to well above it."""
+    clear = np.flatnonzero(np.abs(wave) > 0.3 * np.abs(wave).mean())
+    risen = clear[1:][(wave[clear[1:]] > 0) & (wave[clear[:-1]] < 0)]
+    ups = np.flatnonzero((wave[:-1] <= 0) & (wave[1:] > 0))
+    before = ups[np.searchsorted(ups, risen) - 1]
+    share = wave[before] / (wave[before] - wave[before + 1])
+    return seconds[before] + share * (seconds[before + 1] - seconds[before])
+
+
+def _stretch(
+    seconds: Floats, values: Floats, is_current: Flags, hertz: FrequencyTrack, nominal: float
+) -> PhasorEstimate:
     """A full-cycle Fourier filter for voltages; for currents a cosine filter, against a decaying offset."""
     from scipy.interpolate import CubicSpline
 
@@ -96,7 +112,7 @@ def _stretch(seconds: Floats, values: Floats, is_current: Flags, hertz: Track, n
     cycles = np.concatenate([[0], np.cumsum(steps)]) - margin
     count = int((cycles[-1] - margin) * FRAMES_A_CYCLE)
     if count <= FRAMES_A_CYCLE:
-        return Estimate(seconds[:0], values[:0].astype(complex))
+        return PhasorEstimate(seconds[:0], values[:0].astype(complex))
     marks = np.arange(count + 1) / FRAMES_A_CYCLE
     edges = np.interp(marks, cycles, seconds)
     # A whole number of points a cycle keeps out the harmonics, whatever the frequency and the sample rates.
@@ -122,10 +138,10 @@ def _stretch(seconds: Floats, values: Floats, is_current: Flags, hertz: Track, n
     cosines = (fourier * centres).real
     filtered = (cosines[1:] + 1j * cosines[:-1]) / centres[1:]
     turns = np.exp(2j * np.pi * (marks[5:] - nominal * edges[5:]))[:, None]
-    return Estimate(edges[5:], np.where(is_current, filtered, fourier[1:]) * turns)
+    return PhasorEstimate(edges[5:], np.where(is_current, filtered, fourier[1:]) * turns)
 
 
-def _cycle_frequencies(estimate: Estimate, nominal: float) -> Floats:
+def _cycle_frequencies(estimate: PhasorEstimate, nominal: float) -> Floats:
     """From the turn of all the phasors over the last cycle."""
     lag = FRAMES_A_CYCLE
     turns = np.nansum(estimate.phasors[lag:] * estimate.phasors[:-lag].conj(), axis=1)
@@ -133,18 +149,3 @@ def _cycle_frequencies(estimate: Estimate, nominal: float) -> Floats:
     return np.where(
         (turns != 0) & (spans < 2 / nominal), nominal + np.angle(turns) / (2 * np.pi * spans), np.nan
     )
-
-
-def steady_frequency(estimate: Estimate, nominal: float) -> Floats:
-    """By frame, from one circuit's voltages. NaN unless they are steady: a fault turns them too."""
-    found = np.full(len(estimate.seconds), np.nan)
-    span = _STEADY_FRAMES + FRAMES_A_CYCLE
-    if len(found) >= span:
-        hertz = sliding_window_view(_cycle_frequencies(estimate, nominal), _STEADY_FRAMES)
-        sizes = np.nansum(np.abs(estimate.phasors), axis=1)
-        windows = sliding_window_view(sizes, span)
-        is_steady = (np.ptp(hertz, axis=1) < 0.2) & (np.ptp(windows, axis=1) < 0.03 * windows[:, -1])
-        found[span - 1 :] = np.where(
-            is_steady & (windows[:, -1] > sizes.max() / 2), hertz.mean(axis=1), np.nan
-        )
-    return found

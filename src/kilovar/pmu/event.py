@@ -6,6 +6,9 @@ from typing import Any, Protocol
 
 from kilovar.pmu.frames import Frames
 
+COLUMNS = ("source", "start", "end", "kind", "phases", "magnitude", "evidence", "place", "unit", "seconds")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Event:
@@ -34,10 +37,6 @@ class EventFinder(Protocol):
 
     def finish(self) -> list[Event]:
         """Ends the events that still last."""
-
-
-COLUMNS = ("source", "start", "end", "kind", "phases", "magnitude", "evidence", "place", "unit", "seconds")
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def moment(time: int, clock: str, zone: tzinfo | None = None) -> datetime | float | int:

@@ -14,8 +14,16 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from kilovar.errors import InputError
-from kilovar.pmu.c37118.framing import CHECKSUM_SIZE, CONFIGURATIONS, HEADER, Kind, Run, Splitter, checksum
-from kilovar.pmu.c37118.stream import Stream
+from kilovar.pmu.c37118.framing import (
+    CHECKSUM_SIZE,
+    CONFIGURATIONS,
+    HEADER,
+    FrameKind,
+    FrameRun,
+    Splitter,
+    checksum,
+)
+from kilovar.pmu.c37118.stream import StreamDecoder
 from kilovar.pmu.channels import ChannelMap
 from kilovar.pmu.frames import Frames
 
@@ -26,8 +34,17 @@ _CONNECT_SECONDS = 3
 _MOST_BYTES_AT_ONCE = 1 << 20
 _UDP_BUFFER_BYTES = 1 << 22
 
+#: Without a frame for this long, or for three frames' time, a stream is silent.
+SILENCE_SECONDS = 2.0
+#: A connection that stays silent this many times as long is taken for dead.
+_SILENCES_TO_RECONNECT = 5
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 10.0
+_ASK_AGAIN_SECONDS = 1.0
+_POLL_SECONDS = 0.1
+_USUAL_IDCODE = 1
 
-class Command(IntEnum):
+
+class DeviceCommand(IntEnum):
     STOP_SENDING = 1
     START_SENDING = 2
     SEND_CFG_2 = 5
@@ -50,10 +67,10 @@ def read_address(text: str) -> Address:
     return Address(found[1] or found[2], int(found[3]))
 
 
-def command_frame(command: Command, idcode: int) -> bytes:
-    version = 2 if command == Command.SEND_CFG_3 else 1
+def command_frame(command: DeviceCommand, idcode: int) -> bytes:
+    version = 2 if command == DeviceCommand.SEND_CFG_3 else 1
     size = HEADER.size + 2 + CHECKSUM_SIZE
-    frame = HEADER.pack(0xAA, Kind.COMMAND << 4 | version, size, idcode, int(time.time()), 0)
+    frame = HEADER.pack(0xAA, FrameKind.COMMAND << 4 | version, size, idcode, int(time.time()), 0)
     frame += command.to_bytes(2)
     return frame + checksum(frame).to_bytes(CHECKSUM_SIZE)
 
@@ -84,12 +101,12 @@ class Link:
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._socket, selectors.EVENT_READ)
 
-    def send(self, command: Command, idcode: int) -> None:
+    def send(self, command: DeviceCommand, idcode: int) -> None:
         if self._transport == "tcp":
             self._socket.sendall(command_frame(command, idcode))
         elif self._transport == "udp":
             self._socket.sendto(command_frame(command, idcode), self._peer)
-        if command == Command.START_SENDING:
+        if command == DeviceCommand.START_SENDING:
             self._has_started, self._idcode = True, idcode
 
     def receive(self, seconds: float) -> bytes:
@@ -117,12 +134,12 @@ class Link:
         """Stops only a stream that this link started: others may depend on one that was already running."""
         if self._has_started:
             with suppress(OSError):
-                self.send(Command.STOP_SENDING, self._idcode)
+                self.send(DeviceCommand.STOP_SENDING, self._idcode)
         self._selector.close()
         self._socket.close()
 
 
-class Recorder:
+class StreamRecorder:
     def __init__(self, path: Path) -> None:
         """Where the name is taken it gets a number, so that a service can start again unattended."""
         if path.is_dir():
@@ -150,17 +167,7 @@ class Recorder:
                 self.path.unlink()
 
 
-#: Without a frame for this long, or for three frames' time, a stream is silent.
-SILENCE_SECONDS = 2.0
-#: A connection that stays silent this many times as long is taken for dead.
-_SILENCES_TO_RECONNECT = 5
-_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 10.0
-_ASK_AGAIN_SECONDS = 1.0
-_POLL_SECONDS = 0.1
-_USUAL_IDCODE = 1
-
-
-class Notice(NamedTuple):
+class StreamStatus(NamedTuple):
     kind: Literal["connected", "receiving", "silence", "disconnected", "note"]
     message: str
 
@@ -196,13 +203,13 @@ class Listener:
         """With no `idcode`, it follows the first stream that answers."""
         self.notes: list[str] = []
         self.faults: Counter[str] = Counter()
-        self.stream = Stream(self.notes, self.faults, channel_map)
+        self.stream = StreamDecoder(self.notes, self.faults, channel_map)
         self._address, self._transport, self._idcode = address, transport, idcode
         self._is_stopped = is_stopped
         self._splitter = Splitter(self.faults)
-        self._recorder: Recorder | None = None
+        self._recorder: StreamRecorder | None = None
 
-    def follow(self, recorder: Recorder | None) -> Generator[Frames | Notice]:
+    def follow(self, recorder: StreamRecorder | None) -> Generator[Frames | StreamStatus]:
         self._recorder = recorder
         pause, is_first = _FIRST_PAUSE_SECONDS, True
         while not self._is_stopped():
@@ -210,14 +217,14 @@ class Listener:
             try:
                 with closing(link := Link(self._address, self._transport)):
                     if self._transport == "tcp":
-                        yield Notice("connected", f"Connected to {self._address}.")
+                        yield StreamStatus("connected", f"Connected to {self._address}.")
                     yield from self._converse(link)
             except (OSError, UnicodeError) as error:
                 reason = getattr(error, "strerror", None) or str(error)
                 if is_first and not link:
                     self._refuse_mistake(error, reason)
                 pause = _FIRST_PAUSE_SECONDS if self.stream.frame_count > count else pause
-                yield Notice(
+                yield StreamStatus(
                     "disconnected",
                     f"{reason[:1].upper()}{reason[1:].rstrip('.')}. Trying again in {pause:g} s.",
                 )
@@ -239,7 +246,7 @@ class Listener:
                 f"Cannot listen on {self._address}: {reason}. Name a free port of this computer."
             ) from error
 
-    def _converse(self, link: Link) -> Iterator[Frames | Notice]:
+    def _converse(self, link: Link) -> Iterator[Frames | StreamStatus]:
         progress = _Progress(time.monotonic())
         while not self._is_stopped():
             self._ask(link, progress)
@@ -247,15 +254,15 @@ class Listener:
                 yield from self._record(content)
                 for frames in self.stream.feed(self._ours(self._splitter.feed(content), progress)):
                     if not progress.is_receiving:
-                        yield Notice("receiving", _description(frames))
+                        yield StreamStatus("receiving", _description(frames))
                     progress.is_receiving, progress.is_silent = True, False
                     yield frames
                     progress.heard_at = time.monotonic()
             yield from self._notice_silence(progress)
 
-    def _ours(self, runs: Iterator[Run], progress: _Progress) -> Iterator[Run]:
+    def _ours(self, runs: Iterator[FrameRun], progress: _Progress) -> Iterator[FrameRun]:
         for run in runs:
-            if run.kind != Kind.DATA and run.kind not in CONFIGURATIONS:
+            if run.kind != FrameKind.DATA and run.kind not in CONFIGURATIONS:
                 continue
             if self._idcode is None:
                 self._idcode = run.idcode
@@ -263,7 +270,7 @@ class Listener:
                 progress.other_idcode = run.idcode
                 self.faults["frames of other streams"] += len(run.content) // run.size
                 continue
-            if run.kind == Kind.DATA:
+            if run.kind == FrameKind.DATA:
                 if not progress.has_data and progress.has_configuration:
                     progress.ask_afresh()
                 progress.has_data = True
@@ -276,11 +283,11 @@ class Listener:
         known = self.stream.configuration
         if not progress.has_configuration or self.stream.needs_configuration:
             # A stream too large for CFG-2 has CFG-3 alone.
-            is_third = (known is not None and known.kind == Kind.CFG_3) != (progress.requests % 3 == 2)
-            command = Command.SEND_CFG_3 if is_third else Command.SEND_CFG_2
+            is_third = (known is not None and known.kind == FrameKind.CFG_3) != (progress.requests % 3 == 2)
+            command = DeviceCommand.SEND_CFG_3 if is_third else DeviceCommand.SEND_CFG_2
         elif not progress.has_data:
             # A stream that already runs is left alone: the stop that follows a start might harm others.
-            command = Command.START_SENDING
+            command = DeviceCommand.START_SENDING
         else:
             progress.ask_afresh()
             return
@@ -288,22 +295,22 @@ class Listener:
             link.send(command, _USUAL_IDCODE if self._idcode is None else self._idcode)
             progress.requests, progress.asked_at = progress.requests + 1, time.monotonic()
 
-    def _record(self, content: bytes) -> Iterator[Notice]:
+    def _record(self, content: bytes) -> Iterator[StreamStatus]:
         """A full disk ends the recording, and not the watch."""
         if self._recorder:
             try:
                 self._recorder.write(content)
             except OSError as error:
-                yield Notice("note", f"Stopped recording to {self._recorder.path}: {error.strerror}.")
+                yield StreamStatus("note", f"Stopped recording to {self._recorder.path}: {error.strerror}.")
                 self._recorder = None
 
-    def _notice_silence(self, progress: _Progress) -> Iterator[Notice]:
+    def _notice_silence(self, progress: _Progress) -> Iterator[StreamStatus]:
         known = self.stream.configuration
         rate = known.frames_per_second if known else None
         limit, quiet = max(SILENCE_SECONDS, 3 / rate if rate else 0), time.monotonic() - progress.heard_at
         if quiet > limit and not progress.is_silent:
             progress.is_silent, progress.is_receiving = True, False
-            yield Notice("silence", f"No frames for {limit:g} s.{self._likely_cause(progress)}")
+            yield StreamStatus("silence", f"No frames for {limit:g} s.{self._likely_cause(progress)}")
         # Data that waits for its configuration is no dead connection: some devices send that once a minute.
         is_waiting = progress.has_data and known is None and quiet < 45 * limit
         if quiet > _SILENCES_TO_RECONNECT * limit and self._transport != "listen" and not is_waiting:

@@ -19,9 +19,23 @@ _SETTLING = 6
 #: Of the fault's own current: a smaller change of the waveform is noise, or a current transformer's tail.
 _TELLING = 0.1
 
+Role = Literal["pickup", "trip", "breaker", "other"]
+
+#: The first that fits a channel's name. 50, 51, 67 and 21 are the numbers of protection elements.
+_ROLES: tuple[tuple[Role, str], ...] = (
+    ("other", r"block\w*|blk|fail\w*|ready|rdy|alarm|superv\w*|coil|healthy|osc|trig\w*|sync\w*|ar|enabled?"),
+    (
+        "trip",
+        r"(?:re)?trip\w*|trp|op|operated?|ausl\w+|aus|откл\w*|сраб\w*|跳|(?<!\d)(?:5[01]|67)[pgnq]?\d?t|87\w?",
+    ),
+    ("pickup", r"pick[ _]?up|pkp|pu|start\w*|str|anr\w*|пуск|启动|(?<!\d)(?:5[01]|67|21)[abcpgnq]?\d?"),
+    ("breaker", r"(?<!\d)52[ab]\w*|breaker|bkr|brk|cb|xcbr|рп[ов]"),
+)
+_PATTERNS = [(role, word(pattern)) for role, pattern in _ROLES]
+
 
 @dataclass(frozen=True, kw_only=True)
-class Fault:
+class RecordedFault:
     circuit: str
     #: Such as `AG` or `BC`, or empty where a phase is not measured.
     phases: str
@@ -41,7 +55,7 @@ class Fault:
         )
 
 
-def find_faults(frames: Frames, waveforms: Waveforms, operates: Flags) -> list[Fault]:
+def find_faults(frames: Frames, waveforms: Waveforms, operates: Flags) -> list[RecordedFault]:
     """`operates` marks the samples at which a pickup or a trip comes on."""
     found = []
     for place in range(len(frames.layout.circuits)):
@@ -137,7 +151,7 @@ class _Circuit:
         first, second = np.hypot(parts[:2], parts[2:4])
         return bool(second > 0.2 * first)
 
-    def under_way(self) -> list[Fault]:
+    def under_way(self) -> list[RecordedFault]:
         """A fault from before the record's start, which only its unevenness can show."""
         first = self._sizes[0]
         if not (
@@ -147,7 +161,7 @@ class _Circuit:
         fallen = self._top < 0.3 * first.max()
         return [self.fault(None, int(fallen.argmax()) if fallen.any() else len(fallen))]
 
-    def fault(self, before: int | None, end: int) -> Fault:
+    def fault(self, before: int | None, end: int) -> RecordedFault:
         frames, circuit = self._frames, self._frames.layout.circuits[self._place]
         peak = self._peak(before or 0, end)
         inception = None if before is None else self._inception(before)
@@ -160,7 +174,7 @@ class _Circuit:
         added = self._current[peak] if before is None else self._added(before, peak)
         healthy = frames.voltage[before or 0, self._place]
         turn = turn_of(self._current[before or 0] if np.isnan(healthy).any() else healthy)
-        return Fault(
+        return RecordedFault(
             circuit=circuit.name,
             phases="" if np.isnan(added).any() else faulted_phases(added, turn),
             inception=inception,
@@ -217,25 +231,8 @@ class _Circuit:
         return int(time[max(at - 1, 0)] + time[at] - 2 * time[0]) // 2 + int(time[0])
 
 
-__all__ = ["Change", "Fault", "RelayRecord", "read_relay_record"]
-
-Role = Literal["pickup", "trip", "breaker", "other"]
-
-#: The first that fits a channel's name. 50, 51, 67 and 21 are the numbers of protection elements.
-_ROLES: tuple[tuple[Role, str], ...] = (
-    ("other", r"block\w*|blk|fail\w*|ready|rdy|alarm|superv\w*|coil|healthy|osc|trig\w*|sync\w*|ar|enabled?"),
-    (
-        "trip",
-        r"(?:re)?trip\w*|trp|op|operated?|ausl\w+|aus|откл\w*|сраб\w*|跳|(?<!\d)(?:5[01]|67)[pgnq]?\d?t|87\w?",
-    ),
-    ("pickup", r"pick[ _]?up|pkp|pu|start\w*|str|anr\w*|пуск|启动|(?<!\d)(?:5[01]|67|21)[abcpgnq]?\d?"),
-    ("breaker", r"(?<!\d)52[ab]\w*|breaker|bkr|brk|cb|xcbr|рп[ов]"),
-)
-_PATTERNS = [(role, word(pattern)) for role, pattern in _ROLES]
-
-
 @dataclass(frozen=True)
-class Change:
+class DigitalChange:
     #: On the layout's clock: the first sample in the new state.
     time: int
     channel: str
@@ -250,12 +247,12 @@ class RelayRecord:
     end: int
     trigger: int | None
     #: By circuit. In time order, and of those that start together the largest comes first.
-    faults: list[Fault]
-    changes: list[Change]
+    faults: list[RecordedFault]
+    changes: list[DigitalChange]
     #: The circuit with the highest RMS current and that current, whether or not there was a fault.
     highest: tuple[str, float] | None
 
-    def first(self, role: Role, fault: Fault | None = None) -> Change | None:
+    def first(self, role: Role, fault: RecordedFault | None = None) -> DigitalChange | None:
         """The first pickup or trip that comes on, or the first change of a breaker; from a fault's start."""
         since = self.start if fault is None or fault.inception is None else fault.inception
         found = (one for one in self.changes if one.role == role and one.time >= since)
@@ -270,7 +267,7 @@ def read_relay_record(recording: Recording) -> RelayRecord | None:
     roles = [role_of(name) for name in frames.layout.digitals]
     samples, channels = np.nonzero(np.diff(waveforms.digital, axis=0))
     changes = [
-        Change(
+        DigitalChange(
             int(waveforms.time[at]), frames.layout.digitals[one], bool(waveforms.digital[at, one]), roles[one]
         )
         for at, one in zip(samples + 1, channels, strict=True)
@@ -292,6 +289,12 @@ def role_of(channel: str) -> Role:
     return next((role for role, pattern in _PATTERNS if pattern.search(channel)), "other")
 
 
+def with_recorded_faults(events: list[Event], relay: RelayRecord) -> list[Event]:
+    """In place of those that the rules found. A model's events stay, whatever it calls them."""
+    others = [event for event in events if (event.kind, event.unit) != ("fault", "A")]
+    return others + [_event(fault, relay) for fault in relay.faults]
+
+
 def _highest(frames: Frames) -> Floats:
     return np.nan_to_num(np.abs(frames.current)).max(axis=(0, 2))
 
@@ -302,13 +305,7 @@ def _operates(waveforms: Waveforms, roles: list[Role]) -> Flags:
     return np.concatenate([[False], (states[1:] & ~states[:-1]).any(axis=1)])
 
 
-def with_recorded_faults(events: list[Event], relay: RelayRecord) -> list[Event]:
-    """In place of those that the rules found. A model's events stay, whatever it calls them."""
-    others = [event for event in events if (event.kind, event.unit) != ("fault", "A")]
-    return others + [_event(fault, relay) for fault in relay.faults]
-
-
-def _event(fault: Fault, relay: RelayRecord) -> Event:
+def _event(fault: RecordedFault, relay: RelayRecord) -> Event:
     start = relay.start if fault.inception is None else fault.inception
     end = relay.end if fault.cleared is None else fault.cleared
     amperes = float(np.nanmax(fault.amperes))

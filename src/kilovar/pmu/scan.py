@@ -29,6 +29,10 @@ KINDS = (
 )
 DATA_KINDS = ("frozen", "bad_data")
 
+_MOST_DIGITALS = 16
+
+MOST_EXCERPTS = 16
+
 
 def gravity(event: Event) -> tuple[int, float]:
     """Sorts the gravest first."""
@@ -74,9 +78,6 @@ def incidents_of(events: Iterable[Event], clock: str) -> list[Incident]:
         groups[-1].append(event)
         reach = max(reach, min(end_of(event), event.start + 2 * margin) + margin)
     return [Incident(group) for group in groups]
-
-
-_MOST_DIGITALS = 16
 
 
 @dataclass
@@ -171,11 +172,8 @@ def fill_from_waveforms(excerpt: Excerpt, waveforms: Waveforms) -> None:
         excerpt.digitals[excerpt.layout.digitals[channel]] = list(spans)[:100]
 
 
-MOST_EXCERPTS = 16
-
-
 @dataclass(frozen=True, kw_only=True)
-class Scanned:
+class ScannedRecording:
     """What was found in one recording."""
 
     source: str
@@ -197,10 +195,10 @@ class Scanned:
 
 
 @dataclass(frozen=True)
-class Picture:
+class IncidentTraces:
     """The traces of an incident, or of a whole recording that had none."""
 
-    scanned: Scanned
+    scanned: ScannedRecording
     incident: Incident | None
     excerpt: Excerpt
 
@@ -211,9 +209,9 @@ class Picture:
 
 @dataclass
 class Scan:
-    recordings: list[Scanned] = field(default_factory=list)
+    recordings: list[ScannedRecording] = field(default_factory=list)
     #: Of the gravest incidents, the gravest first.
-    pictures: list[Picture] = field(default_factory=list)
+    pictures: list[IncidentTraces] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)
 
@@ -224,7 +222,7 @@ class Scan:
             return
         incidents: Sequence[Incident | None] = sorted(scanned.incidents, key=lambda each: gravity(each.lead))
         own = [
-            Picture(scanned, incident, _empty_excerpt(scanned, incident, layouts))
+            IncidentTraces(scanned, incident, _empty_excerpt(scanned, incident, layouts))
             for incident in incidents[:MOST_EXCERPTS] or [None]
         ]
         self.pictures = sorted(self.pictures + own, key=lambda picture: picture.rank)[:MOST_EXCERPTS]
@@ -242,7 +240,7 @@ def in_order(events: Sequence[Event]) -> list[Event]:
     return sorted(complete, key=lambda event: (event.start, gravity(event)[0], event.place))
 
 
-def _scan(recording: Recording, detector: Detector) -> tuple[Scanned, list[tuple[int, Layout]]]:
+def _scan(recording: Recording, detector: Detector) -> tuple[ScannedRecording, list[tuple[int, Layout]]]:
     """Also each layout, with the time from which it holds."""
     events: list[Event] = []
     layouts: list[tuple[int, Layout]] = []
@@ -257,7 +255,7 @@ def _scan(recording: Recording, detector: Detector) -> tuple[Scanned, list[tuple
         raise InputError(f"{recording.source} holds no complete frame of measurements.")
     events += detector.finish()
     relay = read_relay_record(recording)
-    scanned = Scanned(
+    scanned = ScannedRecording(
         source=recording.source,
         clock=layouts[0][1].clock,
         first=edges[0],
@@ -273,7 +271,9 @@ def _scan(recording: Recording, detector: Detector) -> tuple[Scanned, list[tuple
     return scanned, layouts
 
 
-def _empty_excerpt(scanned: Scanned, incident: Incident | None, layouts: list[tuple[int, Layout]]) -> Excerpt:
+def _empty_excerpt(
+    scanned: ScannedRecording, incident: Incident | None, layouts: list[tuple[int, Layout]]
+) -> Excerpt:
     if incident is None:
         layout = layouts[0][1]
         return Excerpt(layout, scanned.first, scanned.last, circuits_at(None, layout))

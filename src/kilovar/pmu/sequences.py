@@ -1,4 +1,4 @@
-"""Symmetrical components, and what they say of a rise of current: whether it is a fault, and on which phases."""
+"""Symmetrical components, and whether a rise of current is a fault, and on which phases."""
 
 import numpy as np
 
@@ -7,6 +7,15 @@ from kilovar.pmu.frames import Phasors
 
 #: A third of a turn: the operator `a`.
 TURN = np.exp(2j * np.pi / 3)
+
+#: Above this, a circuit is no low-voltage one.
+HIGH_VOLTS = 1000
+#: From this up to that, it is mains. Below, it is a voltage transformer's secondary.
+_MAINS_VOLTS = 100
+#: No load draws this much on only one or two phases.
+_NO_LOAD_AMPERES = 2000
+#: A motor that is large enough to dip a high voltage takes longer than this to start.
+SURGE_SECONDS = 1
 
 
 def sequence(phases: Phasors, turn: complex | Phasors) -> Phasors:
@@ -27,16 +36,6 @@ def sequences(phases: Phasors) -> Phasors:
     """With positive, negative and zero in place of the phases, which are the last axis."""
     by_phase = np.moveaxis(phases, -1, 0)
     return np.stack([sequence(by_phase, turn) for turn in (TURN, TURN.conjugate(), 1)], axis=-1)
-
-
-#: Above this, a circuit is no low-voltage one.
-HIGH_VOLTS = 1000
-#: From this up to that, it is mains. Below, it is a voltage transformer's secondary.
-_MAINS_VOLTS = 100
-#: No load draws this much on only one or two phases.
-_NO_LOAD_AMPERES = 2000
-#: A motor that is large enough to dip a high voltage takes longer than this to start.
-SURGE_SECONDS = 1
 
 
 def is_uneven(added: Floats) -> Flags:

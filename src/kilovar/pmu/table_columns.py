@@ -10,11 +10,18 @@ from kilovar.arrays import Floats
 from kilovar.errors import InputError
 from kilovar.io.numbers import numbers
 from kilovar.io.table import Table
-from kilovar.pmu.channel_names import Name, read_name, split_unit, tidy, word
+from kilovar.pmu.channel_names import ChannelName, read_name, split_unit, tidy, word
 from kilovar.pmu.channels import ChannelMap
 from kilovar.pmu.frames import Phasors
 
 _OPEN_PDC = re.compile(r"-P([MA])(\d+):([VI])H?$")
+
+_ROCOF = word(r"rocof|df[ _/]?dt|dfreq|freq(?:uency)?[ _]?rate|rate[ _]of[ _]change(?:[ _]of[ _]frequency)?")
+_DEVIATION = word(r"dev|deviation|delta|offset|diff|error|df|Δf?|from")
+_FREQUENCY = word(r"freq|frequency|frequenz|fr[ée]quence|frecuencia|fq|f$|hz$")
+_STATUS = word(r"stat$|status(?:[ _]?(?:word|flags))?$")
+_SOMETHING_ELSE = word("nominal|flags?|quality|alarm|trip|sampling|sample|reporting|limit|valid|under|over")
+_NOMINAL = re.compile(r"(?<!\d)([56]0) ?hz", re.IGNORECASE)
 
 
 class NoPhasors(InputError):
@@ -26,7 +33,7 @@ class PhasorColumns:
     #: Its magnitude or real part, and its angle or imaginary part.
     first: str
     second: str | None
-    name: Name
+    name: ChannelName
     #: The first column's name in common words.
     spelling: str
     angle_unit: str = ""
@@ -52,7 +59,7 @@ def find_phasors(table: Table, spellings: Mapping[str, str], channel_map: Channe
 
     phasors = []
     for column in table.columns:
-        name = names.get(column, Name())
+        name = names.get(column, ChannelName())
         if column not in mapped and (
             not name.quantity or name.part in ("angle", "imaginary") or column in mapped.values()
         ):
@@ -79,25 +86,6 @@ def find_phasors(table: Table, spellings: Mapping[str, str], channel_map: Channe
     return phasors
 
 
-def _spelled_out(spellings: Mapping[str, str]) -> dict[str, str]:
-    """A last A is an angle's only beside an M: VAM and VAA, or Vm and Va. openPDC writes PM1:V and PA1:VH."""
-    spelled = {column: _OPEN_PDC.sub(_from_open_pdc, one) for column, one in spellings.items()}
-    columns = {one.lower(): column for column, one in spelled.items()}
-    for name, column in columns.items():
-        if name.endswith("m") and f"{name[:-1]}a" in columns and f"{name[:-1]}b" not in columns:
-            stem = spelled[column][:-1]
-            spelled[column], spelled[columns[f"{name[:-1]}a"]] = f"{stem} magnitude", f"{stem} angle"
-    return spelled
-
-
-def _from_open_pdc(found: re.Match[str]) -> str:
-    return f" P{found[2]} {found[3]} {'magnitude' if found[1] == 'M' else 'angle'}"
-
-
-def _key(name: Name, is_polar: bool) -> tuple[object, ...]:
-    return name.quantity, name.phase, re.sub(r"\W", "", name.place).casefold(), is_polar
-
-
 def phasor_values(table: Table, phasors: Sequence[PhasorColumns], notes: list[str]) -> Phasors:
     """By row and phasor."""
     seconds = {one.second: numbers(table, one.second, notes) for one in phasors if one.second}
@@ -117,48 +105,6 @@ def phasor_values(table: Table, phasors: Sequence[PhasorColumns], notes: list[st
         # A dead channel may have no angle.
         values[:, position] = np.where(first == 0, 0, first * np.exp(1j * second))
     return values
-
-
-def _is_stated(phasor: PhasorColumns) -> bool:
-    return phasor.angle_unit.startswith(("deg", "rad", "°"))
-
-
-def _are_radians(angles: Sequence[Floats], phasors: Sequence[PhasorColumns]) -> bool:
-    """Three phases are a third of a turn apart, and any angle jumps by a turn where it wraps."""
-    by_phase = {}
-    for values, one in zip(angles, phasors, strict=True):
-        by_phase[one.name.quantity, one.name.place, one.name.phase] = values
-    for (quantity, place, phase), values in by_phase.items():
-        other = by_phase.get((quantity, place, {"A": "B", "1": "2", "L1": "L2", "R": "Y"}.get(phase, "?")))
-        if other is not None:
-            fits = [np.sum(np.abs(np.cos((values - other) * unit) + 0.5) < 0.15) for unit in (1, np.pi / 180)]
-            if max(fits) > len(values) / 2:
-                return bool(fits[0] > fits[1])
-    if any((np.abs(values) > 2 * np.pi + 0.01).mean() > 0.01 for values in angles):
-        return False
-    widest = max(np.nanmax(np.abs(values), initial=0) for values in angles)
-    return 2.5 < widest < np.pi + 0.01 or any((np.abs(np.diff(values)) > 5.5).any() for values in angles)
-
-
-def _magnitudes(table: Table, column: str, values: Floats, notes: list[str]) -> Floats:
-    is_negative = values < 0
-    if not is_negative.any():
-        return values
-    if len(np.unique(values[is_negative])) > max(2, len(values) / 5):
-        raise NoPhasors(
-            f"{table.name}: {column!r} is often negative, so it is no magnitude. Give waveforms as COMTRADE, "
-            "or name the magnitudes and angles with --channels."
-        )
-    notes.append(f"Taken as gaps: negative magnitudes in {column!r}, such as {values[is_negative][0]:g}.")
-    return np.where(is_negative, np.nan, values)
-
-
-_ROCOF = word(r"rocof|df[ _/]?dt|dfreq|freq(?:uency)?[ _]?rate|rate[ _]of[ _]change(?:[ _]of[ _]frequency)?")
-_DEVIATION = word(r"dev|deviation|delta|offset|diff|error|df|Δf?|from")
-_FREQUENCY = word(r"freq|frequency|frequenz|fr[ée]quence|frecuencia|fq|f$|hz$")
-_STATUS = word(r"stat$|status(?:[ _]?(?:word|flags))?$")
-_SOMETHING_ELSE = word("nominal|flags?|quality|alarm|trip|sampling|sample|reporting|limit|valid|under|over")
-_NOMINAL = re.compile(r"(?<!\d)([56]0) ?hz", re.IGNORECASE)
 
 
 @dataclass
@@ -236,6 +182,59 @@ def read_frequencies(
         nominal = nominal or _assumed_nominal(" ".join([table.title, *filter(None, columns)]), rate, notes)
         hertz[:, deviations] += nominal
     return hertz, nominal
+
+
+def _spelled_out(spellings: Mapping[str, str]) -> dict[str, str]:
+    """A last A is an angle's only beside an M: VAM and VAA, or Vm and Va. openPDC writes PM1:V and PA1:VH."""
+    spelled = {column: _OPEN_PDC.sub(_from_open_pdc, one) for column, one in spellings.items()}
+    columns = {one.lower(): column for column, one in spelled.items()}
+    for name, column in columns.items():
+        if name.endswith("m") and f"{name[:-1]}a" in columns and f"{name[:-1]}b" not in columns:
+            stem = spelled[column][:-1]
+            spelled[column], spelled[columns[f"{name[:-1]}a"]] = f"{stem} magnitude", f"{stem} angle"
+    return spelled
+
+
+def _from_open_pdc(found: re.Match[str]) -> str:
+    return f" P{found[2]} {found[3]} {'magnitude' if found[1] == 'M' else 'angle'}"
+
+
+def _key(name: ChannelName, is_polar: bool) -> tuple[object, ...]:
+    return name.quantity, name.phase, re.sub(r"\W", "", name.place).casefold(), is_polar
+
+
+def _is_stated(phasor: PhasorColumns) -> bool:
+    return phasor.angle_unit.startswith(("deg", "rad", "°"))
+
+
+def _are_radians(angles: Sequence[Floats], phasors: Sequence[PhasorColumns]) -> bool:
+    """Three phases are a third of a turn apart, and any angle jumps by a turn where it wraps."""
+    by_phase = {}
+    for values, one in zip(angles, phasors, strict=True):
+        by_phase[one.name.quantity, one.name.place, one.name.phase] = values
+    for (quantity, place, phase), values in by_phase.items():
+        other = by_phase.get((quantity, place, {"A": "B", "1": "2", "L1": "L2", "R": "Y"}.get(phase, "?")))
+        if other is not None:
+            fits = [np.sum(np.abs(np.cos((values - other) * unit) + 0.5) < 0.15) for unit in (1, np.pi / 180)]
+            if max(fits) > len(values) / 2:
+                return bool(fits[0] > fits[1])
+    if any((np.abs(values) > 2 * np.pi + 0.01).mean() > 0.01 for values in angles):
+        return False
+    widest = max(np.nanmax(np.abs(values), initial=0) for values in angles)
+    return 2.5 < widest < np.pi + 0.01 or any((np.abs(np.diff(values)) > 5.5).any() for values in angles)
+
+
+def _magnitudes(table: Table, column: str, values: Floats, notes: list[str]) -> Floats:
+    is_negative = values < 0
+    if not is_negative.any():
+        return values
+    if len(np.unique(values[is_negative])) > max(2, len(values) / 5):
+        raise NoPhasors(
+            f"{table.name}: {column!r} is often negative, so it is no magnitude. Give waveforms as COMTRADE, "
+            "or name the magnitudes and angles with --channels."
+        )
+    notes.append(f"Taken as gaps: negative magnitudes in {column!r}, such as {values[is_negative][0]:g}.")
+    return np.where(is_negative, np.nan, values)
 
 
 def _is_whole(values: Floats, unit: str) -> bool:

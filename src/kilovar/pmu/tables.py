@@ -18,7 +18,7 @@ from kilovar.io.table import Table, listed, plain_name, words
 from kilovar.pmu import msu
 from kilovar.pmu.c37118.stream import status_quality
 from kilovar.pmu.channel_names import word
-from kilovar.pmu.channels import Channel, ChannelMap, Grouping, group_channels, is_ignored
+from kilovar.pmu.channels import Channel, ChannelMap, CircuitGrouping, group_channels, is_ignored
 from kilovar.pmu.frames import Frames, Layout, Phasors, Recording
 from kilovar.pmu.table_columns import (
     Device,
@@ -31,10 +31,12 @@ from kilovar.pmu.table_columns import (
 )
 from kilovar.pmu.table_times import SECOND, table_time
 
-__all__ = ["NoPhasors", "is_simulated", "table_frames"]
-
 _DIGITAL = word("breaker|brk|bkr|cb|52[ab]|trip|pickup")
 _ON, _OFF = {"1", "true", "yes", "on", "closed"}, {"0", "false", "no", "off", "open"}
+
+_DEVICE = r"(?:pmu|device|station|substation|relay|sensor|location|site|bus|feeder) ?(?:id|name|no)?|id ?code"
+_SHORTEST_RUN = 10
+_BLOCK_FRAMES = 50_000
 
 
 def is_simulated(table: Table) -> bool:
@@ -113,6 +115,24 @@ def table_frames(
     )
 
 
+def table_recordings(
+    table: Table, notes: list[str], channel_map: ChannelMap | None, zone: tzinfo | None
+) -> Iterator[Recording]:
+    for part in _by_device(table):
+        own = list(notes)
+        frames = table_frames(part, own, channel_map=channel_map, zone=zone)
+        runs = _runs(frames)
+        for number, run in enumerate(runs, start=1):
+            faults = Counter[str]()
+            yield Recording(
+                source=part.name if len(runs) == 1 else f"{part.name}, run {number}",
+                blocks=_in_blocks(_in_order(run, part, faults)),
+                is_simulated=is_simulated(part),
+                notes=[*dict.fromkeys(own)],
+                faults=+faults,
+            )
+
+
 def _with_group(table: Table, column: str) -> str:
     group = table.groups.get(column, "")
     return column if column.startswith(group) else f"{group} {column}"
@@ -138,7 +158,7 @@ def _grouped(
     phasors: Sequence[PhasorColumns],
     devices: list[Device],
     channel_map: ChannelMap,
-) -> tuple[Grouping, list[Device]]:
+) -> tuple[CircuitGrouping, list[Device]]:
     """A phasor belongs to the device whose name starts its own, or else to one without a name."""
     if not (common := next((one for one in devices if not one.name), None)):
         devices = [*devices, common := Device("")]
@@ -205,7 +225,7 @@ def _states(table: Table, column: str) -> Flags:
 
 
 def _sequences(
-    table: Table, phasors: Sequence[PhasorColumns], grouping: Grouping, side: int
+    table: Table, phasors: Sequence[PhasorColumns], grouping: CircuitGrouping, side: int
 ) -> Phasors | None:
     found = {(one.name.place, one.name.quantity, one.name.phase): one for one in phasors if one.second}
     firsts = [phasors[position].name for position in grouping.positions[side, :, 0]]
@@ -214,29 +234,6 @@ def _sequences(
         return None
     values = phasor_values(table, [found[key] for key in wanted], [])
     return values.reshape(len(values), -1, 3) * grouping.scales[side]
-
-
-_DEVICE = r"(?:pmu|device|station|substation|relay|sensor|location|site|bus|feeder) ?(?:id|name|no)?|id ?code"
-_SHORTEST_RUN = 10
-_BLOCK_FRAMES = 50_000
-
-
-def table_recordings(
-    table: Table, notes: list[str], channel_map: ChannelMap | None, zone: tzinfo | None
-) -> Iterator[Recording]:
-    for part in _by_device(table):
-        own = list(notes)
-        frames = table_frames(part, own, channel_map=channel_map, zone=zone)
-        runs = _runs(frames)
-        for number, run in enumerate(runs, start=1):
-            faults = Counter[str]()
-            yield Recording(
-                source=part.name if len(runs) == 1 else f"{part.name}, run {number}",
-                blocks=_in_blocks(_in_order(run, part, faults)),
-                is_simulated=is_simulated(part),
-                notes=[*dict.fromkeys(own)],
-                faults=+faults,
-            )
 
 
 def _in_blocks(frames: Frames) -> list[Frames]:

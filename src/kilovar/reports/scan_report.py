@@ -9,7 +9,7 @@ import numpy as np
 from kilovar.arrays import Floats
 from kilovar.load.wording import counted, sentence
 from kilovar.pmu.event import Event, moment
-from kilovar.pmu.scan import Excerpt, Picture, Scan, Scanned, end_of, gravity
+from kilovar.pmu.scan import Excerpt, IncidentTraces, Scan, ScannedRecording, end_of, gravity
 from kilovar.reports.figures import (
     BLUE,
     GREEN,
@@ -42,14 +42,23 @@ _COLOURS = {
 _OTHER_COLOUR = "#56b4e9"
 _PHASE_COLOURS = ("#d55e00", BLUE, GREEN)
 
+_MOST_ROWS, _MOST_EVENTS = 200, 40
+_GLOSSARY = {
+    "Incident": "Events that follow each other within about half a second, named after the gravest.",
+    "Sag, swell": "A voltage below 90%, or above 110%, of nominal (IEEE 1159).",
+    "Interruption": "All voltages below 10% of nominal.",
+    "Fault": "A rise of current that dips the voltage, or a shifted neutral. AG is phase A to ground.",
+    "Contradiction": "Measurements that cannot all be true: false data, or a failed instrument.",
+}
 
-def timeline(recordings: Sequence[Scanned], zone: tzinfo | None) -> Figure:
+
+def timeline(recordings: Sequence[ScannedRecording], zone: tzinfo | None) -> Figure:
     """A lane for each kind. Recordings that share no clock get a lane each."""
     clocks = {one.clock for one in recordings}
     is_dated = clocks <= {"utc", "local"}
     by_kind = is_dated or len(recordings) == 1
 
-    def place(time: int, one: Scanned) -> str | float:
+    def place(time: int, one: ScannedRecording) -> str | float:
         value = moment(time, one.clock, zone)
         if not isinstance(value, datetime):
             return value
@@ -82,34 +91,7 @@ def timeline(recordings: Sequence[Scanned], zone: tzinfo | None) -> Figure:
     return figure(list(traces.values())[::-1], x_axis, "", None, yaxis=y_axis, **look)
 
 
-def _marks(kind: str) -> Trace:
-    colour = _COLOURS.get(kind, _OTHER_COLOUR)
-    look = {
-        "line": {"color": colour, "width": 10},
-        "marker": {"color": colour, "size": 10, "symbol": "square"},
-    }
-    return {
-        "type": "scatter",
-        "mode": "lines+markers",
-        "name": label(kind),
-        "x": [],
-        "y": [],
-        "text": [],
-        "hoverinfo": "text",
-        **look,
-    }
-
-
-def _hover(event: Event, one: Scanned, zone: tzinfo | None) -> str:
-    lines = (
-        phrase(event),
-        f"{when(event.start, one.clock, zone)}, for {lasting(event, one.clock)}",
-        one.source,
-    )
-    return "<br>".join(map(label, lines))
-
-
-def traces_figure(picture: Picture, zone: tzinfo | None) -> Figure:
+def traces_figure(picture: IncidentTraces, zone: tzinfo | None) -> Figure:
     """Panels of voltage, current, frequency and digital channels, on one axis of time."""
     excerpt, clock, incident = picture.excerpt, picture.scanned.clock, picture.incident
     origin = incident.start if incident else excerpt.start
@@ -179,6 +161,56 @@ def traces_figure(picture: Picture, zone: tzinfo | None) -> Figure:
     return figure([trace for _, traces in panels for trace in traces], x_axis, "", None, **layout)
 
 
+def scan_page(found: Scan, summary: Summary, zone: tzinfo | None) -> Page:
+    overview = None
+    if table := summary.table:
+        events = sum(len(one.events) for one in found.recordings)
+        shown = sum(picture.incident is not None for picture in found.pictures)
+        text = f"Only the {shown} gravest of {len(table.rows):,} incidents have traces below. " * (
+            shown < len(table.rows)
+        )
+        text += "The table has the gravest first. " * (len(table.rows) > MAX_ROWS)
+        text += f"The {MOST_MARKS:,} gravest events are marked. " * (events > MOST_MARKS)
+        text += f"events.csv holds all {events:,} events." * bool(text)
+        overview = Block(
+            "Timeline",
+            text,
+            timeline(found.recordings, zone),
+            Table(table.header, table.rows[:_MOST_ROWS], table.labels),
+        )
+    elif len(found.pictures) > 1:
+        overview = Block("Recordings", f"The traces of {counted(len(found.pictures), 'recording')} follow.")
+    sections = [_section(picture, len(found.recordings) > 1, zone) for picture in found.pictures]
+    return Page("Events", summary, overview, sections, _GLOSSARY)
+
+
+def _marks(kind: str) -> Trace:
+    colour = _COLOURS.get(kind, _OTHER_COLOUR)
+    look = {
+        "line": {"color": colour, "width": 10},
+        "marker": {"color": colour, "size": 10, "symbol": "square"},
+    }
+    return {
+        "type": "scatter",
+        "mode": "lines+markers",
+        "name": label(kind),
+        "x": [],
+        "y": [],
+        "text": [],
+        "hoverinfo": "text",
+        **look,
+    }
+
+
+def _hover(event: Event, one: ScannedRecording, zone: tzinfo | None) -> str:
+    lines = (
+        phrase(event),
+        f"{when(event.start, one.clock, zone)}, for {lasting(event, one.clock)}",
+        one.source,
+    )
+    return "<br>".join(map(label, lines))
+
+
 def _panels(excerpt: Excerpt, x: list[Any]) -> list[tuple[str, list[Trace]]]:
     panels: list[tuple[str, list[Trace]]] = []
     named: set[str] = set()
@@ -213,40 +245,7 @@ def _panels(excerpt: Excerpt, x: list[Any]) -> list[tuple[str, list[Trace]]]:
     return [panel for panel in panels if panel[1]]
 
 
-_MOST_ROWS, _MOST_EVENTS = 200, 40
-_GLOSSARY = {
-    "Incident": "Events that follow each other within about half a second, named after the gravest.",
-    "Sag, swell": "A voltage below 90%, or above 110%, of nominal (IEEE 1159).",
-    "Interruption": "All voltages below 10% of nominal.",
-    "Fault": "A rise of current that dips the voltage, or a shifted neutral. AG is phase A to ground.",
-    "Contradiction": "Measurements that cannot all be true: false data, or a failed instrument.",
-}
-
-
-def scan_page(found: Scan, summary: Summary, zone: tzinfo | None) -> Page:
-    overview = None
-    if table := summary.table:
-        events = sum(len(one.events) for one in found.recordings)
-        shown = sum(picture.incident is not None for picture in found.pictures)
-        text = f"Only the {shown} gravest of {len(table.rows):,} incidents have traces below. " * (
-            shown < len(table.rows)
-        )
-        text += "The table has the gravest first. " * (len(table.rows) > MAX_ROWS)
-        text += f"The {MOST_MARKS:,} gravest events are marked. " * (events > MOST_MARKS)
-        text += f"events.csv holds all {events:,} events." * bool(text)
-        overview = Block(
-            "Timeline",
-            text,
-            timeline(found.recordings, zone),
-            Table(table.header, table.rows[:_MOST_ROWS], table.labels),
-        )
-    elif len(found.pictures) > 1:
-        overview = Block("Recordings", f"The traces of {counted(len(found.pictures), 'recording')} follow.")
-    sections = [_section(picture, len(found.recordings) > 1, zone) for picture in found.pictures]
-    return Page("Events", summary, overview, sections, _GLOSSARY)
-
-
-def _section(picture: Picture, names_source: bool, zone: tzinfo | None) -> Section:
+def _section(picture: IncidentTraces, names_source: bool, zone: tzinfo | None) -> Section:
     one, incident = picture.scanned, picture.incident
     what = "Instantaneous values." if picture.excerpt.is_waveform else "RMS values."
     blocks = [
@@ -266,7 +265,7 @@ def _section(picture: Picture, names_source: bool, zone: tzinfo | None) -> Secti
     return Section(sentence(phrase(incident.lead))[:-1], gist, relay_cards(relay), blocks)
 
 
-def _event_table(events: Sequence[Event], one: Scanned, zone: tzinfo | None) -> Table:
+def _event_table(events: Sequence[Event], one: ScannedRecording, zone: tzinfo | None) -> Table:
     rows = [
         [
             event.kind,

@@ -12,10 +12,10 @@ from kilovar.io.table import listed
 from kilovar.load.wording import counted, duration_text, sentence
 from kilovar.notes import Note, Severity
 from kilovar.pmu.event import Event, moment, plain_time
-from kilovar.pmu.relay import Change, Fault, RelayRecord, Role
+from kilovar.pmu.relay import DigitalChange, RecordedFault, RelayRecord, Role
 from kilovar.pmu.rules.baseline import LEARNED
 from kilovar.pmu.rules.measures import quantity
-from kilovar.pmu.scan import DATA_KINDS, Incident, Scan, Scanned, end_of, gravity
+from kilovar.pmu.scan import DATA_KINDS, Incident, Scan, ScannedRecording, end_of, gravity
 from kilovar.reports import wording
 from kilovar.reports.page import MAX_ROWS, Card, Summary, Table, as_notes, series_notes
 
@@ -30,6 +30,11 @@ _NOUNS = {
     "frozen": "frozen span",
     "bad_data": "bad-data span",
 }
+
+_MOST_FAULTS, _MOST_CHANGES = 3, 200
+_ROLES: tuple[Role, ...] = ("pickup", "trip", "breaker")
+
+_MOST_RELAY_RECORDS = 3
 
 
 def noun(kind: str) -> str:
@@ -87,10 +92,6 @@ def tally(events: Iterable[Event]) -> str:
     return ", ".join(counted(count, noun(kind)) for kind, count in counts.items())
 
 
-_MOST_FAULTS, _MOST_CHANGES = 3, 200
-_ROLES: tuple[Role, ...] = ("pickup", "trip", "breaker")
-
-
 def relay_sentences(relay: RelayRecord) -> list[str]:
     said = [_fault_sentence(fault) for fault in relay.faults[:_MOST_FAULTS]]
     if not said and relay.highest:
@@ -144,7 +145,7 @@ def relay_table(relay: RelayRecord) -> Table:
     return Table(["Channel", "Role, by its name", "Becomes", f"From {name}"], rows, labels=3)
 
 
-def relay_figures(one: Scanned, zone: tzinfo | None) -> dict[str, Any] | None:
+def relay_figures(one: ScannedRecording, zone: tzinfo | None) -> dict[str, Any] | None:
     """For `--json`."""
     if one.relay is None:
         return None
@@ -164,42 +165,6 @@ def relay_figures(one: Scanned, zone: tzinfo | None) -> dict[str, Any] | None:
     ]
     changes = [vars(change) | {"time": plain(change.time)} for change in one.relay.changes]
     return {"trigger": plain(one.relay.trigger), "faults": faults, "changes": changes}
-
-
-def _fault_sentence(fault: Fault) -> str:
-    side = "primary" if fault.is_primary else "as recorded, with no ratio"
-    ending = (
-        "not cleared within the record" if fault.cleared is None else "already flowing when the record began"
-    )
-    if fault.clearing_seconds is not None:
-        ending = f"cleared in {fault.clearing_seconds * 1000:,.1f} ms"
-    return f"{f'Fault {fault.phases}'.strip()} at {fault.circuit}: {_amperes(fault)} RMS ({side}), {ending}."
-
-
-def _amperes(fault: Fault) -> str:
-    return quantity(float(np.nanmax(fault.amperes)), "A")
-
-
-def _origin(relay: RelayRecord) -> tuple[int, str]:
-    if relay.faults and relay.faults[0].inception is not None:
-        return relay.faults[0].inception, "the fault's start"
-    return relay.start, "the record's start"
-
-
-def _firsts(relay: RelayRecord) -> dict[str, Change]:
-    fault = relay.faults[0] if relay.faults else None
-    return {role: change for role in _ROLES if (change := relay.first(role, fault))}
-
-
-def _changed(change: Change) -> str:
-    return f"{' '.join(change.channel.split())} = {change.state:d}"
-
-
-def _after(change: Change, origin: int) -> str:
-    return f"{(change.time - origin) / 1e6:z,.1f} ms"
-
-
-_MOST_RELAY_RECORDS = 3
 
 
 def summarise(found: Scan, zone: tzinfo | None) -> Summary:
@@ -232,7 +197,51 @@ def summarise(found: Scan, zone: tzinfo | None) -> Summary:
     )
 
 
-def _headline(recordings: Sequence[Scanned], zone: tzinfo | None) -> str:
+def incident_table(recordings: Sequence[ScannedRecording], zone: tzinfo | None) -> Table:
+    """In order of time, or with the gravest first where there are too many to read through."""
+    incidents = [(one, incident) for one in recordings for incident in one.incidents]
+    if len(incidents) > MAX_ROWS:
+        incidents = sorted(incidents, key=lambda each: gravity(each[1].lead))
+    skipped = int(len(recordings) == 1)
+    rows = [_incident_row(one, incident, zone)[skipped:] for one, incident in incidents]
+    header = ["Recording", "Start", "Incident", "With", "Lasted"][skipped:]
+    return Table(header, rows, labels=len(header) - 1)
+
+
+def _fault_sentence(fault: RecordedFault) -> str:
+    side = "primary" if fault.is_primary else "as recorded, with no ratio"
+    ending = (
+        "not cleared within the record" if fault.cleared is None else "already flowing when the record began"
+    )
+    if fault.clearing_seconds is not None:
+        ending = f"cleared in {fault.clearing_seconds * 1000:,.1f} ms"
+    return f"{f'Fault {fault.phases}'.strip()} at {fault.circuit}: {_amperes(fault)} RMS ({side}), {ending}."
+
+
+def _amperes(fault: RecordedFault) -> str:
+    return quantity(float(np.nanmax(fault.amperes)), "A")
+
+
+def _origin(relay: RelayRecord) -> tuple[int, str]:
+    if relay.faults and relay.faults[0].inception is not None:
+        return relay.faults[0].inception, "the fault's start"
+    return relay.start, "the record's start"
+
+
+def _firsts(relay: RelayRecord) -> dict[str, DigitalChange]:
+    fault = relay.faults[0] if relay.faults else None
+    return {role: change for role in _ROLES if (change := relay.first(role, fault))}
+
+
+def _changed(change: DigitalChange) -> str:
+    return f"{' '.join(change.channel.split())} = {change.state:d}"
+
+
+def _after(change: DigitalChange, origin: int) -> str:
+    return f"{(change.time - origin) / 1e6:z,.1f} ms"
+
+
+def _headline(recordings: Sequence[ScannedRecording], zone: tzinfo | None) -> str:
     simulated = "simulated " * all(one.is_simulated for one in recordings)
     scope = counted(len(recordings), f"{simulated}recording")
     if len(recordings) == 1:
@@ -249,18 +258,7 @@ def _headline(recordings: Sequence[Scanned], zone: tzinfo | None) -> str:
     return f"{counted(len(of_grid), 'incident')} in {scope}{'. The gravest' * (len(of_grid) > 1)}: {what}."
 
 
-def incident_table(recordings: Sequence[Scanned], zone: tzinfo | None) -> Table:
-    """In order of time, or with the gravest first where there are too many to read through."""
-    incidents = [(one, incident) for one in recordings for incident in one.incidents]
-    if len(incidents) > MAX_ROWS:
-        incidents = sorted(incidents, key=lambda each: gravity(each[1].lead))
-    skipped = int(len(recordings) == 1)
-    rows = [_incident_row(one, incident, zone)[skipped:] for one, incident in incidents]
-    header = ["Recording", "Start", "Incident", "With", "Lasted"][skipped:]
-    return Table(header, rows, labels=len(header) - 1)
-
-
-def _incident_row(one: Scanned, incident: Incident, zone: tzinfo | None) -> list[str]:
+def _incident_row(one: ScannedRecording, incident: Incident, zone: tzinfo | None) -> list[str]:
     lead = incident.lead
     others = dict.fromkeys(
         each.kind for each in sorted(incident.events, key=gravity) if each.kind != lead.kind

@@ -9,7 +9,7 @@ from kilovar.io.table import listed
 from kilovar.load.wording import counted
 from kilovar.notes import Severity
 from kilovar.pmu.learning.choices import DEFAULT
-from kilovar.pmu.learning.training import GROUP, SHUFFLED, Training, class_table
+from kilovar.pmu.learning.training import GROUP, SHUFFLED, EventTraining, class_table
 from kilovar.reports import figures, wording
 from kilovar.reports.figures import BLUE, GREY, PALETTE, label
 from kilovar.reports.page import Block, Card, Figure, Page, Section, Summary, Table, as_notes
@@ -17,12 +17,29 @@ from kilovar.reports.page import Block, Card, Figure, Page, Section, Summary, Ta
 #: A shuffled score that is higher by this much gets a sentence.
 _FLATTERY = 0.02
 
+_MOST_BARS, _LONGEST_LABEL = 15, 60
+#: Beyond this, the counts no longer fit in the cells.
+_MOST_WRITTEN_CLASSES = 12
+_DASHES = ("solid", "dash", "dot")
+
+_GLOSSARY = {
+    "AUC": "The area under the ROC curve: 1 is perfect and 0.5 is chance. It is averaged over the classes.",
+    "Precision": "Of the rows that were given a label, the share that had it.",
+    "Recall": "Of the rows that had a label, the share that were given it.",
+    "Macro-F1": "The harmonic mean of precision and recall, averaged so that a rare class counts in full.",
+    "Event": "A stretch of rows with one label. It is found if any alarm overlaps it, and named if one of "
+    "its own label does.",
+    "False alarm": "An alarm that lies mostly in normal rows.",
+    "group": "Each fold is tested on whole recordings that it did not train on.",
+    "shuffled": "Test rows are drawn at random. Their neighbours are in training, which flatters a model.",
+}
+
 
 def score_text(value: float) -> str:
     return wording.MISSING if math.isnan(value) else f"{value:.3f}"
 
 
-def summarise_training(found: Training) -> Summary:
+def summarise_training(found: EventTraining) -> Summary:
     examples, name = found.examples, found.model.name
     held, shuffled = (found.tested[name].rows[how].overall for how in (GROUP, SHUFFLED))
     start = "On simulated data, with" if examples.is_simulated else "With"
@@ -52,29 +69,14 @@ def summarise_training(found: Training) -> Summary:
     )
 
 
-def _events_text(found: Training) -> str:
-    scores = found.tested[found.model.name].events.overall
-    events = found.tested[found.model.name].events.events
-    if (events["first_row"] == events["last_row"]).mean() > 0.5:
-        return "Most labels last one row, as in a table of separate cases, so scores per event say little."
-    if found.examples.normal is None:
-        return f"It named {scores['events_named']:,} of {counted(scores['events'], 'event')} rightly."
-    false = counted(scores["false_alarms"], "false alarm")
-    rate = "" if math.isnan(scores["normal_hours"]) else f" {false_alarm_rate(found, found.model.name)}"
-    return (
-        f"It found {scores['events_found']:,} of {counted(scores['events'], 'event')}, named "
-        f"{scores['events_named']:,} rightly, and raised {false}{rate}."
-    )
-
-
-def false_alarm_rate(found: Training, model: str) -> str:
+def false_alarm_rate(found: EventTraining, model: str) -> str:
     scores = found.tested[model].events.overall
     hours = scores["normal_hours"]
     span = f"{hours:,.1f} hours" if hours >= 1 else f"{60 * hours:.2g} minutes"
     return f"in {span} of normal operation ({scores['false_alarms_per_hour']:,.1f} an hour)"
 
 
-def scores_table(found: Training) -> Table:
+def scores_table(found: EventTraining) -> Table:
     rows = [
         [name, how, *(score_text(scores.overall[key]) for key in ("auc", "macro_f1", "accuracy"))]
         for name, tested in found.tested.items()
@@ -83,102 +85,18 @@ def scores_table(found: Training) -> Table:
     return Table(["Model", "Validation", "AUC", "Macro-F1", "Accuracy"], rows, labels=2, sortable=True)
 
 
-def _warnings(found: Training) -> list[str]:
-    examples, warnings = found.examples, []
-    if examples.is_simulated:
-        warnings.append("The data is simulated. These scores say little about a real grid.")
-    rare = found.classes[~found.classes["scorable"]]
-    if len(rare):
-        which = [
-            f"{label!r} ({counted(rows, 'row')} in {counted(recordings, 'recording')})"
-            for label, rows, recordings in rare[["label", "rows", "recordings"]].itertuples(index=False)
-        ]
-        subject = "The class {} is" if len(rare) == 1 else "The classes {} are"
-        warnings.append(
-            f"{subject.format(listed(which, 5))} too rare to score, and left out of AUC and macro-F1. "
-            f"A class needs {found.choices.folds} rows, and separate events in two recordings."
-        )
-    if cut := [examples.labels[code] for code in examples.grouping.cut if found.classes["scorable"][code]]:
-        warnings.append(
-            f"The rows of {listed(cut, 5)} lie in one unbroken stretch, which was cut into folds. If they "
-            "are one event, its score is too good. Name each row's recording with --group."
-        )
-    return warnings
-
-
-def _notes(found: Training) -> list[str]:
-    examples, model = found.examples, found.model
-    counts = found.classes["rows"]
-    notes = [
-        f"The labels are those of {examples.label_column!r} (--label). The commonest has "
-        f"{counts.max() / counts.min():,.1f} times the rows of the rarest.",
-        f"{examples.grouping.note} The test has {counted(found.folds, 'fold')} (--folds).",
-        *examples.notes,
-    ]
-    if np.isnan(examples.seconds).any():
-        notes.append("False alarms per hour need time stamps in every file.")
-    if model.name != DEFAULT:
-        fitted = model.estimator
-        notes.append(
-            f"For the saved model, {counted(fitted.removed_rows_, 'outlier')} and "
-            f"{counted(int((~fitted.kept_).sum()), 'column')} were removed, and "
-            f"{counted(fitted.added_rows_, 'row')} added by --oversample {found.choices.oversample}. "
-            "Each fold was prepared from its own training rows."
-        )
-    notes += [f"To bound its time, {name} had its {text}." for name, text in found.shortcuts]
-    if len(found.tested) > 1:
-        notes.append(f"The first model, {model.name}, is saved.")
-    return notes
-
-
-_MOST_BARS, _LONGEST_LABEL = 15, 60
-#: Beyond this, the counts no longer fit in the cells.
-_MOST_WRITTEN_CLASSES = 12
-_DASHES = ("solid", "dash", "dot")
-
-
-def _figure(
-    found: Training, traces: list[figures.Trace], x_axis: dict[str, Any], y: str, **layout: Any
-) -> Figure:
-    figure = figures.figure(traces, x_axis, "", None, hovermode="closest", **layout)
-    figure["layout"]["yaxis"]["title"]["text"] = label(y[:_LONGEST_LABEL])
-    if found.examples.is_simulated:
-        place = {"xref": "paper", "yref": "paper", "x": 1, "y": 1, "yanchor": "top", "showarrow": False}
-        figure["layout"]["annotations"] = [{"text": "Simulated data", "font": {"color": GREY}, **place}]
-    return figure
-
-
-def _names(found: Training) -> list[str]:
-    return [label(name) for name in found.examples.labels]
-
-
-def _curves(found: Training, curves: dict[int, Any], x: str, y: str, *more: figures.Trace) -> Figure:
-    traces = []
-    for place, (code, points) in enumerate(curves.items()):
-        dash, colour = divmod(place, len(PALETTE))
-        across: list[Any] = figures.values(points[0])
-        trace = figures.line(
-            found.examples.labels[code], across, points[1], PALETTE[colour], 2, _DASHES[dash % 3]
-        )
-        traces.append(trace | {"mode": "lines"})
-    axis = {"title": {"text": x}, "range": [-0.01, 1.01]}
-    figure = _figure(found, [*traces, *more], axis, y, height=380 + 20 * (len(traces) // 10))
-    figure["layout"]["yaxis"]["range"] = [0, 1.02]
-    return figure
-
-
-def roc_figure(found: Training, model: str) -> Figure:
+def roc_figure(found: EventTraining, model: str) -> Figure:
     ends: list[Any] = [0, 1]
     chance = figures.line("Chance", ends, ends, GREY, 1, "dot") | {"mode": "lines"}
     curves = found.tested[model].rows[GROUP].roc
     return _curves(found, curves, "False positive rate", "True positive rate", chance)
 
 
-def precision_recall_figure(found: Training, model: str) -> Figure:
+def precision_recall_figure(found: EventTraining, model: str) -> Figure:
     return _curves(found, found.tested[model].rows[GROUP].precision_recall, "Recall", "Precision")
 
 
-def confusion_figure(found: Training, model: str) -> Figure:
+def confusion_figure(found: EventTraining, model: str) -> Figure:
     counts, names = found.tested[model].rows[GROUP].confusion, _names(found)
     cells = {
         "type": "heatmap",
@@ -205,13 +123,13 @@ def confusion_figure(found: Training, model: str) -> Figure:
     return figure
 
 
-def importance_figure(found: Training, model: str | None = None) -> Figure:
+def importance_figure(found: EventTraining, model: str | None = None) -> Figure:
     top = found.importance.head(_MOST_BARS)
     bars = figures.bars("Share", [label(name) for name in top.index], top, BLUE)
     return _figure(found, [bars], figures.category_axis(""), "Share", showlegend=False, height=400)
 
 
-def spread_figure(found: Training, feature: str) -> Figure:
+def spread_figure(found: EventTraining, feature: str) -> Figure:
     spread = found.spreads[feature]
     present = ~np.isnan(spread).any(axis=1)
     edges = dict(zip(("lowerfence", "q1", "median", "q3", "upperfence"), spread[present].T, strict=True))
@@ -225,27 +143,107 @@ def spread_figure(found: Training, feature: str) -> Figure:
     return _figure(found, [boxes], figures.category_axis(""), feature, showlegend=False, height=280)
 
 
-_GLOSSARY = {
-    "AUC": "The area under the ROC curve: 1 is perfect and 0.5 is chance. It is averaged over the classes.",
-    "Precision": "Of the rows that were given a label, the share that had it.",
-    "Recall": "Of the rows that had a label, the share that were given it.",
-    "Macro-F1": "The harmonic mean of precision and recall, averaged so that a rare class counts in full.",
-    "Event": "A stretch of rows with one label. It is found if any alarm overlaps it, and named if one of "
-    "its own label does.",
-    "False alarm": "An alarm that lies mostly in normal rows.",
-    "group": "Each fold is tested on whole recordings that it did not train on.",
-    "shuffled": "Test rows are drawn at random. Their neighbours are in training, which flatters a model.",
-}
-
-
-def training_page(found: Training, summary: Summary) -> Page:
+def training_page(found: EventTraining, summary: Summary) -> Page:
     text = "Trust the scores by group. The shuffled ones are there to compare with papers."
     title = "Event model (simulated data)" if found.examples.is_simulated else "Event model"
     sections = [_section(found, name) for name in found.tested]
     return Page(title, summary, Block("Scores", text, table=summary.table), sections, _GLOSSARY)
 
 
-def _section(found: Training, model: str) -> Section:
+def _events_text(found: EventTraining) -> str:
+    scores = found.tested[found.model.name].events.overall
+    events = found.tested[found.model.name].events.events
+    if (events["first_row"] == events["last_row"]).mean() > 0.5:
+        return "Most labels last one row, as in a table of separate cases, so scores per event say little."
+    if found.examples.normal is None:
+        return f"It named {scores['events_named']:,} of {counted(scores['events'], 'event')} rightly."
+    false = counted(scores["false_alarms"], "false alarm")
+    rate = "" if math.isnan(scores["normal_hours"]) else f" {false_alarm_rate(found, found.model.name)}"
+    return (
+        f"It found {scores['events_found']:,} of {counted(scores['events'], 'event')}, named "
+        f"{scores['events_named']:,} rightly, and raised {false}{rate}."
+    )
+
+
+def _warnings(found: EventTraining) -> list[str]:
+    examples, warnings = found.examples, []
+    if examples.is_simulated:
+        warnings.append("The data is simulated. These scores say little about a real grid.")
+    rare = found.classes[~found.classes["scorable"]]
+    if len(rare):
+        which = [
+            f"{label!r} ({counted(rows, 'row')} in {counted(recordings, 'recording')})"
+            for label, rows, recordings in rare[["label", "rows", "recordings"]].itertuples(index=False)
+        ]
+        subject = "The class {} is" if len(rare) == 1 else "The classes {} are"
+        warnings.append(
+            f"{subject.format(listed(which, 5))} too rare to score, and left out of AUC and macro-F1. "
+            f"A class needs {found.choices.folds} rows, and separate events in two recordings."
+        )
+    if cut := [examples.labels[code] for code in examples.grouping.cut if found.classes["scorable"][code]]:
+        warnings.append(
+            f"The rows of {listed(cut, 5)} lie in one unbroken stretch, which was cut into folds. If they "
+            "are one event, its score is too good. Name each row's recording with --group."
+        )
+    return warnings
+
+
+def _notes(found: EventTraining) -> list[str]:
+    examples, model = found.examples, found.model
+    counts = found.classes["rows"]
+    notes = [
+        f"The labels are those of {examples.label_column!r} (--label). The commonest has "
+        f"{counts.max() / counts.min():,.1f} times the rows of the rarest.",
+        f"{examples.grouping.note} The test has {counted(found.folds, 'fold')} (--folds).",
+        *examples.notes,
+    ]
+    if np.isnan(examples.seconds).any():
+        notes.append("False alarms per hour need time stamps in every file.")
+    if model.name != DEFAULT:
+        fitted = model.estimator
+        notes.append(
+            f"For the saved model, {counted(fitted.removed_rows_, 'outlier')} and "
+            f"{counted(int((~fitted.kept_).sum()), 'column')} were removed, and "
+            f"{counted(fitted.added_rows_, 'row')} added by --oversample {found.choices.oversample}. "
+            "Each fold was prepared from its own training rows."
+        )
+    notes += [f"To bound its time, {name} had its {text}." for name, text in found.shortcuts]
+    if len(found.tested) > 1:
+        notes.append(f"The first model, {model.name}, is saved.")
+    return notes
+
+
+def _figure(
+    found: EventTraining, traces: list[figures.Trace], x_axis: dict[str, Any], y: str, **layout: Any
+) -> Figure:
+    figure = figures.figure(traces, x_axis, "", None, hovermode="closest", **layout)
+    figure["layout"]["yaxis"]["title"]["text"] = label(y[:_LONGEST_LABEL])
+    if found.examples.is_simulated:
+        place = {"xref": "paper", "yref": "paper", "x": 1, "y": 1, "yanchor": "top", "showarrow": False}
+        figure["layout"]["annotations"] = [{"text": "Simulated data", "font": {"color": GREY}, **place}]
+    return figure
+
+
+def _names(found: EventTraining) -> list[str]:
+    return [label(name) for name in found.examples.labels]
+
+
+def _curves(found: EventTraining, curves: dict[int, Any], x: str, y: str, *more: figures.Trace) -> Figure:
+    traces = []
+    for place, (code, points) in enumerate(curves.items()):
+        dash, colour = divmod(place, len(PALETTE))
+        across: list[Any] = figures.values(points[0])
+        trace = figures.line(
+            found.examples.labels[code], across, points[1], PALETTE[colour], 2, _DASHES[dash % 3]
+        )
+        traces.append(trace | {"mode": "lines"})
+    axis = {"title": {"text": x}, "range": [-0.01, 1.01]}
+    figure = _figure(found, [*traces, *more], axis, y, height=380 + 20 * (len(traces) // 10))
+    figure["layout"]["yaxis"]["range"] = [0, 1.02]
+    return figure
+
+
+def _section(found: EventTraining, model: str) -> Section:
     tested = found.tested[model]
     held, shuffled, events = tested.rows[GROUP].overall, tested.rows[SHUFFLED].overall, tested.events.overall
     cards = [
@@ -278,7 +276,7 @@ def _section(found: Training, model: str) -> Section:
     )
 
 
-def _classes(found: Training, model: str) -> Table:
+def _classes(found: EventTraining, model: str) -> Table:
     table = class_table(found)
     table = table[table["model"] == model].reset_index(drop=True)
     delays = found.tested[model].events.events.groupby("label")[["delay_seconds", "delay_rows"]].median()
@@ -299,7 +297,7 @@ def _classes(found: Training, model: str) -> Table:
     return Table(header, rows, flagged=frozenset(table.index[~table["scorable"]]), sortable=True)
 
 
-def _inputs(found: Training) -> list[Block]:
+def _inputs(found: EventTraining) -> list[Block]:
     text = (
         "Each input's share of all that the trees' splits gained."
         if found.model.name == DEFAULT

@@ -10,8 +10,8 @@ from c37118_writer import Device, numbers_of, tcp_packet, udp_packets, write_cap
 
 from kilovar.errors import InputError
 from kilovar.pmu.c37118.files import looks_like_c37118, read_c37118, sort_capture
-from kilovar.pmu.c37118.framing import ConfigurationReader, Kind, Splitter
-from kilovar.pmu.c37118.stream import Decoder
+from kilovar.pmu.c37118.framing import ConfigurationReader, FrameKind, Splitter
+from kilovar.pmu.c37118.stream import FieldDecoder
 
 DEVICE = Device()
 needs_tshark = pytest.mark.skipif(not shutil.which("tshark"), reason="needs tshark")
@@ -29,8 +29,8 @@ def assert_equals_tshark(path):
 
     (stream,) = [each for each in sort_capture(path, Counter()) if each.has_data]
     runs = list(Splitter(Counter()).split(stream.chunks()))
-    decoder = Decoder(ConfigurationReader().read(runs[0]))
-    words = decoder.words(b"".join(run.content for run in runs if run.kind == Kind.DATA))
+    decoder = FieldDecoder(ConfigurationReader().read(runs[0]))
+    words = decoder.words(b"".join(run.content for run in runs if run.kind == FrameKind.DATA))
     assert len(words) == len(frames) > 0
 
     phasors = found(r"alt +(\S+)\+j") + 1j * found(r"\+j *(\S+)[VA]")
@@ -57,11 +57,13 @@ def test_real_captures_decode_as_in_tshark(shared_data, name):
 
 
 @needs_tshark
-@pytest.mark.parametrize("kind", [Kind.CFG_2, Kind.CFG_3])
+@pytest.mark.parametrize("kind", [FrameKind.CFG_2, FrameKind.CFG_3])
 def test_every_format_decodes_as_in_tshark(tmp_path, kind):
     # Wireshark scales no float, so those are left unscaled here.
-    device = Device(tuple(range(16)) if kind == Kind.CFG_2 else (1, 9), version=2)
-    configuration = device.configuration() if kind == Kind.CFG_2 else device.third_configuration(shift=0.5)[0]
+    device = Device(tuple(range(16)) if kind == FrameKind.CFG_2 else (1, 9), version=2)
+    configuration = (
+        device.configuration() if kind == FrameKind.CFG_2 else device.third_configuration(shift=0.5)[0]
+    )
     sent = [configuration, *(device.data(number, depth=0.7) for number in range(3))]
     packets = [each for place, one in enumerate(sent) for each in udp_packets(one, identity=place)]
     assert_equals_tshark(write_capture(tmp_path / "formats.pcap", packets))

@@ -10,7 +10,7 @@ from c37118_writer import SCALES, Device, frame, numbers_of, phasors_at
 from kilovar.errors import InputError
 from kilovar.pmu.c37118.files import looks_like_c37118, read_c37118
 from kilovar.pmu.c37118.framing import Splitter, are_sound, checksum
-from kilovar.pmu.c37118.stream import Stream
+from kilovar.pmu.c37118.stream import StreamDecoder
 from kilovar.pmu.frames import Frames, Quality
 
 DEVICE = Device()
@@ -19,7 +19,7 @@ CONFIGURATION = DEVICE.configuration()
 
 def decode(*chunks):
     faults = Counter()
-    splitter, stream = Splitter(faults), Stream([], faults)
+    splitter, stream = Splitter(faults), StreamDecoder([], faults)
     blocks = [block for chunk in chunks for block in stream.feed(splitter.feed(chunk))]
     return [*blocks, *stream.feed(splitter.feed(b"", is_last=True)), *stream.finish()], +faults
 
@@ -123,7 +123,7 @@ def test_an_announced_change_of_scale_is_no_sag(seed):
 
 
 def test_frames_go_on_when_an_announced_change_never_comes():
-    stream = Stream([], Counter())
+    stream = StreamDecoder([], Counter())
     content = CONFIGURATION + DEVICE.data(0, status=0x400) + DEVICE.run(range(1, 40))
     assert numbers_of(list(stream.feed(Splitter(Counter()).feed(content)))) == [0]
     assert stream.needs_configuration

@@ -21,8 +21,8 @@ from kilovar.api.phasors import detector_maker
 from kilovar.errors import InputError
 from kilovar.pmu import live as listener
 from kilovar.pmu.c37118.framing import Splitter
-from kilovar.pmu.c37118.stream import Stream
-from kilovar.pmu.live import Recorder
+from kilovar.pmu.c37118.stream import StreamDecoder
+from kilovar.pmu.live import StreamRecorder
 from kilovar.pmu.options import ScanOptions
 
 DEVICE = Device()
@@ -275,7 +275,11 @@ def test_listening_through_a_silence_sends_nothing():
 
 
 def test_memory_stays_constant():
-    splitter, stream, detector = Splitter(Counter()), Stream([], Counter()), detector_maker(ScanOptions())()
+    splitter, stream, detector = (
+        Splitter(Counter()),
+        StreamDecoder([], Counter()),
+        detector_maker(ScanOptions())(),
+    )
     chunks = [
         DEVICE.run(range(at, at + 450)) + DEVICE.run(range(at + 450, at + 490), depth=0.5)
         for at in range(0, 20_000, 500)
@@ -295,7 +299,7 @@ def test_memory_stays_constant():
 
 def test_an_earlier_recording_is_kept(tmp_path):
     for content in (b"first", b"second", b"third"):
-        with closing(Recorder(tmp_path / "day.c37")) as recorder:
+        with closing(StreamRecorder(tmp_path / "day.c37")) as recorder:
             recorder.write(content)
     files = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
     assert files == {"day.c37": b"first", "day-2.c37": b"second", "day-3.c37": b"third"}
@@ -305,7 +309,7 @@ def test_a_full_disk_ends_only_the_recording(tmp_path, monkeypatch):
     def fail(self, content):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(Recorder, "write", fail)
+    monkeypatch.setattr(StreamRecorder, "write", fail)
     answers = {SEND_CFG_2: DEVICE.configuration(), START: WITH_SAG}
     with serving(answers) as (port, _), watching(port, record=tmp_path / "stream.c37") as watch:
         assert "No space left" in watch.until("note")["message"]

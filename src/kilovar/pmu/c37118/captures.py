@@ -10,12 +10,12 @@ Packet = tuple[float, int, bytes]
 #: By a pcap file's first bytes: ticks in a second, and what a patched tcpdump adds to each record.
 _PCAP = {b"\xa1\xb2\xc3\xd4": (1e6, 0), b"\xa1\xb2\x3c\x4d": (1e9, 0), b"\xa1\xb2\xcd\x34": (1e6, 8)}
 _SECTION = b"\n\r\r\n"
-MARKS = (*_PCAP, *(mark[::-1] for mark in _PCAP), _SECTION)
+MAGIC_NUMBERS = (*_PCAP, *(mark[::-1] for mark in _PCAP), _SECTION)
 _INTERFACE, _OLD_PACKET, _PACKET = 1, 2, 6
 _RESOLUTION_OPTION = 9
 _MOST_BYTES = 1 << 24
 #: What a cut or damaged file raises.
-DAMAGE = (struct.error, ValueError, IndexError)
+READ_ERRORS = (struct.error, ValueError, IndexError)
 
 
 def packets(file: BinaryIO, links: set[int]) -> Iterator[Packet]:

@@ -12,20 +12,23 @@ from pathlib import Path
 from kilovar.errors import InputError
 from kilovar.io.files import read_bytes
 from kilovar.pmu.c37118 import captures
-from kilovar.pmu.c37118.framing import CONFIGURATIONS, Kind, Run, Splitter
-from kilovar.pmu.c37118.stream import Stream
+from kilovar.pmu.c37118.framing import CONFIGURATIONS, FrameKind, FrameRun, Splitter
+from kilovar.pmu.c37118.stream import StreamDecoder
 from kilovar.pmu.channels import ChannelMap
 from kilovar.pmu.frames import Frames, Recording
 
 _BLOCK_BYTES = 1 << 20
-_SHELF_BYTES = 1 << 18
+_SPOOLED_BYTES = 1 << 18
 _MOST_BYTES_IN_MEMORY = 1 << 25
 #: A flow that has sent this much without one sound frame is some other protocol.
 _MOST_FOREIGN_BYTES = 1 << 18
 _MOST_FOREIGN_FLOWS = 1024
 
+#: Enough to hold a whole frame of any size, after the tail of another.
+HEAD_BYTES = 1 << 17
 
-class Found:
+
+class RawStream:
     """A stream that has a file to itself."""
 
     def __init__(self, name: str, path: Path) -> None:
@@ -33,8 +36,8 @@ class Found:
         self.has_data = self.has_configuration = False
         self.faults: Counter[str] = Counter()
 
-    def add(self, run: Run) -> None:
-        self.has_data |= run.kind == Kind.DATA
+    def add(self, run: FrameRun) -> None:
+        self.has_data |= run.kind == FrameKind.DATA
         self.has_configuration |= run.kind in CONFIGURATIONS
 
     def chunks(self) -> Iterator[bytes]:
@@ -57,16 +60,16 @@ class _Store:
         return self._file.read(size)
 
 
-class _Shelved(Found):
+class _SpooledStream(RawStream):
     def __init__(self, name: str, path: Path, store: _Store) -> None:
         super().__init__(name, path)
         self._store, self._latest = store, bytearray()
         self._places: list[tuple[int, int]] = []
 
-    def add(self, run: Run) -> None:
+    def add(self, run: FrameRun) -> None:
         super().add(run)
         self._latest += run.content
-        if len(self._latest) > _SHELF_BYTES:
+        if len(self._latest) > _SPOOLED_BYTES:
             self._places.append(self._store.put(self._latest))
             self._latest.clear()
 
@@ -75,12 +78,8 @@ class _Shelved(Found):
         yield bytes(self._latest)
 
 
-def _matters(run: Run) -> bool:
-    return run.kind == Kind.DATA or run.kind in CONFIGURATIONS
-
-
-def sort_raw(path: Path, faults: Counter[str]) -> list[Found]:
-    whole = Found(path.name, path)
+def sort_raw(path: Path, faults: Counter[str]) -> list[RawStream]:
+    whole = RawStream(path.name, path)
     idcodes = set()
     for run in filter(_matters, Splitter(Counter(), skims=True).split(whole.chunks())):
         whole.add(run)
@@ -90,10 +89,10 @@ def sort_raw(path: Path, faults: Counter[str]) -> list[Found]:
     else:
         return [whole]
     store = _Store()
-    streams: dict[int, Found] = {}
+    streams: dict[int, RawStream] = {}
     for run in filter(_matters, Splitter(faults).split(whole.chunks())):
         if run.idcode not in streams:
-            streams[run.idcode] = _Shelved(f"stream {run.idcode}", path, store)
+            streams[run.idcode] = _SpooledStream(f"stream {run.idcode}", path, store)
         streams[run.idcode].add(run)
     return list(streams.values())
 
@@ -103,26 +102,26 @@ class _Senders:
 
     def __init__(self, path: Path) -> None:
         self._path, self._store = path, _Store()
-        self.streams: dict[tuple[bytes, int], dict[int, Found]] = {}
-        self._described: set[Found] = set()
-        self._offered: dict[tuple[bytes, int], list[Run]] = {}
+        self.streams: dict[tuple[bytes, int], dict[int, RawStream]] = {}
+        self._described: set[RawStream] = set()
+        self._offered: dict[tuple[bytes, int], list[FrameRun]] = {}
 
-    def add(self, host: bytes, port: int, run: Run) -> Found:
+    def add(self, host: bytes, port: int, run: FrameRun) -> RawStream:
         """A device may send its configuration by TCP and its data by UDP, so a host's ports can share one."""
         key = (host, run.idcode)
         ports = self.streams.setdefault(key, {})
         if port not in ports:
-            ports[port] = _Shelved(
+            ports[port] = _SpooledStream(
                 f"stream {run.idcode} from {_address(host, port)}", self._path, self._store
             )
-            for offer in self._offered.get(key, []) if run.kind == Kind.DATA else []:
+            for offer in self._offered.get(key, []) if run.kind == FrameKind.DATA else []:
                 ports[port].add(offer)
         stream = ports[port]
-        if run.kind == Kind.DATA:
+        if run.kind == FrameKind.DATA:
             stream.add(run)
             return stream
         self._described.add(stream)
-        is_fragment = run.kind == Kind.CFG_3 and int.from_bytes(run.content[14:16]) > 1
+        is_fragment = run.kind == FrameKind.CFG_3 and int.from_bytes(run.content[14:16]) > 1
         self._offered[key] = self._offered.get(key, []) if is_fragment else []
         self._offered[key].append(run)
         for each in ports.values():
@@ -131,26 +130,21 @@ class _Senders:
         return stream
 
 
-def _address(host: bytes, port: int) -> str:
-    address = ipaddress.ip_address(host)
-    return f"{address}:{port}" if address.version == 4 else f"[{address}]:{port}"
-
-
 @dataclass
 class _Flow:
     splitter: Splitter
     faults: Counter[str]
-    stream: Found | None = None
+    stream: RawStream | None = None
 
 
-def sort_capture(path: Path, faults: Counter[str]) -> list[Found]:
-    from kilovar.pmu.c37118.packets import Flow, payloads
+def sort_capture(path: Path, faults: Counter[str]) -> list[RawStream]:
+    from kilovar.pmu.c37118.packets import PacketFlow, payloads
 
     senders = _Senders(path)
-    known: dict[Flow, _Flow] = {}
-    unknown: dict[Flow, _Flow] = {}
+    known: dict[PacketFlow, _Flow] = {}
+    unknown: dict[PacketFlow, _Flow] = {}
 
-    def take(flow: Flow, state: _Flow, payload: bytes, *, is_last: bool = False) -> None:
+    def take(flow: PacketFlow, state: _Flow, payload: bytes, *, is_last: bool = False) -> None:
         for run in filter(_matters, state.splitter.feed(payload, is_last=is_last)):
             state.stream = senders.add(flow.host, flow.port, run)
             known[flow] = unknown.pop(flow, state)
@@ -172,13 +166,9 @@ def sort_capture(path: Path, faults: Counter[str]) -> list[Found]:
     return [stream for ports in senders.streams.values() for stream in ports.values()]
 
 
-#: Enough to hold a whole frame of any size, after the tail of another.
-HEAD_BYTES = 1 << 17
-
-
 def looks_like_c37118(head: bytes) -> bool:
     """Whether a file's first `HEAD_BYTES` are a capture's, or are mostly sound frames."""
-    if head.startswith(captures.MARKS):
+    if head.startswith(captures.MAGIC_NUMBERS):
         return True
     sizes = [len(run.content) for run in Splitter(Counter()).feed(head, is_last=True)]
     # A checksum holds by chance once in 65,536 tries, so one frame counts only at the very start.
@@ -188,7 +178,7 @@ def looks_like_c37118(head: bytes) -> bool:
 def read_c37118(path: Path, channel_map: ChannelMap | None = None) -> list[Recording]:
     """The frames are decoded as their blocks are asked for, so memory does not grow with the file."""
     faults: Counter[str] = Counter()
-    is_capture = read_bytes(path, 4) in captures.MARKS
+    is_capture = read_bytes(path, 4) in captures.MAGIC_NUMBERS
     try:
         found = sort_capture(path, faults) if is_capture else sort_raw(path, faults)
     except OSError as error:
@@ -214,13 +204,6 @@ def read_c37118(path: Path, channel_map: ChannelMap | None = None) -> list[Recor
     return recordings
 
 
-def _undescribed(name: str) -> str:
-    return (
-        f"{name} has IEEE C37.118 data frames, but no configuration frame that says what they hold. "
-        "Start the recording before the client connects, or use: kilovar events watch HOST:PORT --record FILE"
-    )
-
-
 @dataclass
 class _Blocks:
     """Can be gone through more than once, and counts afresh each time."""
@@ -234,7 +217,7 @@ class _Blocks:
 
     def __iter__(self) -> Iterator[Frames]:
         faults = self.known_faults.copy()
-        splitter, stream = Splitter(faults), Stream(self.notes, faults, self.channel_map)
+        splitter, stream = Splitter(faults), StreamDecoder(self.notes, faults, self.channel_map)
         for chunk in self.chunks():
             yield from stream.feed(splitter.feed(chunk))
         yield from stream.feed(splitter.feed(b"", is_last=True))
@@ -243,3 +226,19 @@ class _Blocks:
         self.faults.update(+faults)
         if not stream.frame_count:
             raise InputError(_undescribed(self.source))
+
+
+def _matters(run: FrameRun) -> bool:
+    return run.kind == FrameKind.DATA or run.kind in CONFIGURATIONS
+
+
+def _address(host: bytes, port: int) -> str:
+    address = ipaddress.ip_address(host)
+    return f"{address}:{port}" if address.version == 4 else f"[{address}]:{port}"
+
+
+def _undescribed(name: str) -> str:
+    return (
+        f"{name} has IEEE C37.118 data frames, but no configuration frame that says what they hold. "
+        "Start the recording before the client connects, or use: kilovar events watch HOST:PORT --record FILE"
+    )

@@ -27,8 +27,12 @@ _FIRST_STRIDE = 16
 #: With fewer frames than this, a call for each frame is faster than a pass for each column.
 _MANY_FRAMES = 400
 
+_LAST_FRAGMENT = 0xFFFF
+_MOST_FRAGMENTED_BYTES = 1 << 24
+_PHASES = ("0", "+", "-", "", "A", "B", "C", "")
 
-class Kind(IntEnum):
+
+class FrameKind(IntEnum):
     DATA = 0
     HEADER = 1
     CFG_1 = 2
@@ -37,10 +41,10 @@ class Kind(IntEnum):
     CFG_3 = 5
 
 
-CONFIGURATIONS = (Kind.CFG_1, Kind.CFG_2, Kind.CFG_3)
+CONFIGURATIONS = (FrameKind.CFG_1, FrameKind.CFG_2, FrameKind.CFG_3)
 
 
-class Run(NamedTuple):
+class FrameRun(NamedTuple):
     """One sound frame, or several data frames in a row of the same stream and size."""
 
     kind: int
@@ -52,16 +56,6 @@ class Run(NamedTuple):
 def checksum(content: bytes | NDArray[np.uint8]) -> int:
     """CRC-CCITT. It is 0 over a sound frame, that frame's own checksum included."""
     return crc_hqx(memoryview(content), 0xFFFF)  # type: ignore[arg-type]
-
-
-@cache
-def _word_steps() -> NDArray[np.uint16]:
-    """What each state becomes after two more zero bytes."""
-    byte_steps = np.array([crc_hqx(bytes([byte]), 0) for byte in range(256)], np.uint16)
-    states = np.arange(1 << 16, dtype=np.uint16)
-    for _ in range(2):
-        states = states << 8 ^ byte_steps[states >> 8]
-    return states
 
 
 def are_sound(rows: NDArray[np.uint8]) -> Flags:
@@ -84,7 +78,7 @@ class Splitter:
         #: How the latest sound frame began.
         self._mark = b""
 
-    def feed(self, content: bytes, *, is_last: bool = False) -> Iterator[Run]:
+    def feed(self, content: bytes, *, is_last: bool = False) -> Iterator[FrameRun]:
         """With `is_last`, nothing is kept back for the next call."""
         buffer, at = self._rest + content, 0
         while len(buffer) - at >= (1 if is_last else _MARK_SIZE):
@@ -93,8 +87,8 @@ class Splitter:
             if size and is_whole and checksum(buffer[at : at + size]) == 0:
                 self._mark, self._is_in_step = buffer[at : at + _MARK_SIZE], True
                 kind = buffer[at + 1] >> 4
-                end = self._end_of_run(buffer, at + size, size) if kind == Kind.DATA else at + size
-                yield Run(kind, int.from_bytes(self._mark[4:]), size, buffer[at:end])
+                end = self._end_of_run(buffer, at + size, size) if kind == FrameKind.DATA else at + size
+                yield FrameRun(kind, int.from_bytes(self._mark[4:]), size, buffer[at:end])
                 at = end
                 continue
             if not (is_whole or is_last or self._is_overtaken(buffer, at)):
@@ -110,7 +104,7 @@ class Splitter:
             at = start
         self._rest = buffer[at:]
 
-    def split(self, chunks: Iterable[bytes]) -> Iterator[Run]:
+    def split(self, chunks: Iterable[bytes]) -> Iterator[FrameRun]:
         for chunk in chunks:
             yield from self.feed(chunk)
         yield from self.feed(b"", is_last=True)
@@ -143,17 +137,6 @@ class Splitter:
             if is_ours and start + size <= len(buffer) and checksum(buffer[start : start + size]) == 0:
                 return True
         return False
-
-
-def _stated_size(buffer: bytes, at: int) -> int:
-    """Or 0 where no frame can start."""
-    size = int.from_bytes(buffer[at + 2 : at + 4])
-    return size if size >= HEADER.size + CHECKSUM_SIZE and _START.match(buffer, at) else 0
-
-
-_LAST_FRAGMENT = 0xFFFF
-_MOST_FRAGMENTED_BYTES = 1 << 24
-_PHASES = ("0", "+", "-", "", "A", "B", "C", "")
 
 
 @dataclass(frozen=True)
@@ -202,7 +185,7 @@ class Station:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Configuration:
+class StreamConfiguration:
     kind: int = field(compare=False)
     time_base: int
     stations: tuple[Station, ...]
@@ -213,7 +196,7 @@ class Configuration:
     def frame_size(self) -> int:
         return HEADER.size + 2 * sum(sum(station.sizes) for station in self.stations) + CHECKSUM_SIZE
 
-    def describes_same_frames(self, other: "Configuration") -> bool:
+    def describes_same_frames(self, other: "StreamConfiguration") -> bool:
         """True of a device's CFG-2 and CFG-3, though their names and scales are written differently."""
         ours, theirs = ([(one.sizes, one.revision) for one in each.stations] for each in (self, other))
         return ours == theirs and self.frames_per_second == other.frames_per_second
@@ -226,10 +209,10 @@ class ConfigurationReader:
         self._body = bytearray()
         self._fragments = 0
 
-    def read(self, run: Run) -> Configuration | None:
+    def read(self, run: FrameRun) -> StreamConfiguration | None:
         """None while fragments are due. A ValueError where the frames make no configuration."""
         body = run.content[HEADER.size : -CHECKSUM_SIZE]
-        if run.kind == Kind.CFG_3:
+        if run.kind == FrameKind.CFG_3:
             index = int.from_bytes(body[:2])
             if index <= 1:
                 self._body, self._fragments = bytearray(), 0
@@ -259,12 +242,28 @@ class _Cursor:
         return values
 
     def name(self) -> str:
-        length = self.take("B")[0] if self.kind == Kind.CFG_3 else 16
+        length = self.take("B")[0] if self.kind == FrameKind.CFG_3 else 16
         text = decode(self.take(f"{length}s")[0].partition(b"\0")[0])
         return "".join(filter(str.isprintable, text)).strip()
 
 
-def _configuration(cursor: _Cursor) -> Configuration:
+@cache
+def _word_steps() -> NDArray[np.uint16]:
+    """What each state becomes after two more zero bytes."""
+    byte_steps = np.array([crc_hqx(bytes([byte]), 0) for byte in range(256)], np.uint16)
+    states = np.arange(1 << 16, dtype=np.uint16)
+    for _ in range(2):
+        states = states << 8 ^ byte_steps[states >> 8]
+    return states
+
+
+def _stated_size(buffer: bytes, at: int) -> int:
+    """Or 0 where no frame can start."""
+    size = int.from_bytes(buffer[at + 2 : at + 4])
+    return size if size >= HEADER.size + CHECKSUM_SIZE and _START.match(buffer, at) else 0
+
+
+def _configuration(cursor: _Cursor) -> StreamConfiguration:
     time_base, count = cursor.take("IH")
     time_base &= 0xFFFFFF
     stations = tuple(_station(cursor) for _ in range(count))
@@ -273,13 +272,13 @@ def _configuration(cursor: _Cursor) -> Configuration:
         raise ValueError("its counts do not add up")
     # A negative rate is seconds a frame.
     per_second = None if rate == 0 else rate if rate > 0 else -1 / rate
-    return Configuration(
+    return StreamConfiguration(
         kind=cursor.kind, time_base=time_base, stations=stations, frames_per_second=per_second
     )
 
 
 def _station(cursor: _Cursor) -> Station:
-    is_third = cursor.kind == Kind.CFG_3
+    is_third = cursor.kind == FrameKind.CFG_3
     name = cursor.name()
     idcode, form, phasor_count, analog_count, words = cursor.take("H16x4H" if is_third else "5H")
     phasor_names, analog_names, digital_names = (
@@ -309,7 +308,7 @@ def _station(cursor: _Cursor) -> Station:
 
 
 def _phasor(cursor: _Cursor, name: str, *, is_float: bool) -> Phasor:
-    if cursor.kind != Kind.CFG_3:
+    if cursor.kind != FrameKind.CFG_3:
         (unit,) = cursor.take("I")
         return Phasor(name, unit >> 24 == 1, 1.0 if is_float else (unit & 0xFFFFFF) * 1e-5)
     sort, scale, shift = cursor.take("2xBx2f")
@@ -320,7 +319,7 @@ def _phasor(cursor: _Cursor, name: str, *, is_float: bool) -> Phasor:
 
 
 def _analog(cursor: _Cursor, name: str) -> Analog:
-    if cursor.kind == Kind.CFG_3:
+    if cursor.kind == FrameKind.CFG_3:
         return Analog(name, *cursor.take("2f"))
     cursor.take("4x")  # The standard leaves the meaning of this factor to the user.
     return Analog(name)

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, NamedTuple
 import dpkt
 
 from kilovar.errors import InputError
-from kilovar.pmu.c37118.captures import DAMAGE, packets
+from kilovar.pmu.c37118.captures import READ_ERRORS, packets
 
 #: A gap in a TCP connection or an IP datagram is given up after this long.
 PATIENCE_SECONDS = 5
@@ -21,10 +21,13 @@ _TCP, _UDP = dpkt.ip.IP_PROTO_TCP, dpkt.ip.IP_PROTO_UDP
 _PLAIN = struct.Struct(">BxH2xHxB2x12sI")
 #: By link type: where the type of its content stands, and where that begins.
 _PLAIN_LINKS = {1: (12, 14), 113: (14, 16), 276: (0, 20)}
-_DAMAGE = (dpkt.Error, AttributeError, KeyError, *DAMAGE)
+_DAMAGE = (dpkt.Error, AttributeError, KeyError, *READ_ERRORS)
 
 #: Protocol, addresses and ports as sent, sequence number, whether it opens a connection, and payload.
 _Fields = tuple[int, bytes, int, bool, bytes]
+
+_MOST_HELD_SEGMENTS = 4096
+_IDLE_SECONDS = 300
 
 
 def _bare_ip(packet: bytes) -> Any:
@@ -41,7 +44,7 @@ _LINKS: dict[int, Callable[[bytes], Any]] = {
 }
 
 
-class Flow(NamedTuple):
+class PacketFlow(NamedTuple):
     host: bytes
     port: int
     receiver: tuple[bytes, int]
@@ -49,18 +52,18 @@ class Flow(NamedTuple):
 
 
 @dataclass(slots=True)
-class Segment:
+class PacketSegment:
     #: When its first part was captured.
     time: float
-    flow: Flow
+    flow: PacketFlow
     sequence: int
     opens: bool
     payload: bytearray
 
 
-def segments(file: BinaryIO, name: str, faults: Counter[str]) -> Iterator[Segment]:
+def segments(file: BinaryIO, name: str, faults: Counter[str]) -> Iterator[PacketSegment]:
     """No flow's data overtakes a configuration, a new connection, or a segment that is out of order."""
-    joined: dict[tuple[int, bytes], Segment] = {}
+    joined: dict[tuple[int, bytes], PacketSegment] = {}
     others, links, size, since = _OtherPackets(faults), set[int](), 0, 0.0
     try:
         for now, link, packet in packets(file, links):
@@ -79,15 +82,15 @@ def segments(file: BinaryIO, name: str, faults: Counter[str]) -> Iterator[Segmen
                 or len(joined) > _MOST_JOINED_FLOWS
             ):
                 yield from joined.values()
-                yield Segment(now, _flow(protocol, ends), sequence, opens, bytearray(payload))
+                yield PacketSegment(now, _flow(protocol, ends), sequence, opens, bytearray(payload))
                 joined, size, since = {}, 0, now
             elif own:
                 own.payload += payload
             else:
-                joined[protocol, ends] = Segment(
+                joined[protocol, ends] = PacketSegment(
                     now, _flow(protocol, ends), sequence, False, bytearray(payload)
                 )
-    except DAMAGE:
+    except READ_ERRORS:
         faults["captures cut short"] += 1
     if not links:
         raise InputError(f"{name} is a capture whose header is damaged. Save it again.")
@@ -97,29 +100,6 @@ def segments(file: BinaryIO, name: str, faults: Counter[str]) -> Iterator[Segmen
             "Capture on an Ethernet interface."
         )
     yield from joined.values()
-
-
-def _flow(protocol: int, ends: bytes) -> Flow:
-    half, (port, receiving_port) = len(ends) // 2 - 2, struct.unpack(">2H", ends[-4:])
-    return Flow(ends[:half], port, (ends[half:-4], receiving_port), protocol == _TCP)
-
-
-def _plain_fields(link: int, packet: bytes) -> _Fields | None:
-    """Of whole IPv4 datagrams without options, as nearly all are. dpkt takes ten times as long."""
-    if link not in _PLAIN_LINKS or len(packet) < 60:
-        return None
-    kind, start = _PLAIN_LINKS[link]
-    if packet[kind] == 0x81 and link == 1:  # a VLAN's tag
-        kind, start = kind + 4, start + 4
-    version, length, fragment, protocol, ends, sequence = _PLAIN.unpack_from(packet, start)
-    if packet[kind] != 8 or packet[kind + 1] or version != 0x45 or fragment & 0x3FFF or length < 40:
-        return None
-    if protocol == _UDP:
-        return protocol, ends, 0, False, packet[start + 28 : start + length]
-    if protocol != _TCP or (words := packet[start + 32] >> 4) < 5:
-        return None
-    opens = packet[start + 33] & dpkt.tcp.TH_SYN > 0
-    return protocol, ends, sequence, opens, packet[start + 20 + 4 * words : start + length]
 
 
 class _OtherPackets:
@@ -164,10 +144,6 @@ class _OtherPackets:
         return dpkt.udp.UDP(whole) if len(whole) >= dpkt.udp.UDP.__hdr_len__ else None
 
 
-_MOST_HELD_SEGMENTS = 4096
-_IDLE_SECONDS = 300
-
-
 @dataclass
 class _Connection:
     first: int
@@ -194,8 +170,8 @@ class _Connection:
         return b"".join(parts)
 
 
-def payloads(file: BinaryIO, name: str, faults: Counter[str]) -> Iterator[tuple[Flow, bytes]]:
-    connections: dict[Flow, _Connection] = {}
+def payloads(file: BinaryIO, name: str, faults: Counter[str]) -> Iterator[tuple[PacketFlow, bytes]]:
+    connections: dict[PacketFlow, _Connection] = {}
     swept = 0.0
     for segment in segments(file, name, faults):
         now, flow, payload = segment.time, segment.flow, bytes(segment.payload)
@@ -221,3 +197,26 @@ def payloads(file: BinaryIO, name: str, faults: Counter[str]) -> Iterator[tuple[
                 connections[flow] = _Connection(segment.sequence, segment.sequence, now)
             yield flow, connections[flow].add(segment.sequence, payload, now)
     yield from ((flow, connection.release()) for flow, connection in connections.items())
+
+
+def _flow(protocol: int, ends: bytes) -> PacketFlow:
+    half, (port, receiving_port) = len(ends) // 2 - 2, struct.unpack(">2H", ends[-4:])
+    return PacketFlow(ends[:half], port, (ends[half:-4], receiving_port), protocol == _TCP)
+
+
+def _plain_fields(link: int, packet: bytes) -> _Fields | None:
+    """Of whole IPv4 datagrams without options, as nearly all are. dpkt takes ten times as long."""
+    if link not in _PLAIN_LINKS or len(packet) < 60:
+        return None
+    kind, start = _PLAIN_LINKS[link]
+    if packet[kind] == 0x81 and link == 1:  # a VLAN's tag
+        kind, start = kind + 4, start + 4
+    version, length, fragment, protocol, ends, sequence = _PLAIN.unpack_from(packet, start)
+    if packet[kind] != 8 or packet[kind + 1] or version != 0x45 or fragment & 0x3FFF or length < 40:
+        return None
+    if protocol == _UDP:
+        return protocol, ends, 0, False, packet[start + 28 : start + length]
+    if protocol != _TCP or (words := packet[start + 32] >> 4) < 5:
+        return None
+    opens = packet[start + 33] & dpkt.tcp.TH_SYN > 0
+    return protocol, ends, sequence, opens, packet[start + 20 + 4 * words : start + length]

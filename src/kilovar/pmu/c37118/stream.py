@@ -12,11 +12,11 @@ from kilovar.arrays import Flags, Floats, Integers
 from kilovar.pmu.c37118.framing import (
     CONFIGURATIONS,
     HEADER,
-    Configuration,
     ConfigurationReader,
-    Kind,
-    Run,
+    FrameKind,
+    FrameRun,
     Station,
+    StreamConfiguration,
 )
 from kilovar.pmu.channels import Channel, ChannelMap, group_channels
 from kilovar.pmu.frames import Frames, Layout, Phasors, Quality
@@ -25,15 +25,6 @@ _ERROR, _DO_NOT_USE, _UNSYNCHRONISED, _SORTED_BY_ARRIVAL = 1 << 14, 1 << 15, 1 <
 #: Set for a minute before a device changes its configuration, and cleared when it has.
 WILL_CHANGE = 1 << 10
 
-
-def status_quality(status: Integers, *, has_test_mode: Flags | bool = True) -> Integers:
-    """`Quality` flags. The edition of 2005 does not tell test mode from invalid data."""
-    trouble = status & (_ERROR | _DO_NOT_USE)
-    is_test = (trouble == _DO_NOT_USE) & has_test_mode
-    quality = np.where(is_test, Quality.TEST_MODE.value, (trouble > 0) * Quality.INVALID.value)
-    return quality | (status & (_UNSYNCHRONISED | _SORTED_BY_ARRIVAL) > 0) * Quality.UNSYNCHRONISED.value
-
-
 #: Frames by words, as they were sent.
 Words = NDArray[np.uint16]
 
@@ -41,6 +32,31 @@ Words = NDArray[np.uint16]
 _ABSENT = -0x8000
 #: No grid runs this low, so a float below it is the deviation, as some devices send it.
 _LOWEST_HERTZ = 10
+
+#: A clock this poor may be 100 µs out, which is 2° of angle.
+_POOR_CLOCK = 6
+_FLAGGED = {
+    Quality.INVALID: "frames flagged as invalid",
+    Quality.TEST_MODE: "frames flagged as tests",
+    Quality.UNSYNCHRONISED: "frames flagged as unsynchronised",
+}
+
+#: A frame further behind than this is not late: the clock was set back, or had leapt ahead.
+MOST_LATE_SECONDS = 2
+#: How many stamps are kept, to tell a repeated frame from a late one.
+_REMEMBERED = 2048
+_MOST_FRAMES_AT_ONCE = 1 << 15
+
+_MOST_WAITING_BYTES = 1 << 25
+_UNDESCRIBED = "frames that no configuration describes"
+
+
+def status_quality(status: Integers, *, has_test_mode: Flags | bool = True) -> Integers:
+    """`Quality` flags. The edition of 2005 does not tell test mode from invalid data."""
+    trouble = status & (_ERROR | _DO_NOT_USE)
+    is_test = (trouble == _DO_NOT_USE) & has_test_mode
+    quality = np.where(is_test, Quality.TEST_MODE.value, (trouble > 0) * Quality.INVALID.value)
+    return quality | (status & (_UNSYNCHRONISED | _SORTED_BY_ARRIVAL) > 0) * Quality.UNSYNCHRONISED.value
 
 
 @dataclass(frozen=True)
@@ -70,10 +86,10 @@ class _Field:
         return _Field(self.starts + 1 + self.is_float, self.is_float)
 
 
-class Decoder:
+class FieldDecoder:
     """Channels are numbered through all stations, in the order of the frame."""
 
-    def __init__(self, configuration: Configuration) -> None:
+    def __init__(self, configuration: StreamConfiguration) -> None:
         self.configuration = configuration
         stations = configuration.stations
         sizes = np.array([station.sizes for station in stations])
@@ -149,17 +165,8 @@ class Decoder:
         return np.unpackbits(low_first.view(np.uint8), axis=1, bitorder="little").view(bool)
 
 
-#: A clock this poor may be 100 µs out, which is 2° of angle.
-_POOR_CLOCK = 6
-_FLAGGED = {
-    Quality.INVALID: "frames flagged as invalid",
-    Quality.TEST_MODE: "frames flagged as tests",
-    Quality.UNSYNCHRONISED: "frames flagged as unsynchronised",
-}
-
-
-class Arranger:
-    def __init__(self, decoder: Decoder, faults: Counter[str], channel_map: ChannelMap | None) -> None:
+class FrameBuilder:
+    def __init__(self, decoder: FieldDecoder, faults: Counter[str], channel_map: ChannelMap | None) -> None:
         self._decoder, self._faults = decoder, faults
         stations = decoder.configuration.stations
         devices = _device_names(stations)
@@ -220,20 +227,7 @@ class Arranger:
         return digital
 
 
-def _device_names(stations: tuple[Station, ...]) -> tuple[str, ...]:
-    names = [station.name or f"PMU {station.idcode}" for station in stations]
-    counts = Counter(names)
-    return tuple(name if counts[name] == 1 else f"{name} #{place}" for place, name in enumerate(names, 1))
-
-
-#: A frame further behind than this is not late: the clock was set back, or had leapt ahead.
-MOST_LATE_SECONDS = 2
-#: How many stamps are kept, to tell a repeated frame from a late one.
-_REMEMBERED = 2048
-_LONGEST_PIECE = 1 << 15
-
-
-class Order:
+class TimeOrder:
     def __init__(self, faults: Counter[str]) -> None:
         self._faults = faults
         self._recent: Integers = np.empty(0, np.int64)
@@ -243,7 +237,7 @@ class Order:
         pieces: list[Integers] = []
         at, stride = 0, len(time)
         while at < len(time):
-            part = time[at : at + min(stride, _LONGEST_PIECE)]
+            part = time[at : at + min(stride, _MOST_FRAMES_AT_ONCE)]
             latest = self._recent[-1] if len(self._recent) else part[0] - 1
             ahead = part - np.maximum.accumulate(np.concatenate([[latest], part[:-1]]))
             jumps = np.flatnonzero(ahead < -MOST_LATE_SECONDS * 10**9)
@@ -268,21 +262,17 @@ class Order:
         self._faults.update({name: int(count) for name, count in counts.items() if count})
 
 
-_MOST_WAITING_BYTES = 1 << 25
-_UNDESCRIBED = "frames that no configuration describes"
-
-
-class Stream:
+class StreamDecoder:
     """The frames that it gives do not depend on how the runs are divided among calls."""
 
     def __init__(self, notes: list[str], faults: Counter[str], channel_map: ChannelMap | None = None) -> None:
-        self.configuration: Configuration | None = None
+        self.configuration: StreamConfiguration | None = None
         self.frame_count = 0
         self._notes, self._faults, self._channel_map = notes, faults, channel_map
-        self._reader, self._order = ConfigurationReader(), Order(faults)
+        self._reader, self._order = ConfigurationReader(), TimeOrder(faults)
         #: Data that fits the configuration, and data that a later one may fit.
         self._ready = bytearray()
-        self._waiting: deque[Run] = deque()
+        self._waiting: deque[FrameRun] = deque()
         self._waiting_bytes = 0
         self._was_changing = self._has_changed = False
 
@@ -290,9 +280,9 @@ class Stream:
     def needs_configuration(self) -> bool:
         return self.configuration is None or self._has_changed or bool(self._waiting)
 
-    def feed(self, runs: Iterable[Run]) -> Iterator[Frames]:
+    def feed(self, runs: Iterable[FrameRun]) -> Iterator[Frames]:
         for run in runs:
-            if run.kind == Kind.DATA:
+            if run.kind == FrameKind.DATA:
                 self._add(run)
             elif run.kind in CONFIGURATIONS:
                 yield from self._configure(run)
@@ -302,7 +292,7 @@ class Stream:
         self._drop_waiting(0)
         yield from self._decode(can_wait=False)
 
-    def _add(self, run: Run) -> None:
+    def _add(self, run: FrameRun) -> None:
         if self.configuration and run.size == self.configuration.frame_size:
             self._drop_waiting(0)
             self._ready += run.content
@@ -317,27 +307,27 @@ class Stream:
             self._waiting_bytes -= len(run.content)
             self._faults[_UNDESCRIBED] += len(run.content) // run.size
 
-    def _configure(self, run: Run) -> Iterator[Frames]:
+    def _configure(self, run: FrameRun) -> Iterator[Frames]:
         try:
             new, old = self._reader.read(run), self.configuration
         except ValueError:
             self._faults["unreadable configuration frames"] += 1
             return
         # CFG-1 lists what a device could send, so it serves only where nothing else does.
-        if new is None or (old and new.kind == Kind.CFG_1 != old.kind):
+        if new is None or (old and new.kind == FrameKind.CFG_1 != old.kind):
             return
         yield from self._decode()
         self._has_changed = False
         is_restated = old is not None and new.kind != old.kind and new.describes_same_frames(old)
         if old and new.kind <= old.kind and (new == old or is_restated):
             return
-        if old and not is_restated and not old.kind == Kind.CFG_1 != new.kind:
+        if old and not is_restated and not old.kind == FrameKind.CFG_1 != new.kind:
             self._faults["changes of configuration"] += 1
         if old and old.frame_size != new.frame_size:
             yield from self._decode(can_wait=False)
         self.configuration, self._was_changing = new, False
-        self._decoder = Decoder(new)
-        self._arranger = Arranger(self._decoder, self._faults, self._channel_map)
+        self._decoder = FieldDecoder(new)
+        self._arranger = FrameBuilder(self._decoder, self._faults, self._channel_map)
         self._notes += [note for note in self._arranger.notes if note not in self._notes]
         waiting, self._waiting, self._waiting_bytes = self._waiting, deque(), 0
         for each in waiting:
@@ -364,3 +354,9 @@ class Stream:
         self._has_changed = bool(len(waiting))
         self._was_changing = bool(changing[-1]) and not self._has_changed
         return int(waiting[0]) if self._has_changed else len(status)
+
+
+def _device_names(stations: tuple[Station, ...]) -> tuple[str, ...]:
+    names = [station.name or f"PMU {station.idcode}" for station in stations]
+    counts = Counter(names)
+    return tuple(name if counts[name] == 1 else f"{name} #{place}" for place, name in enumerate(names, 1))

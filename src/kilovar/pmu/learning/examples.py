@@ -25,8 +25,8 @@ from kilovar.pmu.learning.features import (
     table_columns,
 )
 from kilovar.pmu.learning.sources import (
-    ColumnSieve,
-    Source,
+    ColumnScreen,
+    LabelledTable,
     check_classes,
     coded,
     labelled_tables,
@@ -44,7 +44,7 @@ _Columns = dict[str, Floats]
 _BLOCK = 10_000
 
 
-def have_phasors(sources: Sequence[Source]) -> bool:
+def have_phasors(sources: Sequence[LabelledTable]) -> bool:
     names = {source.frames is not None: source.table.name for source in sources}
     if len(names) > 1:
         raise InputError(f"{names[True]} holds phasors and {names[False]} does not. Train on one kind.")
@@ -52,7 +52,7 @@ def have_phasors(sources: Sequence[Source]) -> bool:
 
 
 def phasor_columns(
-    sources: Sequence[Source], kind: str, choices: Choices, notes: list[str]
+    sources: Sequence[LabelledTable], kind: str, choices: Choices, notes: list[str]
 ) -> tuple[Inputs, _Columns, Flags]:
     blocks = [source.frames for source in sources if source.frames is not None]
     layout = blocks[0].layout
@@ -90,14 +90,14 @@ def phasor_columns(
 
 
 def plain_columns(
-    sources: Sequence[Source],
+    sources: Sequence[LabelledTable],
     group: str | None,
     codes: Integers,
     starts: Flags,
     choices: Choices,
     notes: list[str],
 ) -> _Columns:
-    table, sieve = sources[0].table, ColumnSieve(choices.keep)
+    table, sieve = sources[0].table, ColumnScreen(choices.keep)
     unwanted = {sources[0].label, group, *matching(choices.drop, table.columns)}
     names = sieve.by_name(table, [name for name in table.columns if name not in unwanted], time_column(table))
     columns = _joined([table_columns(source.table, names, notes) for source in sources])
@@ -106,10 +106,6 @@ def plain_columns(
         raise table.error(" ".join(["no column is left to learn from.", *sieve.notes()]))
     notes += [f"There are no phasors, so these columns are learned from: {listed(kept, 20)}.", *sieve.notes()]
     return {name: columns[name] for name in kept}
-
-
-def _joined(parts: list[_Columns]) -> _Columns:
-    return {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
 
 
 def as_matrix(
@@ -130,7 +126,7 @@ def as_matrix(
 
 
 @dataclass(frozen=True)
-class Grouping:
+class RecordingGroups:
     groups: Integers
     #: What is held out, as in "with whole files held out".
     units: str
@@ -140,7 +136,9 @@ class Grouping:
     cut: tuple[int, ...] = ()
 
 
-def recordings(tables: Sequence[Table], codes: Integers, named: str | None, label: str) -> Grouping | None:
+def recordings(
+    tables: Sequence[Table], codes: Integers, named: str | None, label: str
+) -> RecordingGroups | None:
     """By the named column, by file, or by what one file says of itself. None if it says nothing."""
     if named is not None:
         columns = [table.column(str(named), "--group") for table in tables]
@@ -156,7 +154,7 @@ def recordings(tables: Sequence[Table], codes: Integers, named: str | None, labe
         return grouping
     if len(tables) > 1:
         groups = np.repeat(np.arange(len(tables)), [len(table.frame) for table in tables])
-        return Grouping(groups, "whole files", "Each file is taken as one recording (--group).")
+        return RecordingGroups(groups, "whole files", "Each file is taken as one recording (--group).")
     options = [
         _by_column(tables, [name], " (--group)") for name in recording_columns(tables[0]) if name != label
     ]
@@ -168,7 +166,9 @@ def recordings(tables: Sequence[Table], codes: Integers, named: str | None, labe
     return None
 
 
-def with_overlaps_joined(files: Grouping, blocks: Sequence[Frames], is_event: Flags) -> Grouping:
+def with_overlaps_joined(
+    files: RecordingGroups, blocks: Sequence[Frames], is_event: Flags
+) -> RecordingGroups:
     """Exports that overlap hold one event twice. Apart, it would be tested on what was learned from it."""
     sizes = [np.nansum(abs(np.hstack([one.voltage, one.current])), axis=(1, 2)) for one in blocks]
     times = np.concatenate([one.time for one in blocks])
@@ -183,12 +183,9 @@ def with_overlaps_joined(files: Grouping, blocks: Sequence[Frames], is_event: Fl
     return replace(files, groups=joined[files.groups], note=note)
 
 
-def _by_column(tables: Sequence[Table], columns: Sequence[str], hint: str) -> Grouping:
-    note = f"Rows with the same {columns[0]!r} are taken as one recording{hint}."
-    return Grouping(coded(tables, columns)[0], f"each {columns[0]!r}", note, columns[0])
-
-
-def stretches(codes: Integers, starts: Flags, normal: int | None, is_series: bool, count: int) -> Grouping:
+def stretches(
+    codes: Integers, starts: Flags, normal: int | None, is_series: bool, count: int
+) -> RecordingGroups:
     """Cuts one recording into `count` parts, each with neighbouring rows of every class. Events stay whole.
 
     Unless the rows are a time series, a class in one stretch may be many cases, sorted, so it is cut too.
@@ -206,7 +203,7 @@ def stretches(codes: Integers, starts: Flags, normal: int | None, is_series: boo
         "There is one file and no --group, so stretches of neighbouring rows are held out. "
         "They share one recording, and a new one may score lower."
     )
-    return Grouping(groups, "stretches of rows", note, cut=tuple(cut))
+    return RecordingGroups(groups, "stretches of rows", note, cut=tuple(cut))
 
 
 def groups_of_each_class(codes: Integers, groups: Integers) -> Integers:
@@ -226,7 +223,7 @@ class Examples:
     normal: int | None
     #: Places among the labels.
     codes: Integers
-    grouping: Grouping
+    grouping: RecordingGroups
     #: Where a recording starts, or resumes.
     starts: Flags
     #: False where a device marks the row as bad.
@@ -306,3 +303,12 @@ def read_examples(
         is_simulated=any(map(is_simulated, tables)),
         notes=list(dict.fromkeys(notes)),
     )
+
+
+def _joined(parts: list[_Columns]) -> _Columns:
+    return {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
+
+
+def _by_column(tables: Sequence[Table], columns: Sequence[str], hint: str) -> RecordingGroups:
+    note = f"Rows with the same {columns[0]!r} are taken as one recording{hint}."
+    return RecordingGroups(coded(tables, columns)[0], f"each {columns[0]!r}", note, columns[0])

@@ -33,6 +33,8 @@ _SEQUENCES = ("positive", "negative", "zero")
 #: By name; each by frame, and by circuit or pair.
 _Quantities = dict[str, Floats]
 
+TABLE = "table"
+
 
 def circuit_pairs(layout: Layout) -> list[tuple[int, int]]:
     places = range(len(layout.circuits))
@@ -119,77 +121,6 @@ class FeatureMaker:
         return found
 
 
-def _overall(quantities: _Quantities) -> Iterator[tuple[str, Floats]]:
-    """Across all circuits or pairs. These carry what was learned at one place over to the others."""
-    values = np.stack(list(quantities.values()))
-    if values.shape[2] > 1:
-        extremes = np.stack([np.fmin.reduce(values, axis=2), np.fmax.reduce(values, axis=2)], axis=2)
-        yield from _named(["least", "greatest"], dict(zip(quantities, extremes, strict=True)))
-
-
-def _named(names: Sequence[str], quantities: _Quantities) -> Iterator[tuple[str, Floats]]:
-    values = np.stack(list(quantities.values())).astype(np.float32)
-    values[np.isinf(values)] = np.nan
-    for place, name in enumerate(names):
-        for quantity, column in zip(quantities, values[:, :, place], strict=True):
-            yield f"{name} {quantity}", column
-
-
-def _raw(phases: Sequence[Phasors], reported: Sequence[Phasors]) -> _Quantities:
-    """The paper's columns."""
-    found: _Quantities = {}
-    for parts, both in (("ABC", phases), (_SEQUENCES, reported)):
-        for quantity, phasors in zip(("voltage", "current"), both, strict=True):
-            for place, part in enumerate(parts):
-                found[f"{part} {quantity} angle"] = np.angle(phasors[..., place], deg=True)
-                found[f"{part} {quantity}"] = np.abs(phasors[..., place])
-    impedance = reported[0][..., 0] / reported[1][..., 0]
-    return found | {"impedance": np.abs(impedance), "impedance angle": np.angle(impedance, deg=True)}
-
-
-def _within_circuits(
-    phases: Sequence[Phasors], computed: Sequence[Phasors], reported: Sequence[Phasors]
-) -> _Quantities:
-    """No absolute angle is among these: it drifts, and tells only which recording a frame is from."""
-    found: _Quantities = {}
-    for quantity, own, parts, stated in zip(("voltage", "current"), phases, computed, reported, strict=True):
-        sizes, positive = np.abs(own), np.abs(parts[..., 0])
-        low, high = np.fmin.reduce(sizes, axis=2), np.fmax.reduce(sizes, axis=2)
-        found |= {f"{part} {quantity}": np.abs(parts[..., place]) for place, part in enumerate(_SEQUENCES)}
-        found[f"{quantity} unbalance"] = (high - low) / high
-        found |= {f"{part} {quantity} share": sizes[..., place] / high for place, part in enumerate("ABC")}
-        found[f"{quantity} sequence error"] = np.abs(stated[..., 0] - parts[..., 0]) / positive
-        found |= {"lowest voltage": low} if quantity == "voltage" else {"highest current": high}
-    voltage, current = (parts[..., 0] for parts in computed)
-    # Turned by a quarter, so that neither direction of real power lies where the angle wraps.
-    found["power angle"] = _angle(-1j * voltage, current) + 90
-    return found
-
-
-def _between_circuits(
-    computed: Sequence[Phasors], first: Integers, second: Integers, same_clock: Flags
-) -> _Quantities:
-    (v1, v2), (i1, i2) = ((parts[:, first, 0], parts[:, second, 0]) for parts in computed)
-    size = np.abs(i1) + np.abs(i2)
-    # Whichever way each current is counted, what enters a healthy line leaves it.
-    mismatch = np.minimum(np.abs(i1 + i2), np.abs(i1 - i2)) / size
-    return {
-        "current mismatch": np.where(same_clock, mismatch, np.nan),
-        "current difference": (np.abs(i1) - np.abs(i2)) / size,
-        "voltage difference": (np.abs(v1) - np.abs(v2)) / (np.abs(v1) + np.abs(v2)),
-        "angle difference": np.where(same_clock, _angle(v1, v2), np.nan),
-    }
-
-
-def _angle(one: Phasors, other: Phasors) -> Floats:
-    """In degrees. A dead channel has none."""
-    product = one * other.conj()
-    return np.where(product != 0, np.angle(product, deg=True), np.nan)
-
-
-TABLE = "table"
-
-
 @dataclass(frozen=True, kw_only=True)
 class Inputs:
     """Plain values, which are saved with the model. A new field needs a default."""
@@ -260,6 +191,74 @@ def restarts(time: Integers, rate: float | None = None, before: int | None = Non
     """Where time goes back, or resumes after a long gap; and at the first frame, unless one came `before`."""
     steps = np.diff(time, prepend=time[0] + 1 if before is None else before)
     return (steps < 0) | (steps > (max(1, 10 / rate) * SECOND if rate else np.inf))
+
+
+def _overall(quantities: _Quantities) -> Iterator[tuple[str, Floats]]:
+    """Across all circuits or pairs. These carry what was learned at one place over to the others."""
+    values = np.stack(list(quantities.values()))
+    if values.shape[2] > 1:
+        extremes = np.stack([np.fmin.reduce(values, axis=2), np.fmax.reduce(values, axis=2)], axis=2)
+        yield from _named(["least", "greatest"], dict(zip(quantities, extremes, strict=True)))
+
+
+def _named(names: Sequence[str], quantities: _Quantities) -> Iterator[tuple[str, Floats]]:
+    values = np.stack(list(quantities.values())).astype(np.float32)
+    values[np.isinf(values)] = np.nan
+    for place, name in enumerate(names):
+        for quantity, column in zip(quantities, values[:, :, place], strict=True):
+            yield f"{name} {quantity}", column
+
+
+def _raw(phases: Sequence[Phasors], reported: Sequence[Phasors]) -> _Quantities:
+    """The paper's columns."""
+    found: _Quantities = {}
+    for parts, both in (("ABC", phases), (_SEQUENCES, reported)):
+        for quantity, phasors in zip(("voltage", "current"), both, strict=True):
+            for place, part in enumerate(parts):
+                found[f"{part} {quantity} angle"] = np.angle(phasors[..., place], deg=True)
+                found[f"{part} {quantity}"] = np.abs(phasors[..., place])
+    impedance = reported[0][..., 0] / reported[1][..., 0]
+    return found | {"impedance": np.abs(impedance), "impedance angle": np.angle(impedance, deg=True)}
+
+
+def _within_circuits(
+    phases: Sequence[Phasors], computed: Sequence[Phasors], reported: Sequence[Phasors]
+) -> _Quantities:
+    """No absolute angle is among these: it drifts, and tells only which recording a frame is from."""
+    found: _Quantities = {}
+    for quantity, own, parts, stated in zip(("voltage", "current"), phases, computed, reported, strict=True):
+        sizes, positive = np.abs(own), np.abs(parts[..., 0])
+        low, high = np.fmin.reduce(sizes, axis=2), np.fmax.reduce(sizes, axis=2)
+        found |= {f"{part} {quantity}": np.abs(parts[..., place]) for place, part in enumerate(_SEQUENCES)}
+        found[f"{quantity} unbalance"] = (high - low) / high
+        found |= {f"{part} {quantity} share": sizes[..., place] / high for place, part in enumerate("ABC")}
+        found[f"{quantity} sequence error"] = np.abs(stated[..., 0] - parts[..., 0]) / positive
+        found |= {"lowest voltage": low} if quantity == "voltage" else {"highest current": high}
+    voltage, current = (parts[..., 0] for parts in computed)
+    # Turned by a quarter, so that neither direction of real power lies where the angle wraps.
+    found["power angle"] = _angle(-1j * voltage, current) + 90
+    return found
+
+
+def _between_circuits(
+    computed: Sequence[Phasors], first: Integers, second: Integers, same_clock: Flags
+) -> _Quantities:
+    (v1, v2), (i1, i2) = ((parts[:, first, 0], parts[:, second, 0]) for parts in computed)
+    size = np.abs(i1) + np.abs(i2)
+    # Whichever way each current is counted, what enters a healthy line leaves it.
+    mismatch = np.minimum(np.abs(i1 + i2), np.abs(i1 - i2)) / size
+    return {
+        "current mismatch": np.where(same_clock, mismatch, np.nan),
+        "current difference": (np.abs(i1) - np.abs(i2)) / size,
+        "voltage difference": (np.abs(v1) - np.abs(v2)) / (np.abs(v1) + np.abs(v2)),
+        "angle difference": np.where(same_clock, _angle(v1, v2), np.nan),
+    }
+
+
+def _angle(one: Phasors, other: Phasors) -> Floats:
+    """In degrees. A dead channel has none."""
+    product = one * other.conj()
+    return np.where(product != 0, np.angle(product, deg=True), np.nan)
 
 
 def _places(wanted: Sequence[str], present: Sequence[str]) -> dict[str, int] | None:

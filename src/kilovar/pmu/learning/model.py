@@ -19,11 +19,21 @@ from kilovar.pmu.event import Event
 from kilovar.pmu.frames import Frames, Layout
 from kilovar.pmu.learning.features import TABLE, FrameReader, Inputs, restarts, table_columns
 from kilovar.pmu.learning.sources import times_or_rows
-from kilovar.pmu.scan import Scanned, in_order
+from kilovar.pmu.scan import ScannedRecording, in_order
 from kilovar.pmu.tables import is_simulated
 
 _TASK = "events"
 _CHECK_ROWS = 8
+
+#: The code of a frame that is normal, or that cannot be judged.
+QUIET = -1
+#: A stretch opens after so many frames in a row that are not quiet.
+CONFIRMING_FRAMES = 2
+#: It ends after so many in a row that are quiet, or all of one other class.
+HOLDING_FRAMES = 5
+
+#: The `place` of a model's events. It judges all its circuits together.
+PLACE = "model"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,14 +102,6 @@ def open_event_model(path: Path) -> EventModel:
     return model
 
 
-#: The code of a frame that is normal, or that cannot be judged.
-QUIET = -1
-#: A stretch opens after so many frames in a row that are not quiet.
-CONFIRMING_FRAMES = 2
-#: It ends after so many in a row that are quiet, or all of one other class.
-HOLDING_FRAMES = 5
-
-
 @dataclass
 class Stretch:
     code: int
@@ -110,7 +112,7 @@ class Stretch:
     peak: float = 0.0
 
 
-class Merger:
+class StretchMerger:
     """Gives the same stretches however the frames are cut into blocks. Each comes twice: open, then ended."""
 
     def __init__(self, confirming: int = CONFIRMING_FRAMES) -> None:
@@ -164,14 +166,10 @@ def verdicts(codes: Integers, normal: int | None, judged: Flags | bool = True) -
 
 def row_stretches(codes: Integers, starts: Flags, confirming: int = CONFIRMING_FRAMES) -> Integers:
     """The code, first row and last row of each stretch of a whole table, in order."""
-    merger = Merger(confirming)
+    merger = StretchMerger(confirming)
     found = [*merger.feed(np.arange(len(codes)), codes, np.zeros(len(codes)), starts), *merger.finish()]
     ended = [(one.code, one.start, one.end) for one in found if one.end is not None]
     return np.array(ended, dtype=np.intp).reshape(-1, 3)
-
-
-#: The `place` of a model's events. It judges all its circuits together.
-PLACE = "model"
 
 
 def as_event_model(model: object) -> EventModel:
@@ -197,7 +195,7 @@ class ModelFinder:
     """An `EventFinder`. A frame that is marked as bad, or lacks a measurement, raises no alarm."""
 
     def __init__(self, model: EventModel) -> None:
-        self._model, self._merger = model, Merger()
+        self._model, self._merger = model, StretchMerger()
         self._layout: Layout | None = None
         self._reader: FrameReader | None = None
         self._latest: int | None = None
@@ -276,12 +274,14 @@ class ModelFinder:
         ]
 
 
-def scan_tables(source: Source, model: EventModel, channel_map: ChannelMap | None) -> Iterator[Scanned]:
+def scan_tables(
+    source: Source, model: EventModel, channel_map: ChannelMap | None
+) -> Iterator[ScannedRecording]:
     notes = ["The model learned from a plain table, so it alone was applied, and no rule."]
     for table in read_tables(source, notes):
         finder = ModelFinder(model)
         time, clock = times_or_rows(table, channel_map, finder.notes)
-        yield Scanned(
+        yield ScannedRecording(
             source=table.name,
             clock=clock,
             first=int(time.min()),

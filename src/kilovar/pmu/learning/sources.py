@@ -16,8 +16,9 @@ from kilovar.io.table import Table, listed, plain_name, words
 from kilovar.pmu.channels import ChannelMap
 from kilovar.pmu.frames import Frames
 from kilovar.pmu.learning.features import restarts
+from kilovar.pmu.table_columns import NoPhasors
 from kilovar.pmu.table_times import SECOND, Clock, table_time, time_column
-from kilovar.pmu.tables import NoPhasors, table_frames
+from kilovar.pmu.tables import table_frames
 
 _SUFFIX = r"(?: ?(?:id|no|nr|num|number|name|index|code))?"
 _RECORDING = re.compile(
@@ -42,6 +43,20 @@ _BY_NAME = {
 #: Fewer rows for each value or recording could agree by chance.
 _ROWS_FOR_PROOF = 10
 
+MOST_CLASSES = 100
+_LABEL_COLUMNS = ("marker", "label", "labels", "class", "target")
+_UNLABELLED = re.compile(r"|\?|-|#?n/a|nan|null")
+#: The likeliest first. With two labels, the Mississippi State set calls all but attacks Natural.
+_NORMAL = (
+    *("noevent", "noevents", "normal", "normaloperation", "nofault", "noattack", "benign", "healthy"),
+    *("steady", "none", "ok", "natural", "false", "no", "0"),
+)
+#: That set numbers its scenarios, and this one is normal operation.
+_NORMAL_SCENARIO = "41"
+
+#: Where time goes back at more than this share of the rows, that is disorder and not new recordings.
+_DISORDER = 0.2
+
 
 def matching(patterns: Sequence[str], names: Collection[str]) -> list[str]:
     """The names that are, or fit, one of the patterns, whatever their case."""
@@ -57,7 +72,7 @@ def recording_columns(table: Table) -> list[str]:
     return [name for name in table.columns if _RECORDING.fullmatch(words(name))]
 
 
-class ColumnSieve:
+class ColumnScreen:
     """Only ever leaves columns out, so that it may look at all rows and still cannot flatter a score."""
 
     def __init__(self, keep: Sequence[str]) -> None:
@@ -92,43 +107,6 @@ class ColumnSieve:
             return False
         self._left_out[why].append(name)
         return True
-
-
-def _betrays(values: Floats, labels: Integers, starts: Flags) -> str | None:
-    present = ~np.isnan(values)
-    if not present.any() or (np.ptp(values[present]) == 0 and present.all()):
-        return "they never change"
-    steps = np.diff(values)[~starts[1:]]
-    if len(steps) >= _ROWS_FOR_PROOF * starts.sum():
-        if np.all(steps == 0):
-            return "they change only between recordings"
-        if np.mean(steps > 0) > 0.5 and np.mean(steps < 0) < 0.01 * np.mean(steps > 0):
-            return "they count up like a clock"
-    if np.array_equal(values[present], values[present].round()):
-        values, labels = values[labels >= 0], labels[labels >= 0]
-        codes, distinct = pd.factorize(values, use_na_sentinel=False)
-        if len(distinct) == len(values) > _ROWS_FOR_PROOF**2 and np.ptp(values) < 5 * len(values):
-            return "they number the rows"
-        if _ROWS_FOR_PROOF * len(distinct) <= len(values):
-            pairs = len(pd.unique(codes * (labels.max() + 1) + labels))
-            # A count that is noisy within the classes may part them too, and is a measurement.
-            changes = np.count_nonzero(np.diff(codes))
-            is_code = pairs == len(distinct) and changes <= np.count_nonzero(np.diff(labels)) + starts.sum()
-            if pairs == labels.max() + 1 or is_code:
-                return "they repeat the labels"
-    return None
-
-
-MOST_CLASSES = 100
-_LABEL_COLUMNS = ("marker", "label", "labels", "class", "target")
-_UNLABELLED = re.compile(r"|\?|-|#?n/a|nan|null")
-#: The likeliest first. With two labels, the Mississippi State set calls all but attacks Natural.
-_NORMAL = (
-    *("noevent", "noevents", "normal", "normaloperation", "nofault", "noattack", "benign", "healthy"),
-    *("steady", "none", "ok", "natural", "false", "no", "0"),
-)
-#: That set numbers its scenarios, and this one is normal operation.
-_NORMAL_SCENARIO = "41"
 
 
 def label_column(table: Table, named: str | None) -> str:
@@ -189,12 +167,8 @@ def normal_class(column: str, labels: Sequence[str], named: str | int | None, no
     return None
 
 
-#: Where time goes back at more than this share of the rows, that is disorder and not new recordings.
-_DISORDER = 0.2
-
-
 @dataclass(frozen=True)
-class Source:
+class LabelledTable:
     table: Table
     label: str
     #: None where the table holds no phasors.
@@ -245,7 +219,7 @@ def read_source(
     drop: Sequence[str],
     channel_map: ChannelMap | None,
     notes: list[str],
-) -> Source:
+) -> LabelledTable:
     groups = [] if group is None else [table.column(str(group), "--group")]
     # Times are never learned from, and still serve the scores.
     dropped = [name for name in matching(drop, table.columns) if name != time_column(table)]
@@ -257,11 +231,45 @@ def read_source(
         times_or_rows(measured, channel_map, notes) if frames is None else (frames.time, frames.layout.clock)
     )
     if np.mean(np.diff(time, prepend=time[0]) < 0) <= _DISORDER:
-        return Source(table, label, frames, time, clock)
+        return LabelledTable(table, label, frames, time, clock)
     notes.append(f"The rows of {table.name} were put in order of time.")
     order = np.lexsort([time, *(table.distinct(name)[0] for name in groups)])
     table = replace(table, frame=table.frame.iloc[order])
-    return Source(table, label, None if frames is None else frames[order], time[order], clock)
+    return LabelledTable(table, label, None if frames is None else frames[order], time[order], clock)
+
+
+def times_or_rows(table: Table, channel_map: ChannelMap | None, notes: list[str]) -> tuple[Integers, Clock]:
+    """A plain table can do without its times."""
+    try:
+        return table_time(table, notes, channel_map)[1:]
+    except InputError as error:
+        notes.append(f"Rows are counted from 1, as their times could not be read: {error}")
+        return np.arange(1, len(table.frame) + 1), "rows"
+
+
+def _betrays(values: Floats, labels: Integers, starts: Flags) -> str | None:
+    present = ~np.isnan(values)
+    if not present.any() or (np.ptp(values[present]) == 0 and present.all()):
+        return "they never change"
+    steps = np.diff(values)[~starts[1:]]
+    if len(steps) >= _ROWS_FOR_PROOF * starts.sum():
+        if np.all(steps == 0):
+            return "they change only between recordings"
+        if np.mean(steps > 0) > 0.5 and np.mean(steps < 0) < 0.01 * np.mean(steps > 0):
+            return "they count up like a clock"
+    if np.array_equal(values[present], values[present].round()):
+        values, labels = values[labels >= 0], labels[labels >= 0]
+        codes, distinct = pd.factorize(values, use_na_sentinel=False)
+        if len(distinct) == len(values) > _ROWS_FOR_PROOF**2 and np.ptp(values) < 5 * len(values):
+            return "they number the rows"
+        if _ROWS_FOR_PROOF * len(distinct) <= len(values):
+            pairs = len(pd.unique(codes * (labels.max() + 1) + labels))
+            # A count that is noisy within the classes may part them too, and is a measurement.
+            changes = np.count_nonzero(np.diff(codes))
+            is_code = pairs == len(distinct) and changes <= np.count_nonzero(np.diff(labels)) + starts.sum()
+            if pairs == labels.max() + 1 or is_code:
+                return "they repeat the labels"
+    return None
 
 
 def _phasors(table: Table, channel_map: ChannelMap | None, notes: list[str]) -> Frames | None:
@@ -276,12 +284,3 @@ def _phasors(table: Table, channel_map: ChannelMap | None, notes: list[str]) -> 
         return None
     notes += remarks
     return frames
-
-
-def times_or_rows(table: Table, channel_map: ChannelMap | None, notes: list[str]) -> tuple[Integers, Clock]:
-    """A plain table can do without its times."""
-    try:
-        return table_time(table, notes, channel_map)[1:]
-    except InputError as error:
-        notes.append(f"Rows are counted from 1, as their times could not be read: {error}")
-        return np.arange(1, len(table.frame) + 1), "rows"

@@ -19,6 +19,11 @@ from kilovar.pmu.learning.model import QUIET, EventModel, check_rows, row_stretc
 
 _CURVE_POINTS = 200
 
+GROUP, SHUFFLED = "group", "shuffled"
+#: Below so many cells times classes, boosted trees are done before other processes have started.
+_WORK_FOR_WORKERS = 5_000_000
+_PLOTTED_FEATURES, _PLOTTED_ROWS = 6, 20_000
+
 
 @dataclass(frozen=True)
 class RowScores:
@@ -61,13 +66,6 @@ def score_rows(codes: Integers, chances: Floats, scorable: Flags, *, curves: boo
     return RowScores(overall, classes, confusion, roc, precision_recall)
 
 
-def _thinned(x: Floats, y: Floats) -> Floats:
-    """Points at even distances along a curve."""
-    points = np.stack([x, y])
-    along = np.cumsum(np.abs(np.diff(points, prepend=points[:, :1])).sum(axis=0))
-    return points[:, np.unique(np.searchsorted(along, np.linspace(0, along[-1], _CURVE_POINTS)))]
-
-
 def score_events(examples: Examples, predicted: Integers) -> EventScores:
     """Alarms are made as in a scan. One is false if most of its rows lie outside any labelled event."""
     actual = row_stretches(verdicts(examples.codes, examples.normal), examples.starts, confirming=1)
@@ -104,36 +102,8 @@ def score_events(examples: Examples, predicted: Integers) -> EventScores:
     return EventScores(overall, events)
 
 
-def _by_row(stretches: Integers, count: int) -> Integers:
-    codes = np.full(count, QUIET)
-    for code, first, last in stretches.tolist():
-        codes[first : last + 1] = code
-    return codes
-
-
-def _sums(flags: Flags, first: Integers, last: Integers) -> Integers:
-    totals = np.concatenate([[0], np.cumsum(flags)])
-    return totals[last + 1] - totals[first]
-
-
-def _hours(examples: Examples, rows: Flags) -> float:
-    """How long these rows lasted. A gap in the recording counts as one usual step. NaN without times."""
-    steps = np.where(examples.starts, np.inf, np.diff(examples.seconds, prepend=0))
-    rising = steps[(steps > 0) & np.isfinite(steps)]
-    if np.isnan(examples.seconds).any() or not len(rising):
-        return np.nan
-    usual = np.median(rising)
-    return float(np.where(steps > 10 * usual, usual, steps)[rows].sum() / 3600)
-
-
-GROUP, SHUFFLED = "group", "shuffled"
-#: Below so many cells times classes, boosted trees are done before other processes have started.
-_WORK_FOR_WORKERS = 5_000_000
-_PLOTTED_FEATURES, _PLOTTED_ROWS = 6, 20_000
-
-
 @dataclass(frozen=True)
-class Tested:
+class ClassifierScores:
     #: By validation.
     rows: dict[str, RowScores]
     #: With recordings held out.
@@ -141,14 +111,14 @@ class Tested:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Training:
+class EventTraining:
     examples: Examples
     choices: Choices
     #: How many the recordings were dealt into.
     folds: int
     #: By class: `label`, `rows`, `recordings` and `scorable`.
     classes: pd.DataFrame
-    tested: dict[str, Tested]
+    tested: dict[str, ClassifierScores]
     model: EventModel
     #: A model's name, and in words a subset that it used in its last fit.
     shortcuts: list[tuple[str, str]]
@@ -158,7 +128,7 @@ class Training:
     spreads: dict[str, Floats]
 
 
-def run_training(examples: Examples, choices: Choices, progress: Progress | None = None) -> Training:
+def run_training(examples: Examples, choices: Choices, progress: Progress | None = None) -> EventTraining:
     codes, saved = examples.codes, choices.models[0]
     folds = {
         GROUP: group_folds(codes, examples.grouping.groups, choices.folds, choices.seed),
@@ -190,11 +160,11 @@ def run_training(examples: Examples, choices: Choices, progress: Progress | None
             if model == name:
                 chances[how][rows], latest[name] = result
         scores = {how: score_rows(codes, chances[how], scorable, curves=how == GROUP) for how in folds}
-        tested[name] = Tested(scores, score_events(examples, chances[GROUP].argmax(axis=1)))
+        tested[name] = ClassifierScores(scores, score_events(examples, chances[GROUP].argmax(axis=1)))
 
     matrix, inputs = examples.matrices[saved], examples.inputs[saved]
     importance, spreads = _describe(matrix, inputs.features, codes, estimator)
-    return Training(
+    return EventTraining(
         examples=examples,
         choices=choices,
         folds=len(np.unique(folds[GROUP])),
@@ -213,6 +183,64 @@ def run_training(examples: Examples, choices: Choices, progress: Progress | None
         importance=importance,
         spreads=spreads,
     )
+
+
+def score_table(training: EventTraining) -> pd.DataFrame:
+    """`scores.csv`. Shuffled rows make no events."""
+    table = pd.DataFrame(
+        {"model": name, "validation": how, **rows.overall, **(tested.events.overall if how == GROUP else {})}
+        for name, tested in training.tested.items()
+        for how, rows in tested.rows.items()
+    )
+    return table.astype(dict.fromkeys(["events", "events_found", "events_named", "false_alarms"], "Int64"))
+
+
+def class_table(training: EventTraining) -> pd.DataFrame:
+    """`classes.csv`, with recordings held out."""
+    parts = []
+    for name, tested in training.tested.items():
+        counts = tested.events.events.groupby("label").agg(
+            events=("found", "size"), events_found=("found", "sum"), events_named=("named", "sum")
+        )
+        counts = counts.reindex(training.examples.labels, fill_value=0).reset_index(drop=True)
+        part = pd.concat([training.classes, tested.rows[GROUP].classes, counts], axis=1)
+        parts.append(part.assign(model=name)[["model", *part.columns]])
+    return pd.concat(parts, ignore_index=True)
+
+
+def event_table(training: EventTraining) -> pd.DataFrame:
+    """`labelled_events.csv`."""
+    parts = {name: tested.events.events for name, tested in training.tested.items()}
+    return pd.concat(parts, names=["model", None]).reset_index("model").reset_index(drop=True)
+
+
+def _thinned(x: Floats, y: Floats) -> Floats:
+    """Points at even distances along a curve."""
+    points = np.stack([x, y])
+    along = np.cumsum(np.abs(np.diff(points, prepend=points[:, :1])).sum(axis=0))
+    return points[:, np.unique(np.searchsorted(along, np.linspace(0, along[-1], _CURVE_POINTS)))]
+
+
+def _by_row(stretches: Integers, count: int) -> Integers:
+    codes = np.full(count, QUIET)
+    for code, first, last in stretches.tolist():
+        codes[first : last + 1] = code
+    return codes
+
+
+def _sums(flags: Flags, first: Integers, last: Integers) -> Integers:
+    totals = np.concatenate([[0], np.cumsum(flags)])
+    return totals[last + 1] - totals[first]
+
+
+def _hours(examples: Examples, rows: Flags) -> float:
+    """How long these rows lasted. A gap in the recording counts as one usual step. NaN without times."""
+    steps = np.where(examples.starts, np.inf, np.diff(examples.seconds, prepend=0))
+    rising = steps[(steps > 0) & np.isfinite(steps)]
+    if np.isnan(examples.seconds).any() or not len(rising):
+        return np.nan
+    usual = np.median(rising)
+    return float(np.where(steps > 10 * usual, usual, steps)[rows].sum() / 3600)
 
 
 def _fit(
@@ -254,32 +282,3 @@ def _describe(
         name: sample[name].groupby(classes).quantile(levels).to_numpy().reshape(-1, len(levels))
         for name in importance.index[:_PLOTTED_FEATURES]
     }
-
-
-def score_table(training: Training) -> pd.DataFrame:
-    """`scores.csv`. Shuffled rows make no events."""
-    table = pd.DataFrame(
-        {"model": name, "validation": how, **rows.overall, **(tested.events.overall if how == GROUP else {})}
-        for name, tested in training.tested.items()
-        for how, rows in tested.rows.items()
-    )
-    return table.astype(dict.fromkeys(["events", "events_found", "events_named", "false_alarms"], "Int64"))
-
-
-def class_table(training: Training) -> pd.DataFrame:
-    """`classes.csv`, with recordings held out."""
-    parts = []
-    for name, tested in training.tested.items():
-        counts = tested.events.events.groupby("label").agg(
-            events=("found", "size"), events_found=("found", "sum"), events_named=("named", "sum")
-        )
-        counts = counts.reindex(training.examples.labels, fill_value=0).reset_index(drop=True)
-        part = pd.concat([training.classes, tested.rows[GROUP].classes, counts], axis=1)
-        parts.append(part.assign(model=name)[["model", *part.columns]])
-    return pd.concat(parts, ignore_index=True)
-
-
-def event_table(training: Training) -> pd.DataFrame:
-    """`labelled_events.csv`."""
-    parts = {name: tested.events.events for name, tested in training.tested.items()}
-    return pd.concat(parts, names=["model", None]).reset_index("model").reset_index(drop=True)

@@ -17,6 +17,23 @@ from kilovar.pmu.sequences import HIGH_VOLTS, TURN, sequence, turn_of
 
 _VALUE = re.compile(r"(?:(?P<place>.+)=)?\s*(?P<number>\d+\.?\d*|\.\d+)\s*(?P<unit>kv|v|hz|)", re.IGNORECASE)
 
+#: IEEE 1159's thresholds, per unit.
+INTERRUPTION, SAG, SWELL = 0.1, 0.9, 1.1
+#: Its longest sag or swell. Longer ones are under- and overvoltages.
+LONGEST_SECONDS = 60
+#: No swell goes higher.
+IMPOSSIBLE = 2.5
+#: A learned level follows taps and daily drift with this time constant, but only so far.
+_DRIFT_SECONDS, _MOST_DRIFT = 300, 0.05
+#: Below the first a channel is idle. Below the second it may be in kV or per unit, if it is very steady.
+_IDLE_VOLTS, _LOW_VOLTS = 0.5, 20
+LEARNED = "Nominal voltage from the data (or give --nominal)"
+
+#: Below this share of its load, a current has stopped.
+STOPPED = 0.05
+#: A jump in current counts as the new load after this long.
+_JUMP, _JUMP_SECONDS = 1.3, 5
+
 
 @dataclass(frozen=True)
 class Voltage:
@@ -65,20 +82,7 @@ def read_nominals(option: str | float | Sequence[str | float] | None) -> Nominal
     return Nominals(hertz=hertz, named=named, general=general)
 
 
-#: IEEE 1159's thresholds, per unit.
-INTERRUPTION, SAG, SWELL = 0.1, 0.9, 1.1
-#: Its longest sag or swell. Longer ones are under- and overvoltages.
-LONGEST_SECONDS = 60
-#: No swell goes higher.
-IMPOSSIBLE = 2.5
-#: A learned level follows taps and daily drift with this time constant, but only so far.
-_DRIFT_SECONDS, _MOST_DRIFT = 300, 0.05
-#: Below the first a channel is idle. Below the second it may be in kV or per unit, if it is very steady.
-_IDLE_VOLTS, _LOW_VOLTS = 0.5, 20
-LEARNED = "Nominal voltage from the data (or give --nominal)"
-
-
-class Levels:
+class NominalLevels:
     def __init__(self, setting: Setting, nominals: Nominals, opening: Measures) -> None:
         self._setting, self._nominals = setting, nominals
         count = len(setting.circuits)
@@ -160,46 +164,10 @@ class Levels:
         return f"{quantity(volts, 'V')} to ground ({quantity(volts * math.sqrt(3), 'V')} between phases)"
 
 
-def _is_steady(volts: Floats) -> Flags:
-    """Over the first axis, on all phases (the second). Noise on an idle channel is not."""
-    top = highest(volts)
-    level = highest(top)
-    spread = highest(top - volts.min(axis=0))
-    return (level > _IDLE_VOLTS) & (spread < level * np.where(level < _LOW_VOLTS, 0.01, 0.05))
-
-
-def _opening_level(volts: Floats) -> Floats:
-    """Each phase's voltage at the start of one circuit's first second, or NaN if it is idle."""
-    volts = volts[:, np.isfinite(volts).any(axis=0)]
-    size = min(4, volts.shape[1])
-    groups = volts[:, : volts.shape[1] // size * size].reshape(3, -1, size).transpose(2, 0, 1)
-    steady = _is_steady(groups)
-    if not steady[0] and steady.mean() < 0.25:
-        return np.full(3, np.nan)
-    levels = middle(groups)[:, steady]
-    start, later = levels[:, 0], middle(levels.T)
-    is_balanced = lowest(later) > SAG * highest(later)
-    # Most of the second is higher, to its end: the data began in a sag.
-    has_recovered = highest(later / start) > 1 / SAG and lowest(levels[:, -1] / later) > 0.97
-    level = (
-        later
-        if is_balanced and has_recovered and (highest(levels / start[:, None]) > 1 / SAG).mean() > 0.55
-        else start
-    )
-    alike = highest(abs(volts - level[:, None])) < 0.03 * highest(level)
-    return middle(volts[:, alike].T) if alike.any() else level
-
-
-#: Below this share of its load, a current has stopped.
-STOPPED = 0.05
-#: A jump in current counts as the new load after this long.
-_JUMP, _JUMP_SECONDS = 1.3, 5
-
-
 class Baseline:
     """Arrays are by phase and circuit, or by circuit."""
 
-    def __init__(self, setting: Setting, levels: Levels, opening: Measures) -> None:
+    def __init__(self, setting: Setting, levels: NominalLevels, opening: Measures) -> None:
         self.levels = levels
         count = len(setting.circuits)
         self.volts = levels.nominal.copy()
@@ -274,7 +242,7 @@ class Baseline:
         np.copyto(self.base, np.maximum(np.where(is_steady, load, top), floor), where=circuits)
 
 
-class Changes:
+class Deviations:
     """A block against its baseline. Arrays are by frame and circuit, after any phase."""
 
     def __init__(self, measures: Measures, baseline: Baseline) -> None:
@@ -292,3 +260,33 @@ class Changes:
     @cached_property
     def drop(self) -> Floats:
         return highest(self.drops)
+
+
+def _is_steady(volts: Floats) -> Flags:
+    """Over the first axis, on all phases (the second). Noise on an idle channel is not."""
+    top = highest(volts)
+    level = highest(top)
+    spread = highest(top - volts.min(axis=0))
+    return (level > _IDLE_VOLTS) & (spread < level * np.where(level < _LOW_VOLTS, 0.01, 0.05))
+
+
+def _opening_level(volts: Floats) -> Floats:
+    """Each phase's voltage at the start of one circuit's first second, or NaN if it is idle."""
+    volts = volts[:, np.isfinite(volts).any(axis=0)]
+    size = min(4, volts.shape[1])
+    groups = volts[:, : volts.shape[1] // size * size].reshape(3, -1, size).transpose(2, 0, 1)
+    steady = _is_steady(groups)
+    if not steady[0] and steady.mean() < 0.25:
+        return np.full(3, np.nan)
+    levels = middle(groups)[:, steady]
+    start, later = levels[:, 0], middle(levels.T)
+    is_balanced = lowest(later) > SAG * highest(later)
+    # Most of the second is higher, to its end: the data began in a sag.
+    has_recovered = highest(later / start) > 1 / SAG and lowest(levels[:, -1] / later) > 0.97
+    level = (
+        later
+        if is_balanced and has_recovered and (highest(levels / start[:, None]) > 1 / SAG).mean() > 0.55
+        else start
+    )
+    alike = highest(abs(volts - level[:, None])) < 0.03 * highest(level)
+    return middle(volts[:, alike].T) if alike.any() else level

@@ -10,7 +10,7 @@ from kilovar.errors import InputError
 from kilovar.io.table import listed
 from kilovar.pmu.event import Event, EventFinder
 from kilovar.pmu.frames import Frames, Quality
-from kilovar.pmu.rules.baseline import Baseline, Changes, Levels, Nominals
+from kilovar.pmu.rules.baseline import Baseline, Deviations, NominalLevels, Nominals
 from kilovar.pmu.rules.disturbances import BreakerRule, FaultRule, FrequencyRule, VoltageRule
 from kilovar.pmu.rules.integrity import (
     BadDataRule,
@@ -90,16 +90,6 @@ class Detector:
         return events
 
 
-def _rate(frames: Frames) -> float:
-    if frames.layout.clock == "rows":
-        return _ROWS_A_SECOND
-    steps = np.diff(frames.time[:_SAMPLES_A_SPAN])
-    steps = steps[steps > 0]
-    return frames.layout.frames_per_second or (
-        1e9 / float(np.median(steps)) if len(steps) else _ROWS_A_SECOND
-    )
-
-
 class _Monitor:
     """The rules, for one layout."""
 
@@ -110,7 +100,7 @@ class _Monitor:
         # What went on during a long gap is not known, so no event spans one.
         self._latest, self._long_gap = int(opening.time[0]), max(1e9, 10 * setting.period)
         measures = self._trusted(opening)
-        self._levels = Levels(setting, nominals, measures)
+        self._levels = NominalLevels(setting, nominals, measures)
         self._baseline = Baseline(setting, self._levels, measures)
         self._lines = Lines(setting, self._baseline, measures)
         self._clock, self._bad_data = ClockRule(setting, measures), BadDataRule(setting)
@@ -164,7 +154,7 @@ class _Monitor:
         device_of = self._setting.device_of
         untrusted, bad = self._bad_data.judge(measures, self._levels)
         measures.distrust(untrusted[:, device_of])
-        changes = Changes(measures, self._baseline)
+        changes = Deviations(measures, self._baseline)
         repeats, frozen = self._frozen.judge(changes)
         self_contradicting, sequences = self._sequence.judge(changes)
         overcurrent = self._faults.overcurrent(changes)
@@ -200,3 +190,13 @@ class _Monitor:
         measures = Measures(frames)
         measures.distrust(flagged_devices(frames)[:, self._setting.device_of])
         return measures
+
+
+def _rate(frames: Frames) -> float:
+    if frames.layout.clock == "rows":
+        return _ROWS_A_SECOND
+    steps = np.diff(frames.time[:_SAMPLES_A_SPAN])
+    steps = steps[steps > 0]
+    return frames.layout.frames_per_second or (
+        1e9 / float(np.median(steps)) if len(steps) else _ROWS_A_SECOND
+    )

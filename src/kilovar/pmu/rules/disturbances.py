@@ -1,4 +1,4 @@
-"""The rules for events on the grid: sags, swells and interruptions (IEEE 1159), faults, openings and frequency."""
+"""The rules for events on the grid: sags, swells, interruptions, faults, openings and frequency."""
 
 from dataclasses import replace
 from functools import partial
@@ -6,15 +6,15 @@ from functools import partial
 import numpy as np
 
 from kilovar.arrays import Flags, Floats, Integers
-from kilovar.pmu.rules.baseline import INTERRUPTION, LONGEST_SECONDS, SAG, STOPPED, SWELL, Changes
-from kilovar.pmu.rules.lines import Verdict
+from kilovar.pmu.rules.baseline import INTERRUPTION, LONGEST_SECONDS, SAG, STOPPED, SWELL, Deviations
+from kilovar.pmu.rules.lines import LineVerdict
 from kilovar.pmu.rules.measures import (
     Decided,
     Episode,
     Episodes,
-    Finding,
     FramesSince,
     Measures,
+    Observation,
     Setting,
     Signs,
     highest,
@@ -29,6 +29,20 @@ _HYSTERESIS = 0.02
 #: How long a phasor takes to follow a step: its way into and out of an interruption is no sag.
 _EDGE_SECONDS = 0.045
 _SUSTAINED = {"sag": "an undervoltage", "swell": "an overvoltage", "interruption": "a sustained interruption"}
+
+#: A typical angle of the impedance behind a measuring point.
+_SOURCE_ANGLE = np.exp(1j * np.radians(70))
+#: A breaker ends a current within so long, as a phasor shows it. Inrush fades more slowly.
+_ENDING_SECONDS = 0.05
+_NEVER = 2**40
+
+#: In hertz: an event is this far from nominal, and has come most of that way within about half a minute.
+_DEVIATION, _MOVE, _RECENT_SECONDS = 0.05, 0.04, 30
+#: Outside the normal band of the large grids, at any speed.
+_LARGE_DEVIATION = 0.2
+_SYSTEMS = np.array([16.7, 25, 50, 60, 400])
+#: Frequency from angles is taken over this long. A jump of angle moves it for no longer.
+_ANGLE_SECONDS = 0.1
 
 
 class VoltageRule:
@@ -49,7 +63,7 @@ class VoltageRule:
         self._since_dead = FramesSince(len(setting.circuits))
         self._has_phases = np.array([each.wiring == "phase-to-ground" for each in setting.layout.circuits])
 
-    def judge(self, changes: Changes, doubted: Flags) -> list[Decided]:
+    def judge(self, changes: Deviations, doubted: Flags) -> list[Decided]:
         low, high, per_unit = changes.low, changes.high, changes.per_unit
         sagging, swelling = low < SAG, high > SWELL
         if not (sagging.any() or swelling.any() or any(each.open for each in self.episodes)):
@@ -57,7 +71,7 @@ class VoltageRule:
         # With fault current flowing, the supply is still there.
         dead = (high < INTERRUPTION) & ~(changes.rise > 1.5)
 
-        def describe(kind: str, frame: int, circuit: int) -> Finding:
+        def describe(kind: str, frame: int, circuit: int) -> Observation:
             phases = per_unit[:, frame, circuit]
             phase = int(np.nanargmax(phases) if kind == "swell" else np.nanargmin(phases))
             size = float(high[frame, circuit] if kind == "interruption" else phases[phase])
@@ -67,7 +81,7 @@ class VoltageRule:
                 f"{name} {'rose' if kind == 'swell' else 'fell'} to {size:.1%} of nominal "
                 f"({quantity(size * nominal, 'V')} of {quantity(nominal, 'V')})."
             )
-            return Finding(kind, evidence, round(size, 4), "pu")
+            return Observation(kind, evidence, round(size, 4), "pu")
 
         sags = Signs(
             begins=sagging & (self._since_dead(dead, changes.measures) >= self._edge),
@@ -110,10 +124,10 @@ class VoltageRule:
             "phase-to-ground": f"The voltage of phase {'ABC'[phase]}",
         }[self._setting.layout.circuits[circuit].wiring]
 
-    def _conclude(self, episode: Episode) -> Finding:
+    def _conclude(self, episode: Episode) -> Observation:
         finding, seconds = episode.finding, (episode.end - episode.start) / 1e9
         if finding.kind == "interruption" and episode.flagged == 1 and self._setting.rate > 20:
-            return Finding("bad_data", "All voltages vanish for one frame, which is too fast to be real.")
+            return Observation("bad_data", "All voltages vanish for one frame, which is too fast to be real.")
         is_lasting = episode.is_cut_short or seconds > LONGEST_SECONDS
         if finding.kind == "swell" and is_lasting and episode.frames_by_phase.all():
             hint = " If the data began in a sag, this is the normal voltage: give --nominal."
@@ -129,13 +143,6 @@ class VoltageRule:
         else:
             name = f"an instantaneous {finding.kind}"
         return replace(finding, evidence=f"{finding.evidence} By IEEE 1159, {name}.")
-
-
-#: A typical angle of the impedance behind a measuring point.
-_SOURCE_ANGLE = np.exp(1j * np.radians(70))
-#: A breaker ends a current within so long, as a phasor shows it. Inrush fades more slowly.
-_ENDING_SECONDS = 0.05
-_NEVER = 2**40
 
 
 class FaultRule:
@@ -159,7 +166,7 @@ class FaultRule:
         self._since_fault = FramesSince(len(circuits))
         self._is_to_ground = np.array([each.wiring == "phase-to-ground" for each in setting.layout.circuits])
 
-    def overcurrent(self, changes: Changes) -> Flags:
+    def overcurrent(self, changes: Deviations) -> Flags:
         """Where a circuit's own measurements show a fault."""
         measures, baseline = changes.measures, changes.baseline
         if not (raised := changes.rise >= 1.5).any():
@@ -186,14 +193,16 @@ class FaultRule:
             is_ahead=is_ahead,
         )
 
-    def judge(self, changes: Changes, overcurrent: Flags, line: Verdict, doubted: Flags) -> list[Decided]:
+    def judge(
+        self, changes: Deviations, overcurrent: Flags, line: LineVerdict, doubted: Flags
+    ) -> list[Decided]:
         faulted = (overcurrent & ~line.refuted) | line.faulted
         is_stirred = faulted | (changes.rise >= 3) | (changes.high > SWELL)
         if not (is_stirred.any() or any(each.open for each in self.episodes)):
             return []
         measures, baseline = changes.measures, changes.baseline
 
-        def describe(frame: int, circuit: int) -> Finding:
+        def describe(frame: int, circuit: int) -> Observation:
             amperes = float(measures.top_amperes[frame, circuit])
             before = quantity(float(highest(baseline.amperes[:, circuit])), "A")
             evidence = f"The current went from {before} to {self._setting.amperes(amperes, circuit)}"
@@ -205,7 +214,7 @@ class FaultRule:
             )
             if line.faulted[frame, circuit]:
                 evidence += " Current is lost between the line's two ends, so the fault is on it."
-            return Finding("fault", evidence, amperes, "A", self._phases(changes, frame, circuit))
+            return Observation("fault", evidence, amperes, "A", self._phases(changes, frame, circuit))
 
         overcurrents = Signs(
             begins=faulted,
@@ -230,7 +239,7 @@ class FaultRule:
         pairs = zip(self.episodes, signs, strict=True)
         return [each for episodes, own in pairs for each in episodes.follow(measures, own)]
 
-    def _if_cut_off(self, surge: Episode) -> Finding | None:
+    def _if_cut_off(self, surge: Episode) -> Observation | None:
         """The positive sequence shows a fault on one phase only as such a surge."""
         setting, seconds = self._setting, (surge.end - surge.start) / 1e9
         fading = round(seconds * setting.rate) - surge.flagged
@@ -242,7 +251,7 @@ class FaultRule:
             surge.finding, evidence=surge.finding.evidence + " It ended too soon for a motor's start."
         )
 
-    def _displaced(self, changes: Changes, usable: Flags) -> Signs:
+    def _displaced(self, changes: Deviations, usable: Flags) -> Signs:
         """Where the neutral is not solidly earthed, a ground fault moves it, and spares the load."""
         voltage, baseline = changes.measures.voltage, changes.baseline
         positive, negative, zero = (
@@ -251,19 +260,19 @@ class FaultRule:
         )
         usable = usable & self._is_to_ground & self._setting.has_angles & (changes.high > SWELL)
 
-        def describe(frame: int, circuit: int) -> Finding:
+        def describe(frame: int, circuit: int) -> Observation:
             share = float(zero[frame, circuit])
             evidence = (
                 f"The neutral moved by {share:.0%} of the phase voltage while the voltages between phases "
                 "held, as in a ground fault on a system that is not solidly earthed."
             )
             phase = "ABC"[changes.per_unit[:, frame, circuit].argmin()]
-            return Finding("fault", evidence, round(share, 4), "pu", phase + "G")
+            return Observation("fault", evidence, round(share, 4), "pu", phase + "G")
 
         begins = usable & (zero > 0.3) & (changes.low < 0.8) & (positive > SAG) & (negative < 0.1)
         return Signs(begins=begins, holds=usable & (zero > 0.2), severity=zero, describe=describe)
 
-    def _phases(self, changes: Changes, frame: int, circuit: int) -> str:
+    def _phases(self, changes: Deviations, frame: int, circuit: int) -> str:
         measures, baseline = changes.measures, changes.baseline
         voltage, current = measures.voltage[:, frame, circuit], measures.current[:, frame, circuit]
         if np.isnan(current).any():
@@ -291,7 +300,7 @@ class BreakerRule:
         )
         self.episodes = [self._openings]
 
-    def judge(self, changes: Changes, doubted: Flags) -> list[Decided]:
+    def judge(self, changes: Deviations, doubted: Flags) -> list[Decided]:
         measures, baseline = changes.measures, changes.baseline
         # One pole can be told only where all three carried a like load.
         left = np.where(baseline.is_balanced, lowest(measures.amperes), measures.top_amperes) / baseline.base
@@ -302,7 +311,7 @@ class BreakerRule:
             return []
         stopped = begins & (measures.amperes < STOPPED * baseline.base)
 
-        def describe(frame: int, circuit: int) -> Finding:
+        def describe(frame: int, circuit: int) -> Observation:
             before = float(baseline.base[circuit])
             evidence = f"A current of {self._setting.amperes(before, circuit)} stopped"
             high = changes.high[frame, baseline.witness[circuit]]
@@ -310,7 +319,7 @@ class BreakerRule:
                 evidence += " and the voltage went too, so the open breaker may be further up"
             elif high > 0.8:
                 evidence += " while the voltage stayed"
-            return Finding("breaker", evidence + ".", before, "A")
+            return Observation("breaker", evidence + ".", before, "A")
 
         has_phases = np.isfinite(baseline.amperes[1])
         # The first frame with the most poles open is described.
@@ -324,18 +333,9 @@ class BreakerRule:
         return self._openings.follow(measures, signs)
 
     @staticmethod
-    def _conclude(episode: Episode) -> Finding:
+    def _conclude(episode: Episode) -> Observation:
         ending = "" if episode.is_cut_short else " It flowed again at the end."
         return replace(episode.finding, evidence=episode.finding.evidence + ending)
-
-
-#: In hertz: an event is this far from nominal, and has come most of that way within about half a minute.
-_DEVIATION, _MOVE, _RECENT_SECONDS = 0.05, 0.04, 30
-#: Outside the normal band of the large grids, at any speed.
-_LARGE_DEVIATION = 0.2
-_SYSTEMS = np.array([16.7, 25, 50, 60, 400])
-#: Frequency from angles is taken over this long. A jump of angle moves it for no longer.
-_ANGLE_SECONDS = 0.1
 
 
 class FrequencyRule:
@@ -372,7 +372,7 @@ class FrequencyRule:
         moved = self._recent + (level - self._recent) * min(1, seconds / _RECENT_SECONDS)
         self._recent = np.where(np.isnan(level), self._recent, np.where(np.isnan(moved), level, moved))
 
-    def judge(self, changes: Changes, untrusted: Flags) -> list[Decided]:
+    def judge(self, changes: Deviations, untrusted: Flags) -> list[Decided]:
         measures, setting = changes.measures, self._setting
         deviation = measures.frames.frequency - self._nominal
         deviation[abs(deviation) > 0.2 * self._nominal] = np.nan
@@ -391,13 +391,13 @@ class FrequencyRule:
         has_moved = (deviation - self._recent) * np.sign(deviation) > _MOVE
         begins = ((size > _DEVIATION) & has_moved) | ((size > _LARGE_DEVIATION) & self._is_reported)
 
-        def describe(frame: int, device: int) -> Finding:
+        def describe(frame: int, device: int) -> Observation:
             off, nominal = float(deviation[frame, device]), self._nominal[device]
             distance = f"{abs(off) * 1000:,.0f} mHz {'below' if off < 0 else 'above'}"
             evidence = f"The frequency reached {nominal + off:.3f} Hz, {distance} {nominal:g} Hz."
             if not self._is_reported[device]:
                 evidence = f"The voltage's angle turned as at {distance} the nominal frequency."
-            return Finding("frequency", evidence, round(off, 4), "Hz")
+            return Observation("frequency", evidence, round(off, 4), "Hz")
 
         signs = Signs(begins=begins, holds=size > _MOVE, severity=size, describe=describe)
         return self._events.follow(measures, signs)

@@ -1,4 +1,4 @@
-"""The rules for data that cannot be trusted: flagged, missing, frozen, self-contradicting or wrongly stamped."""
+"""The rules for bad data: flagged, missing, frozen, self-contradicting or wrongly stamped."""
 
 from dataclasses import replace
 
@@ -7,13 +7,13 @@ import numpy as np
 from kilovar.arrays import Flags, Floats
 from kilovar.pmu.event import Event
 from kilovar.pmu.frames import Frames, Phasors, Quality
-from kilovar.pmu.rules.baseline import IMPOSSIBLE, STOPPED, Changes, Levels
+from kilovar.pmu.rules.baseline import IMPOSSIBLE, STOPPED, Deviations, NominalLevels
 from kilovar.pmu.rules.measures import (
     Decided,
     Episode,
     Episodes,
-    Finding,
     Measures,
+    Observation,
     Setting,
     Signs,
     contradictions,
@@ -54,7 +54,7 @@ class BadDataRule:
     def learn(self, sample: Measures, seconds: float = 0) -> None:
         self._expected |= np.isfinite([sample.volts, sample.amperes]).any(axis=2, keepdims=True)
 
-    def judge(self, measures: Measures, levels: Levels) -> tuple[Flags, list[Decided]]:
+    def judge(self, measures: Measures, levels: NominalLevels) -> tuple[Flags, list[Decided]]:
         """Also the devices whose frames no other rule may use."""
         setting, quality = self._setting, measures.frames.quality
         missing = (np.isnan(measures.volts) & self._expected[0]) | (
@@ -76,13 +76,9 @@ class BadDataRule:
             return untrusted, []
         worst = (np.array(reasons) * np.arange(len(reasons))[:, None, None]).max(axis=0)
         signs = Signs(
-            begins=begins, severity=worst, describe=lambda *at: Finding("bad_data", _REASONS[worst[at]])
+            begins=begins, severity=worst, describe=lambda *at: Observation("bad_data", _REASONS[worst[at]])
         )
         return untrusted, self._bad.follow(measures, signs)
-
-
-def _with_count(episode: Episode) -> Finding:
-    return replace(episode.finding, magnitude=episode.flagged, unit="frames")
 
 
 class FrozenRule:
@@ -98,7 +94,7 @@ class FrozenRule:
         self.episodes = [self._frozen]
         self._previous = np.full((2, 3, 1, len(setting.circuits)), np.inf, dtype=complex)
 
-    def judge(self, changes: Changes) -> tuple[Flags, list[Decided]]:
+    def judge(self, changes: Deviations) -> tuple[Flags, list[Decided]]:
         """Also the devices that repeat their last frame."""
         measures, setting = changes.measures, self._setting
         previous, self._previous = (
@@ -111,14 +107,9 @@ class FrozenRule:
         # The zeros of a dead circuit repeat too.
         is_live = (changes.high > 0.1) | ((changes.rise > 0.1) & changes.baseline.is_loaded)
         repeats = ~setting.by_device(differs) & setting.by_device(is_live)
-        finding = Finding("frozen", "Every phasor of the device repeats exactly, frame after frame.")
+        finding = Observation("frozen", "Every phasor of the device repeats exactly, frame after frame.")
         signs = Signs(begins=repeats, severity=repeats.view(np.int8), describe=lambda *at: finding)
         return repeats, self._frozen.follow(measures, signs)
-
-
-def _differs(phasors: Phasors, previous: Phasors) -> Flags:
-    before = np.concatenate([previous.astype(phasors.dtype), phasors[:, :-1]], axis=1)
-    return ((phasors != before) & ~np.isnan(phasors)).any(axis=0)
 
 
 class SequenceRule:
@@ -129,7 +120,7 @@ class SequenceRule:
         self._odd = contradictions(setting, setting.circuits)
         self.episodes = [self._odd]
 
-    def judge(self, changes: Changes) -> tuple[Flags, list[Decided]]:
+    def judge(self, changes: Deviations) -> tuple[Flags, list[Decided]]:
         """Also the circuits that contradict themselves."""
         measures, baseline = changes.measures, changes.baseline
         frames, error = measures.frames, np.zeros((2, *changes.low.shape))
@@ -144,12 +135,12 @@ class SequenceRule:
         worst = highest(error)
         begins = (worst > 0.05) & self._setting.has_angles
 
-        def describe(frame: int, circuit: int) -> Finding:
+        def describe(frame: int, circuit: int) -> Observation:
             what, size = (
                 ("voltages", "currents")[np.nanargmax(error[:, frame, circuit])],
                 float(worst[frame, circuit]),
             )
-            return Finding(
+            return Observation(
                 "inconsistent",
                 f"The reported sequence {what} are {size:.0%} off those of the three phases.",
                 size,
@@ -170,7 +161,7 @@ class LostVoltageRule:
         )
         self.episodes = [self._odd]
 
-    def judge(self, changes: Changes) -> list[Decided]:
+    def judge(self, changes: Deviations) -> list[Decided]:
         has_fallen = changes.low < 0.5
         if not (has_fallen.any() or self._odd.open):
             return []
@@ -179,13 +170,13 @@ class LostVoltageRule:
         # A ground fault on an unearthed system spares the load too, but it raises the other phases.
         begins = has_fallen & baseline.is_loaded & (moved < 0.1) & (lowest(changes.drops) > -0.05)
 
-        def describe(frame: int, circuit: int) -> Finding:
+        def describe(frame: int, circuit: int) -> Observation:
             low = float(changes.low[frame, circuit])
             evidence = (
                 f"A voltage fell to {low:.0%} of nominal, but the currents did not change. "
                 "A voltage transformer or its fuse may have failed, or the data is false."
             )
-            return Finding("inconsistent", evidence, 1 - low, "pu")
+            return Observation("inconsistent", evidence, 1 - low, "pu")
 
         signs = Signs(
             begins=begins,
@@ -194,12 +185,6 @@ class LostVoltageRule:
             describe=describe,
         )
         return self._odd.follow(measures, signs)
-
-
-def _sequence_error(phases: Phasors, reported: Phasors) -> Floats:
-    """In size alone, and for the order of phases that fits better: devices differ in both conventions."""
-    computed, sizes = (abs(each).transpose(2, 0, 1) for each in (sequences(phases), reported))
-    return np.minimum(highest(abs(sizes - computed)), highest(abs(sizes - computed[[1, 0, 2]])))
 
 
 class ClockRule:
@@ -258,3 +243,18 @@ class ClockRule:
             unit="frames",
             evidence=" ".join(said),
         )
+
+
+def _with_count(episode: Episode) -> Observation:
+    return replace(episode.finding, magnitude=episode.flagged, unit="frames")
+
+
+def _differs(phasors: Phasors, previous: Phasors) -> Flags:
+    before = np.concatenate([previous.astype(phasors.dtype), phasors[:, :-1]], axis=1)
+    return ((phasors != before) & ~np.isnan(phasors)).any(axis=0)
+
+
+def _sequence_error(phases: Phasors, reported: Phasors) -> Floats:
+    """In size alone, and for the order of phases that fits better: devices differ in both conventions."""
+    computed, sizes = (abs(each).transpose(2, 0, 1) for each in (sequences(phases), reported))
+    return np.minimum(highest(abs(sizes - computed)), highest(abs(sizes - computed[[1, 0, 2]])))

@@ -7,12 +7,12 @@ import numpy as np
 from kilovar.arrays import Flags, Floats, Integers
 from kilovar.io.table import listed
 from kilovar.pmu.frames import Phasors
-from kilovar.pmu.rules.baseline import Baseline, Changes
+from kilovar.pmu.rules.baseline import Baseline, Deviations
 from kilovar.pmu.rules.measures import (
     Decided,
-    Finding,
     FramesSince,
     Measures,
+    Observation,
     Setting,
     Signs,
     contradictions,
@@ -24,15 +24,26 @@ from kilovar.pmu.rules.measures import (
 )
 
 #: Among more circuits than this, currents match by chance: a pair must also take a step of load together.
-_FEW_CIRCUITS, _STEP = 4, 0.03
+_FEW_CIRCUITS, _LOAD_STEP = 4, 0.03
 #: A pair that stays a little apart for so long has drifted, as two like loads do and no line does.
 _APART, _APART_SECONDS = (0.03, 0.08), 20
 #: The share of a line's current that losses, ratio errors and small taps may take.
 _STANDING_LOSS = 0.1
 
+#: Shares of the current, and of the voltage, that honest instruments stay within.
+_CURRENT_ERROR, _VOLTAGE_ERROR = 0.08, 0.03
+#: Under fault current, transformers saturate and two devices' filters disagree.
+_ERROR_IN_A_FAULT = 0.3
+#: A real fault lowers the voltage at both ends by at least this.
+_LEAST_FAULT_DROP = 0.01
+_DOUBT = " One end's data may be false."
+
+#: Per unit: what the ratio errors of two voltage transformers, and their filters, stay within.
+_BUS_VOLTAGE_ERROR = 0.05
+
 
 @dataclass(frozen=True)
-class Flow:
+class LineFlow:
     """By phase, frame and line."""
 
     voltage: Phasors
@@ -62,14 +73,14 @@ class Lines:
         if count:
             self._fit(opening, 9)
 
-    def flow(self, measures: Measures) -> Flow:
+    def flow(self, measures: Measures) -> LineFlow:
         near, far = self.ends
         sent, returned = measures.current[:, :, near], measures.current[:, :, far] * self._sign
         here, there = measures.voltage[:, :, near], measures.voltage[:, :, far]
         mean = (here + there) / 2
         # Without voltages there is no charging current to allow for.
         through: Phasors = sent - returned
-        return Flow(np.where(np.isnan(mean), 0, mean), here - there, 0.5 * through, sent + returned)
+        return LineFlow(np.where(np.isnan(mean), 0, mean), here - there, 0.5 * through, sent + returned)
 
     def learn(self, sample: Measures, seconds: float) -> None:
         if not self._is_learned.all():
@@ -85,7 +96,7 @@ class Lines:
         self._seconds_apart += seconds * (
             (beyond_noise > _APART[0]) & ((beyond_noise < _APART[1]) | ~self.is_trusted)
         )
-        self.is_trusted |= on_trial & (step > _STEP) & (beyond_noise < np.minimum(step / 5, _APART[0]))
+        self.is_trusted |= on_trial & (step > _LOAD_STEP) & (beyond_noise < np.minimum(step / 5, _APART[0]))
         self.is_trusted &= self.is_named | (self._seconds_apart < _APART_SECONDS)
 
     def notes(self) -> list[str]:
@@ -138,35 +149,8 @@ class Lines:
         self.is_trusted |= new & (self.is_named | (baseline.is_loaded.sum() <= _FEW_CIRCUITS))
 
 
-def _matching_pairs(setting: Setting, baseline: Baseline, opening: Measures) -> list[tuple[int, int]]:
-    """Circuits of two devices, at one voltage, where what enters at one leaves at the other."""
-    volts = lowest(baseline.volts)
-    chosen = np.flatnonzero(baseline.is_loaded & setting.has_angles & np.isfinite(volts))
-    voltage, current = opening.voltage[0, 0, chosen], opening.current[0, 0, chosen]
-    mean = voltage[:, None] + voltage
-    lost = (current[:, None] + current) * mean.conj() / abs(mean) / abs(current)
-    matches: Flags = (abs(lost.real) < 0.04) & (lost.imag > -0.04) & (lost.imag < 0.3)
-    matches &= abs(voltage[:, None] - voltage) < 0.35 * abs(voltage)
-    matches &= matches.T & (setting.device_of[chosen, None] != setting.device_of[chosen])
-    if len(chosen) <= _FEW_CIRCUITS:
-        alone = matches.sum(axis=0) == 1
-        matches &= alone[:, None] & alone
-    pairs = chosen[np.argwhere(np.triu(matches))].tolist()
-    # A fleet of like circuits matches in every way, and tells nothing.
-    return [(near, far) for near, far in pairs] if len(pairs) <= 2 * len(chosen) else []
-
-
-#: Shares of the current, and of the voltage, that honest instruments stay within.
-_CURRENT_ERROR, _VOLTAGE_ERROR = 0.08, 0.03
-#: Under fault current, transformers saturate and two devices' filters disagree.
-_ERROR_IN_A_FAULT = 0.3
-#: A real fault lowers the voltage at both ends by at least this.
-_FELT = 0.01
-_DOUBT = " One end's data may be false."
-
-
 @dataclass(frozen=True)
-class Verdict:
+class LineVerdict:
     """By frame and circuit."""
 
     #: The line that ends here has a fault.
@@ -184,11 +168,13 @@ class LineRule:
         self.episodes = [self._odd]
         self._since_other, self._since_replay = FramesSince(len(names)), FramesSince(len(names))
 
-    def judge(self, changes: Changes, comparable: Flags, overcurrent: Flags) -> tuple[Verdict, list[Decided]]:
+    def judge(
+        self, changes: Deviations, comparable: Flags, overcurrent: Flags
+    ) -> tuple[LineVerdict, list[Decided]]:
         lines, measures = self._lines, changes.measures
         if not (lines.is_trusted.any() or self._odd.open):
             nothing = np.zeros_like(comparable)
-            return Verdict(nothing, nothing, nothing), []
+            return LineVerdict(nothing, nothing, nothing), []
         near, far = lines.ends
         usable = comparable[:, near] & comparable[:, far] & lines.is_trusted
         flow = lines.flow(measures)
@@ -201,7 +187,7 @@ class LineRule:
         is_disturbed = (drop > 0.05) | (np.minimum(changes.rise[:, near], changes.rise[:, far]) > 1.5)
         limit = np.where(is_disturbed, _ERROR_IN_A_FAULT, _CURRENT_ERROR) + lines.noise / size
         differs = usable & (mismatch > limit)
-        felt = np.minimum(changes.drops[:, :, near], changes.drops[:, :, far]) > _FELT
+        felt = np.minimum(changes.drops[:, :, near], changes.drops[:, :, far]) > _LEAST_FAULT_DROP
         is_fault = (felt & (lost > 0.25 * size)).any(axis=0) | (overcurrent[:, near] & overcurrent[:, far])
         # A replayed fault ends in a trip, whose jolt at the far end must not make it look real.
         is_replay = differs & ~is_fault & (overcurrent[:, near] | overcurrent[:, far])
@@ -222,13 +208,13 @@ class LineRule:
         )
         begins = (differs & ~is_fault) | (usable & is_closed & ~is_disturbed & ~faulted & (gap > allowed))
 
-        def describe(frame: int, line: int) -> Finding:
+        def describe(frame: int, line: int) -> Observation:
             if not differs[frame, line]:
                 share = float(gap[frame, line])
                 evidence = (
                     f"The voltages at the line's two ends are {share:.1%} off what its current explains."
                 )
-                return Finding("inconsistent", evidence + _DOUBT, share, "pu")
+                return Observation("inconsistent", evidence + _DOUBT, share, "pu")
             ends, share = lines.ends[:, line], float(mismatch[frame, line])
             names = [self._setting.circuits[end] for end in ends]
             read = [f"{quantity(amperes[end, frame, line], 'A')} at {names[end]}" for end in (0, 1)]
@@ -236,7 +222,7 @@ class LineRule:
             evidence += f"{quantity(share * size[frame, line], 'A')} unexplained."
             if (shown := overcurrent[frame, ends]).any():
                 evidence += f" {names[shown.argmax()]} shows a fault that the other end does not feel."
-            return Finding("inconsistent", evidence + _DOUBT, share, "pu")
+            return Observation("inconsistent", evidence + _DOUBT, share, "pu")
 
         holds = usable & ~is_fault & ((mismatch > 0.75 * limit) | (is_closed & (gap > 0.75 * allowed)))
         severity: Floats = np.where(differs, 1 + mismatch, gap)
@@ -245,11 +231,9 @@ class LineRule:
             self._setting.at_both(each, lines.ends) for each in (faulted, begins, begins & lines.is_named)
         )
         # An end whose breaker is open carries none of the fault.
-        return Verdict(on_line & (changes.rise > 0.2), doubted, refuted), self._odd.follow(measures, signs)
-
-
-#: Per unit: what the ratio errors of two voltage transformers, and their filters, stay within.
-_ERROR = 0.05
+        return LineVerdict(on_line & (changes.rise > 0.2), doubted, refuted), self._odd.follow(
+            measures, signs
+        )
 
 
 class BusRule:
@@ -261,7 +245,7 @@ class BusRule:
         self._odd = contradictions(setting, names)
         self.episodes = [self._odd]
 
-    def judge(self, changes: Changes, comparable: Flags) -> tuple[Flags, list[Decided]]:
+    def judge(self, changes: Deviations, comparable: Flags) -> tuple[Flags, list[Decided]]:
         """Also the circuits that another contradicts."""
         if not self._pairs.size:
             return np.zeros_like(comparable), []
@@ -271,15 +255,33 @@ class BusRule:
         is_closed = (
             comparable & changes.baseline.is_loaded & (lowest(measures.amperes) > 0.1 * changes.baseline.base)
         )
-        begins = (gap > _ERROR) & is_closed[:, first] & is_closed[:, other]
+        begins = (gap > _BUS_VOLTAGE_ERROR) & is_closed[:, first] & is_closed[:, other]
 
-        def describe(frame: int, pair: int) -> Finding:
+        def describe(frame: int, pair: int) -> Observation:
             share = float(gap[frame, pair])
             names = " and ".join(self._setting.circuits[own] for own in self._pairs[:, pair])
             evidence = (
                 f"{names} are on one bus, but their voltages differ by {share:.0%}. One's data may be false."
             )
-            return Finding("inconsistent", evidence, share, "pu")
+            return Observation("inconsistent", evidence, share, "pu")
 
         signs = Signs(begins=begins, severity=gap, describe=describe)
         return self._setting.at_both(begins, self._pairs), self._odd.follow(measures, signs)
+
+
+def _matching_pairs(setting: Setting, baseline: Baseline, opening: Measures) -> list[tuple[int, int]]:
+    """Circuits of two devices, at one voltage, where what enters at one leaves at the other."""
+    volts = lowest(baseline.volts)
+    chosen = np.flatnonzero(baseline.is_loaded & setting.has_angles & np.isfinite(volts))
+    voltage, current = opening.voltage[0, 0, chosen], opening.current[0, 0, chosen]
+    mean = voltage[:, None] + voltage
+    lost = (current[:, None] + current) * mean.conj() / abs(mean) / abs(current)
+    matches: Flags = (abs(lost.real) < 0.04) & (lost.imag > -0.04) & (lost.imag < 0.3)
+    matches &= abs(voltage[:, None] - voltage) < 0.35 * abs(voltage)
+    matches &= matches.T & (setting.device_of[chosen, None] != setting.device_of[chosen])
+    if len(chosen) <= _FEW_CIRCUITS:
+        alone = matches.sum(axis=0) == 1
+        matches &= alone[:, None] & alone
+    pairs = chosen[np.argwhere(np.triu(matches))].tolist()
+    # A fleet of like circuits matches in every way, and tells nothing.
+    return [(near, far) for near, far in pairs] if len(pairs) <= 2 * len(chosen) else []

@@ -15,6 +15,12 @@ from kilovar.pmu.frames import Frames, Layout, Phasors
 
 Array = TypeVar("Array", bound=NDArray[Any])
 
+#: An event, after the position in its block of the frame that decided it.
+Decided = tuple[int, Event]
+DOUBTED = " Other measurements contradict this."
+FROM_THE_START = " It was under way when the data began."
+TO_THE_END = " It had not ended when the data did."
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -111,10 +117,6 @@ class FramesSince:
         return numbers - last
 
 
-def _sizes(phasors: Phasors) -> Floats:
-    return np.ascontiguousarray(np.abs(phasors).transpose(2, 0, 1), dtype=np.float32)
-
-
 def highest(values: Floats) -> Floats:
     """Along the first axis, skipping NaN."""
     return np.fmax.reduce(values)
@@ -146,15 +148,8 @@ def quantity(value: float, unit: str) -> str:
     return f"{value:,.0f} {unit}" if value >= 100 else f"{value:.3g} {unit}"
 
 
-#: An event, after the position in its block of the frame that decided it.
-Decided = tuple[int, Event]
-DOUBTED = " Other measurements contradict this."
-FROM_THE_START = " It was under way when the data began."
-TO_THE_END = " It had not ended when the data did."
-
-
 @dataclass(frozen=True)
-class Finding:
+class Observation:
     """What one frame shows."""
 
     kind: str
@@ -175,7 +170,7 @@ class Signs:
     cancels: Flags | None = None
     #: The frame where this is largest is the one that is described.
     severity: Floats | Integers
-    describe: Callable[[int, int], Finding]
+    describe: Callable[[int, int], Observation]
     #: By phase, frame and place. An episode gets those that were flagged for more than a moment.
     phases: Flags | None = None
     #: Contradicted by other measurements. At any step they are for a frame or two, so most frames must be.
@@ -187,7 +182,7 @@ class Episode:
     start: int
     end: int
     is_from_first_frame: bool
-    finding: Finding = Finding("", "")
+    finding: Observation = Observation("", "")
     worst: float = -np.inf
     frames_by_phase: Integers = field(default_factory=lambda: np.zeros(3, dtype=int))
     #: Frames that could have begun it, and frames since it last held.
@@ -213,7 +208,7 @@ class Episodes:
         confirm: int,
         release: int,
         keeps_brief: bool = False,
-        conclude: Callable[[Episode], Finding | None] = lambda episode: episode.finding,
+        conclude: Callable[[Episode], Observation | None] = lambda episode: episode.finding,
     ) -> None:
         self._places, self._period, self._conclude = places, period, conclude
         self._confirm, self._release, self._keeps_brief = confirm, release, keeps_brief
@@ -288,7 +283,7 @@ class Episodes:
         if signs.phases is not None:
             episode.frames_by_phase += signs.phases[:, rows, place].sum(axis=1)
 
-    def _event(self, place: int, episode: Episode, finding: Finding, end: int | None) -> Event:
+    def _event(self, place: int, episode: Episode, finding: Observation, end: int | None) -> Event:
         counts = episode.frames_by_phase.tolist()
         least = max(1, min(self._confirm, max(counts) / 2))
         return Event(
@@ -308,3 +303,7 @@ def contradictions(setting: Setting, places: Sequence[str]) -> Episodes:
     """At any step, two filters disagree for a frame or two. Rows without times may be far apart."""
     confirm = setting.frames_in(0.08, 2) if setting.has_time else 1
     return Episodes(places, setting.period, confirm=confirm, release=setting.frames_in(0.25))
+
+
+def _sizes(phasors: Phasors) -> Floats:
+    return np.ascontiguousarray(np.abs(phasors).transpose(2, 0, 1), dtype=np.float32)

@@ -34,9 +34,34 @@ _CONSTANT_IMPEDANCE = 1
 _BUSES, _ON_LINE, _UNGROUNDED = (4, 5, 6), (7, 8), 9
 _FIRST_IDS = {"node": 0, "line": 10, "link": 20, "source": 30, "asym_load": 40}
 
+#: Each zone's reach as a share of the line's reactance, and its delay in seconds.
+ZONE_REACH = np.array([0.8, 1.5, 2.5])
+ZONE_DELAY = np.array([0.0, 20 / 60, 1.0])
+#: A generator that still feeds the fault then trips itself.
+GENERATOR_DELAY = 1.5
+
+#: Below the impedance of the heaviest load.
+_RESISTIVE_REACH = 70.0
+_FORWARD_DEGREES = (-15, 115)
+_RESIDUAL_FACTOR = (LINE_ZERO_OHMS - LINE_OHMS) / (3 * LINE_OHMS)
+_PICKUP_AMPERES = 100.0
+
+#: The set gives impedance on the secondary side of its instrument transformers, by about this ratio.
+PRIMARY_OHMS_PER_SECONDARY = 100 / 3
+
+#: Standard deviations, as shares of the phasor: each channel's fixed error, and its scatter between frames.
+_RATIO_ERROR, _VOLTAGE_SCATTER, _CURRENT_SCATTER = 0.001, 0.0002, 0.001
+_HERTZ_SCATTER = 0.0005
+#: As in the real set, a smaller phasor is reported as 0 at an angle of 0.
+_LEAST_VOLTS, _LEAST_AMPERES = 500.0, 5.0
+#: Frequency is the turn of the voltage over this many seconds, and its rate the change over as many.
+_FREQUENCY_WINDOW = 0.1
+#: The angle of a voltage that has collapsed below this is not followed.
+_TRACKED_VOLTS = 0.7 * LINE_VOLTS / np.sqrt(3)
+
 
 @dataclass(frozen=True, kw_only=True)
-class Sources:
+class Generators:
     """Each field holds G1's value and G2's."""
 
     per_unit: Floats
@@ -45,7 +70,7 @@ class Sources:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fault:
+class LineFault:
     line: int
     #: From 0 at the line's first relay to 1 at its second.
     place: float
@@ -56,14 +81,14 @@ class Fault:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Solution:
+class RelayPhasors:
     #: By case, relay and phase. Currents flow into the line.
     voltage: Phasors
     current: Phasors
 
 
-class Network:
-    def __init__(self, sources: Sources, fault: Fault | None) -> None:
+class PowerSystem:
+    def __init__(self, sources: Generators, fault: LineFault | None) -> None:
         places = [fault.place if fault and fault.line == line else 0.5 for line in (0, 1)]
         fault_node = _ON_LINE[fault.line if fault else 0]
         self._fault_watts = np.zeros(3)
@@ -110,7 +135,7 @@ class Network:
         }
         self._model = PowerGridModel(parts, system_frequency=HERTZ)
 
-    def solve(self, load: Phasors, closed: Flags, faulted: Flags) -> Solution:
+    def solve(self, load: Phasors, closed: Flags, faulted: Flags) -> RelayPhasors:
         """One batch. By case: each phase's load in VA at 230 kV, each breaker, and the fault's state."""
         cases = len(load)
         power = np.stack([load, faulted[:, None] * self._fault_watts], axis=1)
@@ -131,55 +156,12 @@ class Network:
         voltage = (nodes["u"] * np.exp(1j * nodes["u_angle"]))[:, :4]
         flow = (lines["p_from"] + 1j * lines["q_from"])[:, :4]
         current = np.divide(flow, voltage, out=np.zeros_like(flow), where=voltage != 0).conj()
-        return Solution(voltage=voltage, current=current)
-
-
-def _lines(lengths: Sequence[float], fault_node: int) -> Any:
-    """A section from each relay to a point on its line, and then the blocker."""
-    share = np.array(lengths)
-    return _parts(
-        "input",
-        "line",
-        5,
-        from_node=[*range(4), fault_node],
-        to_node=[*np.repeat(_ON_LINE, 2), _UNGROUNDED],
-        from_status=1,
-        to_status=1,
-        r1=[*share * LINE_OHMS.real, _BLOCKER_OHMS],
-        x1=[*share * LINE_OHMS.imag, 0],
-        r0=[*share * LINE_ZERO_OHMS.real, _BLOCKER_ZERO_OHMS],
-        x0=[*share * LINE_ZERO_OHMS.imag, 0],
-        c1=[*share * LINE_FARADS, 0],
-        c0=[*share * LINE_ZERO_FARADS, 0],
-        tan1=0.0,
-        tan0=0.0,
-    )
-
-
-def _parts(purpose: str, component: str, shape: int | tuple[int, int], **fields: Any) -> Any:
-    parts = initialize_array(purpose, component, shape)
-    parts["id"] = _FIRST_IDS[component] + np.arange(parts.shape[-1])
-    for name, values in fields.items():
-        parts[name] = values
-    return parts
-
-
-#: Each zone's reach as a share of the line's reactance, and its delay in seconds.
-ZONE_REACH = np.array([0.8, 1.5, 2.5])
-ZONE_DELAY = np.array([0.0, 20 / 60, 1.0])
-#: A generator that still feeds the fault then trips itself.
-GENERATOR_DELAY = 1.5
-
-#: Below the impedance of the heaviest load.
-_RESISTIVE_REACH = 70.0
-_FORWARD_DEGREES = (-15, 115)
-_RESIDUAL_FACTOR = (LINE_ZERO_OHMS - LINE_OHMS) / (3 * LINE_OHMS)
-_PICKUP_AMPERES = 100.0
+        return RelayPhasors(voltage=voltage, current=current)
 
 
 def trip_times(
-    network: Network,
-    fault: Fault,
+    network: PowerSystem,
+    fault: LineFault,
     load: Phasors,
     disabled: tuple[int, ...],
     deciding: Floats,
@@ -210,37 +192,8 @@ def trip_times(
         trips = np.where(due <= now, due, trips)
 
 
-def _in_zones(voltage: Phasors, current: Phasors, phases: str) -> Flags:
-    """By relay and zone, for quadrilateral zones. The relays are taken to choose the right loop."""
-    first, *others = ("ABC".index(phase) for phase in phases.removesuffix("G"))
-    volts = voltage[:, first] - (voltage[:, others[0]] if others else 0)
-    amperes = current[:, first] - (
-        current[:, others[0]] if others else -_RESIDUAL_FACTOR * current.sum(axis=1)
-    )
-    flowing = np.abs(amperes) > _PICKUP_AMPERES
-    ohms = volts / np.where(flowing, amperes, 1)
-    degrees = np.angle(ohms, deg=True)
-    forward = (degrees > _FORWARD_DEGREES[0]) & (degrees < _FORWARD_DEGREES[1])
-    near = flowing & forward & (ohms.real < _RESISTIVE_REACH)
-    return near[:, None] & (ohms.imag[:, None] < ZONE_REACH * LINE_OHMS.imag)
-
-
-#: The set gives impedance on the secondary side of its instrument transformers, by about this ratio.
-PRIMARY_OHMS_PER_SECONDARY = 100 / 3
-
-#: Standard deviations, as shares of the phasor: each channel's fixed error, and its scatter between frames.
-_RATIO_ERROR, _VOLTAGE_SCATTER, _CURRENT_SCATTER = 0.001, 0.0002, 0.001
-_HERTZ_SCATTER = 0.0005
-#: As in the real set, a smaller phasor is reported as 0 at an angle of 0.
-_LEAST_VOLTS, _LEAST_AMPERES = 500.0, 5.0
-#: Frequency is the turn of the voltage over this many seconds, and its rate the change over as many.
-_FREQUENCY_WINDOW = 0.1
-#: The angle of a voltage that has collapsed below this is not followed.
-_TRACKED_VOLTS = 0.7 * LINE_VOLTS / np.sqrt(3)
-
-
 def measure(
-    true: Solution, drift: Floats, rate: int, noise: float, random: np.random.Generator
+    true: RelayPhasors, drift: Floats, rate: int, noise: float, random: np.random.Generator
 ) -> list[Floats]:
     """The 116 measured columns, in order. `drift` is the distance from 60 Hz, which turns every phasor."""
     turn = np.exp(2j * np.pi * (random.random() + np.cumsum(drift) / rate))[:, None, None]
@@ -273,6 +226,51 @@ def measure(
         np.zeros(flows.shape, int),
     ]
     return [field[:, relay] + 0 for relay in range(4) for field in fields]  # adding 0 turns -0.0 into 0.0
+
+
+def _lines(lengths: Sequence[float], fault_node: int) -> Any:
+    """A section from each relay to a point on its line, and then the blocker."""
+    share = np.array(lengths)
+    return _parts(
+        "input",
+        "line",
+        5,
+        from_node=[*range(4), fault_node],
+        to_node=[*np.repeat(_ON_LINE, 2), _UNGROUNDED],
+        from_status=1,
+        to_status=1,
+        r1=[*share * LINE_OHMS.real, _BLOCKER_OHMS],
+        x1=[*share * LINE_OHMS.imag, 0],
+        r0=[*share * LINE_ZERO_OHMS.real, _BLOCKER_ZERO_OHMS],
+        x0=[*share * LINE_ZERO_OHMS.imag, 0],
+        c1=[*share * LINE_FARADS, 0],
+        c0=[*share * LINE_ZERO_FARADS, 0],
+        tan1=0.0,
+        tan0=0.0,
+    )
+
+
+def _parts(purpose: str, component: str, shape: int | tuple[int, int], **fields: Any) -> Any:
+    parts = initialize_array(purpose, component, shape)
+    parts["id"] = _FIRST_IDS[component] + np.arange(parts.shape[-1])
+    for name, values in fields.items():
+        parts[name] = values
+    return parts
+
+
+def _in_zones(voltage: Phasors, current: Phasors, phases: str) -> Flags:
+    """By relay and zone, for quadrilateral zones. The relays are taken to choose the right loop."""
+    first, *others = ("ABC".index(phase) for phase in phases.removesuffix("G"))
+    volts = voltage[:, first] - (voltage[:, others[0]] if others else 0)
+    amperes = current[:, first] - (
+        current[:, others[0]] if others else -_RESIDUAL_FACTOR * current.sum(axis=1)
+    )
+    flowing = np.abs(amperes) > _PICKUP_AMPERES
+    ohms = volts / np.where(flowing, amperes, 1)
+    degrees = np.angle(ohms, deg=True)
+    forward = (degrees > _FORWARD_DEGREES[0]) & (degrees < _FORWARD_DEGREES[1])
+    near = flowing & forward & (ohms.real < _RESISTIVE_REACH)
+    return near[:, None] & (ohms.imag[:, None] < ZONE_REACH * LINE_OHMS.imag)
 
 
 def _frequency(voltage: Phasors, drift: Floats, rate: int) -> tuple[Floats, Floats]:

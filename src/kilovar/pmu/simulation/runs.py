@@ -14,10 +14,10 @@ from kilovar.pmu.options import SimulateOptions
 from kilovar.pmu.simulation.network import (
     BREAKERS,
     HERTZ,
-    Fault,
-    Network,
-    Solution,
-    Sources,
+    Generators,
+    LineFault,
+    PowerSystem,
+    RelayPhasors,
     measure,
     trip_times,
 )
@@ -34,14 +34,16 @@ _FAULT_SHARES = {
 }
 _FAULT_OHMS = (0.5, 15.0)
 
+_BREAKER_NAMES = np.array([*RELAYS, "G1", "G2"])
+
 
 @dataclass(frozen=True, kw_only=True)
-class Episode:
+class PlayedScenario:
     """Times are seconds from the start of the run. What never happens is at infinity."""
 
     number: int
     #: Real or replayed.
-    fault: Fault | None
+    fault: LineFault | None
     #: The relays whose measurements are replaced by the replay.
     falsified: tuple[int, ...]
     start: float
@@ -70,12 +72,12 @@ class Episode:
 
 
 def play(
-    number: int, sources: Sources, time: Floats, load: Phasors, random: np.random.Generator
-) -> tuple[Episode, Solution]:
+    number: int, sources: Generators, time: Floats, load: Phasors, random: np.random.Generator
+) -> tuple[PlayedScenario, RelayPhasors]:
     """A scenario within `time`, and what the relays' instruments are given at each frame."""
     scenario = SCENARIOS[number]
     fault = _draw_fault(scenario, random)
-    network = Network(sources, fault)
+    network = PowerSystem(sources, fault)
     start = time[0] + random.uniform(0.25, 0.35) * (time[-1] - time[0])
     deciding = random.uniform(1, 1.5, BREAKERS) / HERTZ
     opening = random.uniform(2, 3, BREAKERS) / HERTZ
@@ -94,7 +96,7 @@ def play(
         cleared = (trips + opening).min() if is_replay else start
     openings = trips + opening
     ends = ENDS[scenario.line]
-    episode = Episode(
+    episode = PlayedScenario(
         number=number,
         fault=fault,
         falsified=[ends[:1], ends[1:], ends][random.integers(3)] if is_replay else (),
@@ -108,50 +110,12 @@ def play(
     return episode, _phasors(episode, network, time, load)
 
 
-def _draw_fault(scenario: Scenario, random: np.random.Generator) -> Fault | None:
-    if scenario.stretch is None:
-        return None
-    family = list(_FAULT_SHARES)[random.choice(len(_FAULT_SHARES), p=list(_FAULT_SHARES.values()))]
-    return Fault(
-        line=scenario.line,
-        place=random.uniform(*scenario.stretch) / 100,
-        phases=family[random.integers(len(family))],
-        ohms=float(np.exp(random.uniform(*np.log(_FAULT_OHMS)))),
-    )
-
-
-def _phasors(episode: Episode, network: Network, time: Floats, load: Phasors) -> Solution:
-    """Each frame is solved in every state of the network that its window covers, and these are averaged."""
-    edges = np.unique([-np.inf, episode.start, episode.cleared, *episode.openings, episode.end, np.inf])
-    reached = np.clip((edges - time[:, None]) / WINDOW, -0.5, 0.5)
-    weights = np.diff(reached, axis=1)
-    # State by state, as the library is fastest while the breakers stay as they are.
-    state, frame = np.nonzero(weights.T)
-    since = edges[state]
-    closed = (since[:, None] < episode.openings) | (since[:, None] >= episode.end)
-    faulted = (since >= episode.start) & (since < episode.cleared)
-
-    found = network.solve(load[frame], closed, faulted & (not episode.falsified))
-    cases = np.stack([found.voltage, found.current], axis=1)
-    if episode.falsified:
-        replay = network.solve(load[frame[faulted]], closed[faulted], faulted[faulted])
-        for relay in episode.falsified:
-            cases[faulted, 0, relay] = replay.voltage[:, relay]
-            cases[faulted, 1, relay] = replay.current[:, relay]
-    means = np.zeros((len(time), *cases.shape[1:]), complex)
-    np.add.at(means, frame, cases * weights[frame, state, None, None, None])
-    return Solution(voltage=means[:, 0], current=means[:, 1])
-
-
-_BREAKER_NAMES = np.array([*RELAYS, "G1", "G2"])
-
-
 def simulate_run(
     numbers: Sequence[int], index: int, options: SimulateOptions
 ) -> tuple[pd.DataFrame, list[dict[str, Any]]]:
     """The frames, and the truth about each scenario. A run does not depend on how many others are made."""
     random = np.random.default_rng([options.seed, index])
-    sources = Sources(
+    sources = Generators(
         per_unit=random.uniform(1.0, 1.02, 2),
         radians=np.radians(random.uniform(-1.5, 1.5, 2)),
         short_circuit_va=random.uniform(2e9, 4e9, 2),
@@ -161,7 +125,7 @@ def simulate_run(
     loads = _load(times, numbers, random)
     played = [play(number, sources, times[i], loads[i], random) for i, number in enumerate(numbers)]
     episodes = [episode for episode, _ in played]
-    true = Solution(
+    true = RelayPhasors(
         voltage=np.concatenate([solution.voltage for _, solution in played]),
         current=np.concatenate([solution.current for _, solution in played]),
     )
@@ -182,6 +146,41 @@ def simulate_run(
         }
     )
     return table, [_truth(episode, load) for episode, load in zip(episodes, loads, strict=True)]
+
+
+def _draw_fault(scenario: Scenario, random: np.random.Generator) -> LineFault | None:
+    if scenario.stretch is None:
+        return None
+    family = list(_FAULT_SHARES)[random.choice(len(_FAULT_SHARES), p=list(_FAULT_SHARES.values()))]
+    return LineFault(
+        line=scenario.line,
+        place=random.uniform(*scenario.stretch) / 100,
+        phases=family[random.integers(len(family))],
+        ohms=float(np.exp(random.uniform(*np.log(_FAULT_OHMS)))),
+    )
+
+
+def _phasors(episode: PlayedScenario, network: PowerSystem, time: Floats, load: Phasors) -> RelayPhasors:
+    """Each frame is solved in every state of the network that its window covers, and these are averaged."""
+    edges = np.unique([-np.inf, episode.start, episode.cleared, *episode.openings, episode.end, np.inf])
+    reached = np.clip((edges - time[:, None]) / WINDOW, -0.5, 0.5)
+    weights = np.diff(reached, axis=1)
+    # State by state, as the library is fastest while the breakers stay as they are.
+    state, frame = np.nonzero(weights.T)
+    since = edges[state]
+    closed = (since[:, None] < episode.openings) | (since[:, None] >= episode.end)
+    faulted = (since >= episode.start) & (since < episode.cleared)
+
+    found = network.solve(load[frame], closed, faulted & (not episode.falsified))
+    cases = np.stack([found.voltage, found.current], axis=1)
+    if episode.falsified:
+        replay = network.solve(load[frame[faulted]], closed[faulted], faulted[faulted])
+        for relay in episode.falsified:
+            cases[faulted, 0, relay] = replay.voltage[:, relay]
+            cases[faulted, 1, relay] = replay.current[:, relay]
+    means = np.zeros((len(time), *cases.shape[1:]), complex)
+    np.add.at(means, frame, cases * weights[frame, state, None, None, None])
+    return RelayPhasors(voltage=means[:, 0], current=means[:, 1])
 
 
 def _load(times: Floats, numbers: Sequence[int], random: np.random.Generator) -> Phasors:
@@ -205,7 +204,7 @@ def _wander(time: Floats, random: np.random.Generator) -> Floats:
     return waves.sum(axis=-1) * np.sqrt(2 / len(periods))
 
 
-def _truth(episode: Episode, load: Phasors) -> dict[str, Any]:
+def _truth(episode: PlayedScenario, load: Phasors) -> dict[str, Any]:
     fault, happens = episode.fault, episode.number != NORMAL
     order = np.argsort(episode.openings)[: np.isfinite(episode.openings).sum()]
     return {
