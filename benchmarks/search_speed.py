@@ -28,7 +28,7 @@ from kilovar.learners.settings import space_of
 from kilovar.load.options import ReadOptions
 from kilovar.studies.options import TuneOptions
 from kilovar.studies.problem import prepare
-from kilovar.studies.tuning.search import Search
+from kilovar.studies.tuning.search import SearchSettings
 from kilovar.studies.tuning.study import run_tuning
 from kilovar.studies.tuning.task import TuningTask, table_task
 from kilovar.studies.validation import make_pipeline
@@ -81,7 +81,7 @@ def task_of(arguments: argparse.Namespace) -> TuningTask:
 
 def search_with_kilovar(arguments: argparse.Namespace) -> dict[str, float]:
     effort = {name: getattr(arguments, name) for name in ("trials", "agents", "seed")}
-    search = Search(preset=LSTM, optimizers=["gwo"], objective="rmse", **effort)
+    search = SearchSettings(preset=LSTM, optimizers=["gwo"], objective="rmse", **effort)
     found = run_tuning(task_of(arguments), search, TuneOptions(jobs=arguments.jobs), limit=np.inf)
     best = found.scores.iloc[0]
     return {"Trials": len(found.trials), "Validation RMSE": best["objective"], "Test RMSE": best["rmse"]}

@@ -15,10 +15,10 @@ from kilovar.studies.tuning.request import prepare_task
 from kilovar.studies.tuning.search import (
     FILE_NAME,
     OPTIMIZERS,
-    Curve,
     Journal,
-    Pace,
-    Search,
+    LearningCurve,
+    MedianCurve,
+    SearchSettings,
     best_of,
     fingerprint,
     run_search,
@@ -28,7 +28,7 @@ from kilovar.studies.tuning.search import (
 from kilovar.studies.tuning.task import default_objective, fitness
 
 TREE = LEARNERS["coarse-tree"]
-SEARCH = Search(preset=TREE, optimizers=["gwo", "tpe"], trials=11, agents=4, objective="rmse", seed=0)
+SEARCH = SearchSettings(preset=TREE, optimizers=["gwo", "tpe"], trials=11, agents=4, objective="rmse", seed=0)
 
 
 def table(rows=240):
@@ -135,19 +135,23 @@ def test_no_trial_on_load_sees_the_held_out_readings(town, preset):
 
 
 def test_a_trial_is_judged_against_the_median_of_complete_ones():
-    pace = Pace.of(
-        [Curve([4, 2], [1, 10], True), Curve([4, 3] + [1] * 7, [2, 20], True), Curve([4], [9, 90], True)]
+    pace = MedianCurve.of(
+        [
+            LearningCurve([4, 2], [1, 10], True),
+            LearningCurve([4, 3] + [1] * 7, [2, 20], True),
+            LearningCurve([4], [9, 90], True),
+        ]
     )
-    assert pace == Pace([4, 3] + [2] * 7, [2, 20])
-    assert pace.judge(Curve([8] * 7 + [2])) is None
-    assert pace.judge(Curve([8] * 8)).objective == 40
-    assert pace.judge(Curve([4, 2, 1], [3])).state == "pruned"
-    assert pace.judge(Curve([4, 2, 1], [2, 50], True)).state == "complete"
+    assert pace == MedianCurve([4, 3] + [2] * 7, [2, 20])
+    assert pace.judge(LearningCurve([8] * 7 + [2])) is None
+    assert pace.judge(LearningCurve([8] * 8)).objective == 40
+    assert pace.judge(LearningCurve([4, 2, 1], [3])).state == "pruned"
+    assert pace.judge(LearningCurve([4, 2, 1], [2, 50], True)).state == "complete"
 
 
 def test_a_hopeless_lstm_stops_within_its_fit():
     pytest.importorskip("torch")
-    curve = run_trial(task_of(table(), LSTM, target="y"), LSTM, 0, "rmse", [Pace([1e-9] * 30, [1.0])])
+    curve = run_trial(task_of(table(), LSTM, target="y"), LSTM, 0, "rmse", [MedianCurve([1e-9] * 30, [1.0])])
     assert (len(curve.epochs), curve.stages, curve.is_whole) == (8, [], False)
 
 

@@ -12,7 +12,7 @@ from kilovar.api.reading import Provenance, provenance_of
 from kilovar.api.result import Result, records
 from kilovar.errors import InputError
 from kilovar.execution.parallel import Progress
-from kilovar.io.sources import Source, listed
+from kilovar.io.sources import Source
 from kilovar.load.options import ReadOptions
 from kilovar.load.series import LoadData
 from kilovar.reports.comparison_report import (
@@ -26,7 +26,7 @@ from kilovar.reports.comparison_report import (
 from kilovar.reports.page import Page, Summary
 from kilovar.studies.comparison import Comparison, Watch, chosen_presets, run_comparison, time_limit
 from kilovar.studies.options import PredictOptions, StudyOptions
-from kilovar.studies.prediction import Prediction, run_prediction
+from kilovar.studies.prediction import PredictedRows, run_prediction
 from kilovar.studies.problem import prepare
 from kilovar.studies.saved import FILE_NAME, SavedModel, model_path, open_model
 
@@ -67,7 +67,7 @@ class CompareResult(Result):
 
         for name, known in ((model or self.winner, self._comparison.board.ranking), (kind, list(_PLOTS))):
             if name not in known:
-                raise InputError(f"There is no plot of {name!r}. Choose from: {listed(known, 30)}.")
+                raise InputError("compare.no_such_plot", name=name, known=known)
         return graph_objects.Figure(_PLOTS[kind](self._comparison, model or self.winner))
 
     def _summarise(self) -> Summary:
@@ -139,7 +139,7 @@ class PredictResult(Result):
         `missing_columns`.
     """
 
-    def __init__(self, prediction: Prediction, provenance: Provenance) -> None:
+    def __init__(self, prediction: PredictedRows, provenance: Provenance) -> None:
         super().__init__(provenance, {})
         self._prediction = prediction
         self.table = prediction.table
@@ -189,8 +189,6 @@ def predict(
     else:
         saved = getattr(model, "model", model)
     if not isinstance(saved, SavedModel):
-        raise InputError(
-            "predict() takes the model first: the path of a model.kilovar, or a result with a model."
-        )
+        raise InputError("predict.no_model")
     found = run_prediction(saved, source, ReadOptions(**reading), PredictOptions(**choices))
     return PredictResult(found, provenance)

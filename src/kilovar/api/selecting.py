@@ -10,7 +10,6 @@ from kilovar.api.result import Result, records
 from kilovar.errors import InputError
 from kilovar.execution.parallel import Progress
 from kilovar.io.sources import Source
-from kilovar.io.table import listed
 from kilovar.load.options import ReadOptions
 from kilovar.load.series import LoadData
 from kilovar.reports.page import Page, Summary
@@ -70,7 +69,7 @@ class SelectResult(Result):
         from plotly import graph_objects
 
         if figure not in _FIGURES:
-            raise InputError(f"There is no figure {figure!r}. The figures are {listed(list(_FIGURES))}.")
+            raise InputError("select.no_such_figure", name=figure, known=list(_FIGURES))
         return graph_objects.Figure(_FIGURES[figure](self._selection))
 
     def _summarise(self) -> Summary:

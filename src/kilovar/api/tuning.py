@@ -11,7 +11,7 @@ from kilovar.api.reading import Provenance, provenance_of
 from kilovar.api.result import Result, records
 from kilovar.errors import InputError
 from kilovar.execution.parallel import Progress
-from kilovar.io.sources import Source, listed
+from kilovar.io.sources import Source
 from kilovar.learners import settings as settings_file
 from kilovar.load.options import ReadOptions
 from kilovar.load.series import LoadData
@@ -21,7 +21,7 @@ from kilovar.studies import saved
 from kilovar.studies.comparison import time_limit
 from kilovar.studies.options import TuneOptions
 from kilovar.studies.tuning.request import check_counts, chosen_preset, prepare_task
-from kilovar.studies.tuning.search import Search, chosen_optimizers
+from kilovar.studies.tuning.search import SearchSettings, chosen_optimizers
 from kilovar.studies.tuning.study import Tuning, run_tuning
 from kilovar.studies.tuning.task import check_objective, default_objective
 
@@ -62,7 +62,7 @@ class TuneResult(Result):
 
         known = tuning_figures(self._tuning)
         if figure not in known:
-            raise InputError(f"There is no figure {figure!r}. The figures are {listed(list(known), 20)}.")
+            raise InputError("select.no_such_figure", name=figure, known=list(known))
         return graph_objects.Figure(known[figure])
 
     def _summarise(self) -> Summary:
@@ -125,7 +125,7 @@ def tune(
     preset, optimizers = chosen_preset(asked), chosen_optimizers(asked.optimizer)
     objective, limit = check_objective(asked.objective), time_limit(asked)
     task = prepare_task(source, ReadOptions(**reading), asked, preset)
-    search = Search(
+    search = SearchSettings(
         preset=preset,
         optimizers=optimizers,
         trials=asked.trials,

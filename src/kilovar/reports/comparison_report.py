@@ -7,16 +7,15 @@ import pandas as pd
 
 from kilovar import metrics
 from kilovar.execution.parallel import DONE
-from kilovar.io.table import listed
 from kilovar.learners.presets import PRESETS
 from kilovar.load.units import Unit, parse_unit
-from kilovar.load.wording import counted
-from kilovar.notes import Severity
+from kilovar.notes import Note, Severity
 from kilovar.reports import figures, wording
 from kilovar.reports.figures import BLUE, GREY, INK, label
-from kilovar.reports.page import Block, Card, Figure, Page, Section, Summary, Table, as_notes
+from kilovar.reports.messages import counted, listed
+from kilovar.reports.page import Block, Card, Figure, Page, Section, Summary, Table
 from kilovar.studies.comparison import BASELINE, FOLDS, HOLDOUT, INTERRUPTED, Comparison, Explanation
-from kilovar.studies.prediction import Prediction
+from kilovar.studies.prediction import PredictedRows
 from kilovar.studies.recipe import LOAD, Recipe
 from kilovar.studies.validation import GROUP, SHUFFLED, TIME
 
@@ -52,8 +51,8 @@ def leaderboard_table(board: pd.DataFrame, *, in_full: bool = False) -> Table:
     }
     rows = []
     for _, row in board.iterrows():
-        how = row["validation"] + ", held out" * (row["scored_on"] == HOLDOUT)
-        mark = "*" * bool(row["note"] and pd.notna(row["rank"]) and row["model"] != BASELINE)
+        how = f"{row['validation']}, held out" if row["scored_on"] == HOLDOUT else row["validation"]
+        mark = "*" if row["note"] and pd.notna(row["rank"]) and row["model"] != BASELINE else ""
         scores = [show(row[name]) for name, show in columns.values()]
         rows.append([row["model"] + mark, how if row["status"] == DONE else row["status"], *scores])
     flagged = frozenset(np.flatnonzero(board["status"] != DONE).tolist())
@@ -100,7 +99,7 @@ def summarise_comparison(found: Comparison) -> Summary:
         f"{TESTED[found.plan.validation]}."
     )
     facts = [f"That RMSE is {_against(best, baseline, unit)} ({baseline['note']})."]
-    warnings = [*problem.warnings, *found.warnings]
+    notes = [*problem.warnings, *found.notes]
     beside = board[board["rank"].isna() & (board["status"] == DONE)]
     for _, row in beside[beside["scored_on"] == FOLDS].iterrows():
         if row["validation"] == SHUFFLED:
@@ -110,9 +109,7 @@ def summarise_comparison(found: Comparison) -> Summary:
                 f"Shuffling can flatter: {TESTED[row['validation']]}, it scores {score_text(row, unit)}."
             )
     if found.plan.validation == SHUFFLED and FOLDS not in set(beside["scored_on"]):
-        warnings.append(
-            "These scores are on shuffled rows, which can flatter, and no other test was finished."
-        )
+        notes.append(Note("compare.only_shuffled", Severity.WARNING, option="validation"))
     if len(held := beside[beside["scored_on"] == HOLDOUT]) == 2:
         own, guess = held.iloc[0], held.iloc[1]
         facts.append(f"On the held-out rows it scores {score_text(own, unit)}, {_against(own, guess, unit)}.")
@@ -122,39 +119,40 @@ def summarise_comparison(found: Comparison) -> Summary:
             f"It was refitted on all {len(problem):,} rows. To predict, it needs the columns {needs}."
         )
     if gain(best, baseline) < _LEAST_GAIN:
-        warnings.append(
-            f"No model clearly beats the baseline, {baseline['note']}. Prefer that to the saved model."
-        )
+        notes.append(Note("compare.baseline_wins", Severity.WARNING, baseline=baseline["note"]))
     unfinished = board[board["status"] != DONE]
     if found.interrupted:
         count = int((unfinished["status"] == INTERRUPTED).sum())
-        warnings.append(f"Interrupted, with {counted(count, 'model')} unfinished. What was done is kept.")
-    warnings += [
-        f"{row.model!s} {row.status!s}: {row.note!s}." for row in unfinished.itertuples() if row.note
+        notes.append(Note("compare.interrupted", Severity.WARNING, count=count))
+    notes += [
+        Note("compare.unfinished", Severity.WARNING, model=row.model, status=row.status, reason=row.note)
+        for row in unfinished.itertuples()
+        if row.note
     ]
     shortcuts = ranked[(ranked["note"] != "") & (ranked["model"] != BASELINE)].groupby("note", sort=False)
-    notes = [*found.notes, *(f"* {listed(list(rows['model']))}: {note}." for note, rows in shortcuts)]
-    if problem.history is not None and found.model is not None:
-        notes.append(
-            f"The model file keeps the latest values of {problem.target_name}, for the lags of new rows."
+    notes += [
+        Note(
+            "compare.approximation",
+            Severity.CAUTION,
+            effect=len(rows),
+            models=list(rows["model"]),
+            shortcut=shortcut,
         )
-    return Summary(
-        headline,
-        facts,
-        leaderboard_table(board),
-        [*as_notes(warnings, Severity.WARNING), *as_notes(notes)],
-        dict(zip(problem.failures, as_notes(problem.failures.values(), Severity.ERROR), strict=True)),
-    )
+        for shortcut, rows in shortcuts
+    ]
+    if problem.history is not None and found.model is not None:
+        notes.append(Note("compare.keeps_latest", target=problem.target_name))
+    return Summary(headline, facts, leaderboard_table(board), notes, problem.failures)
 
 
-def summarise_prediction(found: Prediction) -> Summary:
+def summarise_prediction(found: PredictedRows) -> Summary:
     model, predicted = found.model, found.predicted
     unit = parse_unit(model.recipe.unit) if model.recipe.unit else None
     low, high = predicted.min(), predicted.max()
     span = wording.band(low, high, unit, max(-low, high)) if low < high else wording.amount(low, unit)
     task = _task(model.recipe, has_lags=model.history is not None)
     headline = f"{model.name} {task} for {counted(len(predicted), 'row')}: {span}."
-    facts, warnings = [], []
+    facts, notes = [], list(found.notes)
     if {"rmse", "validation"} <= set(model.scores):
         tested = TESTED.get(model.scores["validation"], "")
         facts.append(
@@ -166,13 +164,10 @@ def summarise_prediction(found: Prediction) -> Summary:
             f"In the {counted(known, 'row')} with {model.recipe.target}, its RMSE is {error}. That is a "
             "fair test only if it did not train on them."
         )
-    for flags, said in (
-        (found.outside, "Outside the training range, so less to be trusted"),
-        (found.missing, "With a missing value, for which a typical or an older one stands in"),
-    ):
+    for flags, code in ((found.outside, "predict.outside_range"), (found.missing, "predict.missing_values")):
         if rows := int(flags.any(axis=1).sum()):
-            warnings.append(f"{said}: {counted(rows, 'row')} ({listed(list(flags.columns[flags.any()]))}).")
-    return Summary(headline, facts, None, [*as_notes(warnings, Severity.WARNING), *as_notes(found.notes)])
+            notes.append(Note(code, Severity.WARNING, count=rows, columns=list(flags.columns[flags.any()])))
+    return Summary(headline, facts, None, notes)
 
 
 _MOST_BARS, _LONGEST_LABEL = 20, 40
@@ -191,7 +186,7 @@ _GLOSSARY = {
 
 def comparison_page(found: Comparison, summary: Summary) -> Page:
     text = "Click a heading to sort. Every ranked model was tested on the same rows."
-    if any(note.startswith("*") for note in summary.assumptions()):
+    if any(note.code == "compare.approximation" for note in summary.notes):
         text += " A star marks an approximation, which the assumptions name."
     overview = Block("Leaderboard", text, table=leaderboard_table(found.board.table, in_full=True))
     models = sorted(found.board.ranking, key=lambda name: name != found.winner)
@@ -322,7 +317,7 @@ def _explained(found: Comparison, explanation: Explanation) -> list[Block]:
         margin = 0.08 * np.ptp(means) or 1.0
         figure["layout"]["yaxis"]["range"] = [means.min() - margin, means.max() + margin]
         text = "The mean prediction if every row had each value. It shows the model's habit, not a cause."
-        blocks.append(Block(f"Partial dependence on {name}", text * (position == 0), figure))
+        blocks.append(Block(f"Partial dependence on {name}", "" if position else text, figure))
     return blocks
 
 

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kilovar.io.table import listed
-from kilovar.load.wording import counted
-from kilovar.notes import Severity
+from kilovar.notes import Note, Severity
 from kilovar.reports import figures, wording
 from kilovar.reports.comparison_report import TESTED, r2_text
-from kilovar.reports.page import Block, Card, Figure, Page, Section, Summary, Table, as_notes
+from kilovar.reports.messages import counted, listed
+from kilovar.reports.page import Block, Card, Figure, Page, Section, Summary, Table
 from kilovar.studies.comparison import BASELINE, HOLDOUT
 from kilovar.studies.screening import (
     CORRELATION,
@@ -36,16 +35,10 @@ _MOST_NAMED = 6
 
 def summarise(selection: Selection) -> Summary:
     problem = selection.problem
-    warnings = [*problem.warnings, *_score_warnings(selection)]
-    needs = f"To predict, the saved model needs the columns {listed(selection.model.needs, 40)}."
+    needs = Note("select.needs", columns=selection.model.needs)
+    notes = [*problem.warnings, *_score_warnings(selection), *selection.notes, needs]
     table = score_table(selection, selection.scores())
-    return Summary(
-        _headline(selection),
-        _facts(selection),
-        table,
-        [*as_notes(warnings, Severity.WARNING), *as_notes([*selection.notes, needs])],
-        dict(zip(problem.failures, as_notes(problem.failures.values(), Severity.ERROR), strict=True)),
-    )
+    return Summary(_headline(selection), _facts(selection), table, notes, problem.failures)
 
 
 def score_table(selection: Selection, scores: pd.DataFrame) -> Table:
@@ -109,18 +102,24 @@ def _facts(selection: Selection) -> list[str]:
     return facts
 
 
-def _score_warnings(selection: Selection) -> list[str]:
-    said = []
+def _score_warnings(selection: Selection) -> list[Note]:
+    problem, notes = selection.problem, []
     if selection.has_skill and selection.gain <= TIE:
-        said.append(f"No model clearly beats the baseline ({baseline_name(selection)}), which is simpler.")
+        notes.append(Note("select.baseline_wins", Severity.WARNING, baseline=problem.baseline_name))
     if selection.plan.validation == SHUFFLED:
         check = selection.scores(CHECK).to_dict("index")[selection.model.name]
-        error = wording.amount(check["rmse"], selection.problem.unit)
-        said.append(
-            "These scores are from shuffled folds, which flatter a model where neighbouring rows are alike. "
-            f"Tested {TESTED[check['validation']]}, the best model's RMSE is {error}."
+        notes.append(
+            Note(
+                "select.shuffled",
+                Severity.WARNING,
+                option="validation",
+                validation=check["validation"],
+                rmse=check["rmse"],
+                form=f",.{wording.decimals(check['rmse'])}f",
+                unit=problem.recipe.unit,
+            )
         )
-    return said
+    return notes
 
 
 def _inputs(selection: Selection, model: str) -> str:
@@ -147,8 +146,8 @@ _ROW_HEIGHT = 24
 def importance_figure(selection: Selection) -> Figure:
     table = selection.predictors.head(MAX_PREDICTORS)
     axis = {"title": {"text": "Fall in R² when the predictor is shuffled"}, "hoverformat": ".4f"}
-    kinds = np.where(table[FOREST_LARGER], "Kept", "Dropped")
-    return _bars(table["predictor"], table["importance"], kinds, axis, THRESHOLDS.values())
+    kept, kinds = table[FOREST_LARGER], ("Kept", "Dropped")
+    return _bars(table["predictor"], table["importance"], kept, kinds, axis, THRESHOLDS.values())
 
 
 def inflation_figure(selection: Selection) -> Figure:
@@ -161,8 +160,8 @@ def inflation_figure(selection: Selection) -> Figure:
         "tickvals": [size * 10**power for power in range(5) for size in (1, 2, 5)],
         "tickformat": ",~r",
     }
-    kinds = np.where(table[INFLATION], "Kept by the screens", "Dropped by the screens")
-    return _bars(table["predictor"], factors, kinds, axis, [limit])
+    kept, kinds = table[INFLATION], ("Kept by the screens", "Dropped by the screens")
+    return _bars(table["predictor"], factors, kept, kinds, axis, [limit])
 
 
 def correlation_figure(selection: Selection) -> Figure:
@@ -204,13 +203,18 @@ def components_figure(selection: Selection) -> Figure:
 
 
 def _bars(
-    names: pd.Series, sizes: pd.Series, kinds: Iterable[str], axis: dict[str, Any], limits: Iterable[float]
+    names: pd.Series,
+    sizes: pd.Series,
+    kept: pd.Series,
+    kinds: tuple[str, str],
+    axis: dict[str, Any],
+    limits: Iterable[float],
 ) -> Figure:
     labels = names.map(figures.label)
     traces: list[figures.Trace] = []
-    for kind, rows in sizes.groupby(pd.Series(kinds, index=sizes.index)):
-        colour = figures.BLUE if str(kind).startswith("Kept") else figures.GREY
-        upright = figures.bars(str(kind), labels[rows.index].tolist(), rows, colour)
+    for is_kept, rows in sizes.groupby(kept):
+        kind, colour = (kinds[0], figures.BLUE) if is_kept else (kinds[1], figures.GREY)
+        upright = figures.bars(kind, labels[rows.index].tolist(), rows, colour)
         traces.insert(0, upright | {"x": upright["y"], "y": upright["x"], "orientation": "h"})
     drawn = _by_predictor(traces, axis, labels.tolist(), 110 + _ROW_HEIGHT * len(labels))
     drawn["layout"] |= {"barmode": "overlay", "shapes": [_rule("x", limit) for limit in limits]}
@@ -303,7 +307,11 @@ def _remark(row: pd.Series, giveaways: set[str]) -> str:
 
 
 def _figures(selection: Selection) -> list[Block]:
-    cut = f" The {MAX_PREDICTORS} most important are shown." * (len(selection.predictors) > MAX_PREDICTORS)
+    cut = (
+        f" The {MAX_PREDICTORS} most important are shown."
+        if len(selection.predictors) > MAX_PREDICTORS
+        else ""
+    )
     components, limit = selection.choices.components, selection.choices.inflation.max_inflation
     needed = [
         f"{components.count_for(one.variance)} hold {one.variance:.0%}"

@@ -7,11 +7,11 @@ import pandas as pd
 
 from kilovar.learners.settings import Choice, space_of
 from kilovar.load.grid import wall_clock
-from kilovar.load.wording import counted
-from kilovar.notes import Severity
+from kilovar.notes import Note, Severity
 from kilovar.reports import figures, wording
 from kilovar.reports.figures import BLUE, GREY, INK, ORANGE, PALETTE, label
-from kilovar.reports.page import Block, Card, Figure, Page, Section, Summary, Table, as_notes
+from kilovar.reports.messages import command, counted, option
+from kilovar.reports.page import Block, Card, Figure, Page, Section, Summary, Table
 from kilovar.studies.tuning.search import COMPLETE, FAILED, PRUNED
 from kilovar.studies.tuning.study import DEFAULT, UNTUNED, Tuning
 from kilovar.studies.tuning.task import FITNESS, FORECAST, PLAN, TABLE, default_objective
@@ -41,24 +41,16 @@ def summarise_tuning(found: Tuning) -> Summary:
         ]
         headline = (
             f"{search.preset.title}, tuned, has an RMSE of {wording.amount(own, task.problem.unit)} "
-            f"on {len(found.held):,} held-out rows{': ' * bool(changes)}{', and '.join(changes)}."
+            f"on {len(found.held):,} held-out rows"
         )
+        headline += f": {', and '.join(changes)}." if changes else "."
         warnings = _verdicts(found, errors)
     facts.append(_effort(found))
     if task.purpose != TABLE:
-        facts.append(f"To use them: kilovar {task.purpose} FILE --model settings.json")
-    warnings += [
-        *found.warnings,
-        *_failed_trials(found),
-        *task.problem.warnings,
-    ]
-    return Summary(
-        headline,
-        facts,
-        scores_table(found),
-        [*as_notes(warnings, Severity.WARNING), *as_notes([*task.notes, *_notes(found)])],
-        dict(zip(task.failures, as_notes(task.failures.values(), Severity.ERROR), strict=True)),
-    )
+        facts.append(f"To use them, give {command(task.purpose)} {option('model', 'settings.json')}.")
+    warnings += [*found.warnings, *_failed_trials(found), *task.problem.warnings]
+    notes = [*warnings, *task.notes, *_notes(found)]
+    return Summary(headline, facts, scores_table(found), notes, task.failures)
 
 
 def technique_title(name: str) -> str:
@@ -93,49 +85,40 @@ def scores_table(found: Tuning) -> Table:
     return Table(["Technique", *numbers.values(), "MAPE"], rows, sortable=True)
 
 
-def _verdicts(found: Tuning, errors: pd.Series) -> list[str]:
-    own, said = errors[found.best.optimizer], []
+def _verdicts(found: Tuning, errors: pd.Series) -> list[Note]:
+    own, notes = errors[found.best.optimizer], []
     if errors.get(UNTUNED, own) < 0.995 * own:
-        said.append("The gain on the folds did not last: the untuned model did better on the held-out rows.")
+        notes.append(Note("tune.untuned_wins", Severity.WARNING))
     if found.task.purpose != TABLE and errors.get(DEFAULT, own) < 0.995 * own:
-        said.append(f"On this data, {found.task.purpose} does better without --model.")
+        notes.append(Note("tune.default_wins", Severity.WARNING, option="model", purpose=found.task.purpose))
     if found.task.validation == SHUFFLED:
-        said.append(
-            "The folds are shuffled, which favours settings that memorise. The held-out rows are not."
-        )
-    return said
+        notes.append(Note("tune.shuffled", Severity.WARNING, option="validation"))
+    return notes
 
 
 def _effort(found: Tuning) -> str:
     states = Counter(trial.verdict.state for trial in found.trials)
     words = {COMPLETE: "complete", PRUNED: "cut short", FAILED: "failed"}
     counts = ", ".join(f"{states[state]} {word}" for state, word in words.items() if states[state])
-    resumed = sum(trial.is_resumed for trial in found.trials)
-    return f"{counted(len(found.trials), 'trial')}: {counts}." + (
-        f" Resumed: {resumed} came from an earlier run in this folder." * bool(resumed)
-    )
+    text = f"{counted(len(found.trials), 'trial')}: {counts}."
+    if resumed := sum(trial.is_resumed for trial in found.trials):
+        text += f" Resumed: {resumed} came from an earlier run in this folder."
+    return text
 
 
-def _failed_trials(found: Tuning) -> list[str]:
+def _failed_trials(found: Tuning) -> list[Note]:
     failed = [trial for trial in found.trials if trial.verdict.state == FAILED]
-    return [f"{counted(len(failed), 'trial')} failed. The first: {one.verdict.note}." for one in failed[:1]]
+    if not failed:
+        return []
+    return [Note("tune.trials_failed", Severity.WARNING, count=len(failed), reason=failed[0].verdict.note)]
 
 
-def _notes(found: Tuning) -> list[str]:
-    if found.search.objective == FITNESS:
-        aim = "the paper's fitness, (MSE + RMSE + MAPE) / 3 on scaled values"
-    elif found.search.objective == default_objective(found.task):
-        aim = "RMSE, as values near zero would rule the MAPE in the paper's fitness"
-    else:
-        aim = objective_title(found)
-    notes = [f"The search minimised {aim}. The folds alone chose the settings."]
+def _notes(found: Tuning) -> list[Note]:
+    objective = found.search.objective
+    is_default = objective == default_objective(found.task)
+    notes = [Note("tune.objective", option="objective", objective=objective, is_default=is_default)]
     if found.model and found.task.purpose != TABLE:
-        sees = "load at least a day old" if found.task.purpose == FORECAST else "no earlier load"
-        error = wording.amount(found.model.scores.get("rmse", float("nan")), found.task.problem.unit)
-        notes.append(
-            f"model.kilovar, for predict, has these settings on the predictors of compare, with {sees}. "
-            f"Its own RMSE on the held-out rows is {error}."
-        )
+        notes.append(Note("tune.keeps_readings"))
     return notes
 
 
@@ -158,7 +141,7 @@ def tuning_page(found: Tuning, summary: Summary) -> Page:
     blocks.append(Block("Convergence", "The best objective on the folds so far.", drawn["convergence"]))
     caution = "Each dot is a trial, and its other settings differ too. Lower is better. "
     caution += "The worst tenth may lie above the frame."
-    blocks += [Block(f"Effect of {name}", caution * (n == 0), drawn[name]) for n, name in enumerate(space)]
+    blocks += [Block(f"Effect of {name}", "" if n else caution, drawn[name]) for n, name in enumerate(space)]
     sections = [Section("Search", settings_text(found), _cards(found), blocks)]
     if "months" in drawn:
         means = Block(
@@ -233,7 +216,7 @@ def _effect(found: Tuning, trials: pd.DataFrame, name: str) -> Figure:
             "type": "log",
             "minorloglabels": "complete",
             "tickformat": ",~g",
-            "title": {"text": name + f" (none is drawn at {scope.low:g})" * bool(scope.zero_up_to)},
+            "title": {"text": f"{name} (none is drawn at {scope.low:g})" if scope.zero_up_to else name},
         }
     is_best = (tried["optimizer"] == found.best.optimizer) & (tried["trial"] == found.best.number)
     kinds = (

@@ -19,6 +19,7 @@ from kilovar.execution.parallel import DONE, Progress, Steps, Task, Workers, cou
 from kilovar.forecasting.times import parse_span
 from kilovar.learners.presets import PRESETS, Preset, approximation
 from kilovar.learners.settings import model_entries, read_settings
+from kilovar.notes import Note, Severity
 from kilovar.studies.options import StudyOptions
 from kilovar.studies.problem import Problem
 from kilovar.studies.recipe import DAY_OFF, HOLIDAY, WEEKDAY
@@ -26,16 +27,16 @@ from kilovar.studies.saved import SavedModel
 from kilovar.studies.validation import (
     COLUMNS,
     METRICS,
-    Plan,
+    FoldPlan,
+    OutOfSample,
     Split,
-    Tested,
     counterpart,
     fit_rows,
     holdout_validation,
-    joined,
     leaderboard_row,
     make_pipeline,
     plan_validation,
+    pooled,
     run_baseline,
     run_fold,
 )
@@ -79,7 +80,9 @@ def _with(sample: pd.DataFrame, columns: dict[str, Any]) -> pd.DataFrame:
 def _tied_columns(names: list[str]) -> dict[str, list[str]]:
     """Each predictor, with those that must change with it. No model has seen a Sunday that is a workday."""
     followers = [name for name in (DAY_OFF, HOLIDAY) if name in names and {WEEKDAY, DAY_OFF} <= {*names}]
-    return {name: [name, *followers * (name == WEEKDAY)] for name in names if name not in followers}
+    return {
+        name: [name, *followers] if name == WEEKDAY else [name] for name in names if name not in followers
+    }
 
 
 def _dependence(pipeline: Pipeline, sample: pd.DataFrame, tied: list[str]) -> pd.Series:
@@ -117,19 +120,19 @@ def chosen_presets(options: StudyOptions) -> list[Preset]:
         if isinstance(given, Path):
             preset = read_settings(given, taken=tuned)
             if preset.reads_windows:
-                raise InputError(f"{given} is for an LSTM, which compare does not rank. Give it to backtest.")
+                raise InputError("compare.lstm_settings", option="models", file=str(given))
             tuned[preset.name] = preset
             continue
         found = known.get(spelled(given)) or sets.get(spelled(given).removesuffix("s"))
         if not found:
-            close = "".join(f" Did you mean {one}?" for one in get_close_matches(spelled(given), known, n=1))
+            close = get_close_matches(spelled(given), known, n=1)
             raise InputError(
-                f"There is no model {given!r}.{close} Give --models some of: {', '.join(known)}."
+                "compare.no_such_model", option="models", given=given, close=close, known=list(known)
             )
         names += found
     presets = [PRESETS[name] for name in dict.fromkeys(names) if name != BASELINE] + list(tuned.values())
     if not presets:
-        raise InputError("--models needs a model to set beside the baseline, such as linear.")
+        raise InputError("compare.baseline_alone", option="models")
     return sorted(presets, key=lambda preset: preset.cost)
 
 
@@ -161,7 +164,7 @@ def start_workers(problem: Problem, options: StudyOptions, tasks: int, shared: o
     return Workers(min(count_workers(-1, tasks), fitting), shared)
 
 
-def try_fold(problem: Problem, preset: Preset, seed: int, split: Split) -> tuple[Tested, str | None]:
+def try_fold(problem: Problem, preset: Preset, seed: int, split: Split) -> tuple[OutOfSample, str | None]:
     """The predictions, and any approximation that the model made."""
     pipeline = make_pipeline(problem, preset.make(seed))
     return run_fold(problem, pipeline, split), approximation(pipeline[-1])
@@ -169,7 +172,7 @@ def try_fold(problem: Problem, preset: Preset, seed: int, split: Split) -> tuple
 
 def examine(
     problem: Problem, preset: Preset, seed: int, split: Split, explained: bool
-) -> tuple[Tested, Explanation | None]:
+) -> tuple[OutOfSample, Explanation | None]:
     pipeline = make_pipeline(problem, preset.make(seed))
     tested = run_fold(problem, pipeline, split)
     return tested, explain(problem, pipeline, split.test, seed) if explained else None
@@ -184,7 +187,7 @@ _SCATTERED, _IN_A_ROW = 1_200, 700
 
 
 class Leaderboard:
-    def __init__(self, problem: Problem, plan: Plan, seed: int) -> None:
+    def __init__(self, problem: Problem, plan: FoldPlan, seed: int) -> None:
         self._problem, self._plan = problem, plan
         self._ranked: list[dict[str, Any]] = []
         self._beside: list[dict[str, Any]] = []
@@ -197,14 +200,14 @@ class Leaderboard:
         #: By model, for those two sets of rows. All predictions of all models might not fit in memory.
         self.predictions: dict[str, tuple[Floats, Floats]] = {}
 
-    def add(self, model: str, tested: Tested, note: str = "") -> None:
+    def add(self, model: str, tested: OutOfSample, note: str = "") -> None:
         self._ranked.append(self._row(model, self._plan.validation, tested, FOLDS, note))
         self._ranked.sort(key=lambda row: (row["rmse"], row["model"]))
         by_row = np.full(len(self._problem), np.nan)
         by_row[tested.rows] = tested.predicted
         self.predictions[model] = by_row[self.scattered], by_row[self.in_a_row]
 
-    def add_beside(self, model: str, validation: str, tested: Tested, scored_on: str, note: str) -> None:
+    def add_beside(self, model: str, validation: str, tested: OutOfSample, scored_on: str, note: str) -> None:
         """A score that has no part in the ranking."""
         self._beside.append(self._row(model, validation, tested, scored_on, note))
         self._beside.sort(key=lambda row: row["scored_on"])
@@ -229,12 +232,14 @@ class Leaderboard:
             {"rank": "Int64"}
         )
 
-    def _row(self, model: str, validation: str, tested: Tested, scored_on: str, note: str) -> dict[str, Any]:
+    def _row(
+        self, model: str, validation: str, tested: OutOfSample, scored_on: str, note: str
+    ) -> dict[str, Any]:
         row = leaderboard_row(self._problem, model, validation, tested)
         return row | {"scored_on": scored_on, "status": DONE, "note": note}
 
 
-def _latest_of_one_series(problem: Problem, plan: Plan) -> Integers | None:
+def _latest_of_one_series(problem: Problem, plan: FoldPlan) -> Integers | None:
     """None where rows share their times and no series tells them apart."""
     rows = np.sort(plan.tested)
     if problem.series is not None:
@@ -247,13 +252,13 @@ def _latest_of_one_series(problem: Problem, plan: Plan) -> Integers | None:
 #: Called with the leaderboard so far, each time that a model ends.
 Watch = Callable[[pd.DataFrame], None]
 
-_BESIDE, _EXAMINE, _REFIT = "the second validation", "the examination", "the refit"
+_BESIDE, _EXAMINE, _REFIT = "beside", "examine", "refit"
 
 
 @dataclass
 class Comparison:
     problem: Problem
-    plan: Plan
+    plan: FoldPlan
     board: Leaderboard
     #: The best model other than the baseline.
     winner: str = ""
@@ -261,8 +266,7 @@ class Comparison:
     model: SavedModel | None = None
     explanation: Explanation | None = None
     interrupted: bool = False
-    notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
 
 
 def run_comparison(
@@ -275,28 +279,28 @@ def run_comparison(
     progress: Progress | None = None,
     watch: Watch | None = None,
 ) -> Comparison:
-    """Ctrl-C ends the race and goes on with the best so far. A second one skips that too."""
+    """Ranks the presets. Ctrl-C stops those unfinished; a second one skips the refit."""
     plan = plan_validation(problem, options)
     other = counterpart(problem, plan, options.seed)
     found = Comparison(problem, plan, Leaderboard(problem, plan, options.seed))
     found.notes += [*problem.notes, *plan.notes, *other.notes]
     found.board.add(
-        BASELINE, joined([run_baseline(problem, fold) for fold in plan.folds]), _baseline(problem)
+        BASELINE, pooled([run_baseline(problem, fold) for fold in plan.folds]), _baseline(problem)
     )
     tasks = len(presets) * len(plan.folds)
     steps = Steps(progress, tasks + len(other.folds) + 2)
     with start_workers(problem, options, tasks + len(other.folds), problem) as workers:
-        _race(found, workers, presets, options.seed, limit, steps, watch or (lambda table: None))
+        _rank_models(found, workers, presets, options.seed, limit, steps, watch or (lambda table: None))
         by_name = {preset.name: preset for preset in presets}
         found.winner = next((name for name in found.board.ranking if name != BASELINE), "")
         if not found.winner:
             raise KeyboardInterrupt if found.interrupted else _none_finished(found.board.table)
         try:
-            _finish(found, workers, by_name[found.winner], other, options.seed, explain, steps)
+            _examine_winner(found, workers, by_name[found.winner], other, options.seed, explain, steps)
         except KeyboardInterrupt:
             found.interrupted = True
     if found.model is None:
-        found.warnings.append("The winner was not refitted, so no model is saved.")
+        found.notes.append(Note("compare.not_refitted", Severity.WARNING))
     return found
 
 
@@ -305,15 +309,11 @@ def _baseline(problem: Problem) -> str:
 
 
 def _none_finished(table: pd.DataFrame) -> KilovarError:
-    reasons = [
-        f"{row.model} {row.status} ({row.note})" for row in table[table["status"] != DONE].itertuples()
-    ]
-    return KilovarError(
-        f"No model finished: {'; '.join(reasons[:3])}. Try other --models, or a longer --time-limit."
-    )
+    failed = table.loc[table["status"] != DONE, ["model", "status", "note"]]
+    return KilovarError("compare.none_finished", option="models", reasons=failed[:3].to_numpy().tolist())
 
 
-def _race(
+def _rank_models(
     found: Comparison,
     workers: Workers,
     presets: Sequence[Preset],
@@ -323,7 +323,7 @@ def _race(
     watch: Watch,
 ) -> None:
     folds, board = found.plan.folds, found.board
-    running: dict[str, list[tuple[Tested, str | None]]] = {preset.name: [] for preset in presets}
+    running: dict[str, list[tuple[OutOfSample, str | None]]] = {preset.name: [] for preset in presets}
     # The last fold is the largest: begun first, it keeps no core waiting, and soon shows a model too slow.
     tasks = [Task(one.name, try_fold, (one, seed, fold)) for one in presets for fold in reversed(folds)]
     try:
@@ -332,7 +332,7 @@ def _race(
             name = str(outcome.task.group)
             if outcome.status != DONE:
                 steps.advance(len(folds) - len(running[name]))
-                board.add_unfinished(name, outcome.status, outcome.value)
+                board.add_unfinished(name, outcome.status, str(outcome.value))
             else:
                 running[name].append(outcome.value)
                 steps.advance()
@@ -340,7 +340,7 @@ def _race(
                     continue
                 parts = sorted(running[name], key=lambda part: part[0].rows[0])
                 shortcut = next((note for _, note in reversed(parts) if note), "")
-                board.add(name, joined([tested for tested, _ in parts]), shortcut)
+                board.add(name, pooled([tested for tested, _ in parts]), shortcut)
             del running[name]
             watch(board.table)
     except KeyboardInterrupt:
@@ -350,20 +350,34 @@ def _race(
             board.add_unfinished(name, INTERRUPTED, "")
 
 
-def _finish(
-    found: Comparison, workers: Workers, winner: Preset, other: Plan, seed: int, explain: bool, steps: Steps
+def _examine_winner(
+    found: Comparison,
+    workers: Workers,
+    winner: Preset,
+    other: FoldPlan,
+    seed: int,
+    explain: bool,
+    steps: Steps,
 ) -> None:
     problem, plan, board = found.problem, found.plan, found.board
     tasks = [Task(_REFIT, refit, (winner, seed))]
     if explain or plan.holdout:
         tasks.append(Task(_EXAMINE, examine, (winner, seed, plan.holdout or plan.folds[-1], explain)))
     tasks += [Task(_BESIDE, try_fold, (winner, seed, fold)) for fold in other.folds]
-    beside: list[Tested] = []
+    beside: list[OutOfSample] = []
     for outcome in workers.run(tasks):
         steps.advance()
         step = outcome.task.group
         if outcome.status != DONE:
-            found.warnings.append(f"For {winner.name}, {step} failed: {outcome.value}.")
+            found.notes.append(
+                Note(
+                    "compare.step_failed",
+                    Severity.WARNING,
+                    model=winner.name,
+                    step=step,
+                    reason=outcome.value,
+                )
+            )
         elif step == _REFIT:
             found.model = SavedModel.of(problem, winner.name, outcome.value, board.scores(winner.name))
         elif step == _EXAMINE:
@@ -376,7 +390,7 @@ def _finish(
         else:
             beside.append(outcome.value[0])
             if len(beside) == len(other.folds):
-                tested = joined(sorted(beside, key=lambda part: part.rows[0]))
+                tested = pooled(sorted(beside, key=lambda part: part.rows[0]))
                 board.add_beside(
                     winner.name, other.validation, tested, FOLDS, "the winner, tested another way"
                 )

@@ -127,7 +127,7 @@ def _suffixes(learned: dict[str, Any]) -> list[str]:
     if learned["as"] == "cycle":
         return [f" ({wave} {n})" for n in range(1, learned["waves"] + 1) for wave in ("sine", "cosine")]
     own = [f" = {level}" for level in learned["levels"]] if learned["as"] == "levels" else [""]
-    return own + [" is missing"] * learned.get("marked", False)
+    return [*own, " is missing"] if learned.get("marked") else own
 
 
 def _encode(column: pd.Series, learned: dict[str, Any]) -> Floats:

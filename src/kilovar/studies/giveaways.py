@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from kilovar.arrays import Floats
+from kilovar.notes import Note, Severity
 
 _MOST_ROWS, _FEWEST_ROWS = 5_000, 20
 #: Of the columns, only so many are tried in pairs, and in threes.
@@ -28,7 +29,7 @@ class Giveaway:
     #: `alone`, `product`, `ratio`, `sum` or `zeros`.
     how: str
     columns: tuple[str, ...]
-    sentence: str
+    note: Note
 
 
 def find_giveaways(predictors: pd.DataFrame, target: Floats, name: str) -> list[Giveaway]:
@@ -41,24 +42,26 @@ def find_giveaways(predictors: pd.DataFrame, target: Floats, name: str) -> list[
     numbers = sample.select_dtypes("number").drop(columns=[c for _, (c,), _ in found], errors="ignore")
     found += [*_formulas(numbers, actual), *_sums(numbers, actual)]
     named = {column for _, columns, _ in found for column in columns}
-    found += _zero_marks(sample.drop(columns=list(named)), actual)
+    found += _zero_indicators(sample.drop(columns=list(named)), actual)
     return [
         Giveaway(
             how,
             columns,
-            f"{_joined(columns)} {'gives' if len(columns) == 1 else 'give'} {name} away: {reason}. Unless "
-            f"{'it is' if len(columns) == 1 else 'they are'} known beforehand, the scores are too good. "
-            f"Run again without {'it' if len(columns) == 1 else 'them'} (--drop).",
+            Note(
+                "study.giveaway",
+                Severity.WARNING,
+                option="drop",
+                columns=columns,
+                target=name,
+                evidence=evidence,
+            ),
         )
-        for how, columns, reason in found
+        for how, columns, evidence in found
     ]
 
 
-_Found = tuple[str, tuple[str, ...], str]
-
-
-def _joined(names: tuple[str, ...]) -> str:
-    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
+#: How the target is given away, by which columns, and the evidence.
+_Found = tuple[str, tuple[str, ...], Note]
 
 
 def _alone(sample: pd.DataFrame, actual: pd.Series) -> Iterator[_Found]:
@@ -69,11 +72,11 @@ def _alone(sample: pd.DataFrame, actual: pd.Series) -> Iterator[_Found]:
         if column.dtype.kind == "f":
             agreement = abs(column.rank().corr(values.rank()))
             if agreement >= _RANK_CORRELATION:
-                yield "alone", (name,), f"their rank correlation is {agreement:.4f}"
+                yield "alone", (name,), Note("study.by_rank", correlation=float(agreement))
         elif 5 * column.nunique() <= len(column):
             within = values - values.groupby(column, observed=True).transform("mean")
             if within.var() <= (1 - _EXPLAINED) * values.var() and within.abs().max() <= 0.01 * values.std():
-                yield "alone", (name,), "each of its values goes with one value of the target"
+                yield "alone", (name,), Note("study.by_levels")
 
 
 def _formulas(numbers: pd.DataFrame, actual: pd.Series) -> Iterator[_Found]:
@@ -99,13 +102,12 @@ def _formulas(numbers: pd.DataFrame, actual: pd.Series) -> Iterator[_Found]:
                     above, below = (
                         [n for n, s in zip(names, signs, strict=True) if s == side] for side in (1, -1)
                     )
-                    formula = " / ".join([" × ".join(above), *below])
-                    factor = f"{np.exp(np.nanmedian(rest)):.4g}"
+                    factor = float(np.exp(np.nanmedian(rest)))
                     how = "alone" if count == 1 else "ratio" if below else "product"
                     yield (
                         how,
                         (*above, *below),
-                        f"it is {factor} × {formula}, to within 1%".replace("is 1 × ", "is "),
+                        Note("study.by_formula", factor=factor, above=above, below=below),
                     )
                     break
 
@@ -130,10 +132,10 @@ def _sums(numbers: pd.DataFrame, actual: pd.Series) -> Iterator[_Found]:
     parts = np.abs(weights - np.sign(weights)) < 0.01
     parts &= np.abs(weights) > 0.5
     if parts.sum() > 1 and np.std(goal - values[:, parts] @ np.sign(weights[parts])) < 1e-3 * goal.std():
-        yield "sum", tuple(numbers.columns[parts]), "it is their sum or difference"
+        yield "sum", tuple(numbers.columns[parts]), Note("study.by_sum")
 
 
-def _zero_marks(sample: pd.DataFrame, actual: pd.Series) -> Iterator[_Found]:
+def _zero_indicators(sample: pd.DataFrame, actual: pd.Series) -> Iterator[_Found]:
     zeros = (actual == 0).to_numpy()
     if min(zeros.sum(), (~zeros).sum()) < max(10, 0.005 * len(zeros)):
         return
@@ -142,10 +144,5 @@ def _zero_marks(sample: pd.DataFrame, actual: pd.Series) -> Iterator[_Found]:
         code = int(np.bincount(codes[zeros]).argmax())
         marked = codes == code
         if (marked & zeros).sum() >= max(_MARKED_ARE_ZERO * marked.sum(), _ZEROS_ARE_MARKED * zeros.sum()):
-            value = values[code]
-            mark = "blank" if pd.isna(value) else f"{value:g}" if isinstance(value, float) else repr(value)
-            yield (
-                "zeros",
-                (name,),
-                f"where it is {mark} the target is zero, as in {marked.mean():.0%} of rows",
-            )
+            value = None if pd.isna(values[code]) else values[code]
+            yield "zeros", (name,), Note("study.by_zeros", value=value, share=float(marked.mean()))

@@ -10,7 +10,7 @@ from kilovar.arrays import Floats, Integers
 from kilovar.errors import InputError
 from kilovar.forecasting.times import shift_days
 from kilovar.io import cells
-from kilovar.io.table import Table, listed
+from kilovar.io.table import Table
 from kilovar.load.audit.repair import Audit, audit
 from kilovar.load.calendar import Calendar
 from kilovar.load.grid import DAY, Grid, commonest, in_micros, micros, wall_clock
@@ -19,9 +19,9 @@ from kilovar.load.read import read_load_cuts
 from kilovar.load.reading.times import categories
 from kilovar.load.reading.values import Cut
 from kilovar.load.series import LoadData, LoadSeries
-from kilovar.load.wording import counted
+from kilovar.notes import Note, Severity
 from kilovar.studies.options import StudyOptions
-from kilovar.studies.recipe import CATEGORY, CYCLES, LOAD, NUMBER, Recipe, Rows, calendar_predictors
+from kilovar.studies.recipe import CATEGORY, CYCLES, LOAD, NUMBER, Recipe, StudyRows, calendar_predictors
 
 YESTERDAY = "load_1_day_before"
 LAGS = (YESTERDAY, "load_2_days_before", "load_1_week_before", "load_mean_of_day_before")
@@ -95,7 +95,7 @@ _REMEMBERED = ("time", "series", "timezone", "file_timezone", "stamps", "tempera
 
 
 def is_load_series(
-    table: Table, stamps: pd.DatetimeIndex | None, series: list[str], notes: list[str]
+    table: Table, stamps: pd.DatetimeIndex | None, series: list[str], notes: list[Note]
 ) -> bool:
     """Whether each series has one reading a step, at a step under a day."""
     if stamps is None or stamps.nunique() < 3:
@@ -107,16 +107,12 @@ def is_load_series(
     if not is_regular or not in_micros(_SHORTEST_STEP) <= step < in_micros(DAY):
         return False
     if np.ptp(distinct) < in_micros(_SHORTEST_SPAN):
-        notes.append(
-            "The readings span under four days, too few for a day-ahead forecast: they are plain rows."
-        )
+        notes.append(Note("study.short_span"))
         return False
     series = series or table.find(SERIES)
     keys = pd.DataFrame({"time": stamps, "series": categories(table, series).codes if series else 0})
     if keys.duplicated().mean() > 0.05:
-        notes.append(
-            "Several rows share each time, so they are plain rows. If they are load, name the --series."
-        )
+        notes.append(Note("study.shared_times", option="series"))
         return False
     return True
 
@@ -125,9 +121,9 @@ def read_load_rows(
     source: Sequence[Table] | LoadData,
     reading: ReadOptions,
     options: StudyOptions,
-    notes: list[str],
-    failures: dict[str, str],
-) -> Rows:
+    notes: list[Note],
+    failures: dict[str, Note],
+) -> StudyRows:
     cuts: Cuts = {}
     texts: list[str] = []
     columns: list[str] = []
@@ -157,8 +153,8 @@ def read_load_rows(
         .astype(dict.fromkeys(texts, "category"))
     )
     predictors[SERIES] = series
-    notes += _describe(list(data.series.values()), target)
-    return Rows(
+    notes += _assumptions(list(data.series.values()), target)
+    return StudyRows(
         recipe=recipe,
         predictors=predictors,
         target=target,
@@ -203,7 +199,7 @@ def load_predictors(
 def _with_predictors(
     table: Table, reading: ReadOptions, options: StudyOptions
 ) -> tuple[ReadOptions, list[str]]:
-    """Naming a column in `--predictors` brings it back, as `--known` does. The reader takes only numbers."""
+    """The reading options with the `predictors` that are columns as `known`, and apart those of text."""
     series = names_in(options.series, table.columns)
     made = {SERIES, *calendar_predictors(pd.DatetimeIndex([]), Calendar())}
     named = [name for name in names_in(options.predictors, table.columns) if name not in {*made, *series}]
@@ -219,13 +215,9 @@ def _with_predictors(
 def _recipe(data: LoadData, cuts: Cuts, reading: ReadOptions, texts: list[str]) -> Recipe:
     series = list(data.series.values())
     if any(one.step >= DAY for one in series):
-        raise InputError(
-            "The readings are a day apart, so they are plain rows. Name the column with --target."
-        )
+        raise InputError("study.daily_readings", option="target")
     if len(units := {one.unit.symbol if one.unit else None for one in series}) > 1:
-        raise InputError(
-            f"The series are in different units ({listed(list(units))}). Compare them apart (--load)."
-        )
+        raise InputError("study.mixed_units", option="load", units=sorted(map(str, units)))
     weather, known = (
         list(dict.fromkeys(name for one in series for name in getattr(one, part)))
         for part in ("weather", "known")
@@ -241,8 +233,8 @@ def _recipe(data: LoadData, cuts: Cuts, reading: ReadOptions, texts: list[str]) 
         unit=units.pop(),
         columns=dict.fromkeys([*weather, *known], NUMBER) | dict.fromkeys(texts, CATEGORY),
         time=latest[0].source.timed.time.used if latest else ["timestamp"],
-        series=latest[0].source.columns.series if latest else [SERIES] * (len(series) > 1),
-        weather=weather + [DAY_TEMPERATURE] * ("temperature" in weather),
+        series=latest[0].source.columns.series if latest else [SERIES] if len(series) > 1 else [],
+        weather=[*weather, DAY_TEMPERATURE] if "temperature" in weather else weather,
         reading=remembered | {"load": loads},
         present=[*known, *texts],
         step_minutes=series[0].step / pd.Timedelta(minutes=1),
@@ -268,7 +260,7 @@ def _groups(name: str, predictors: pd.DataFrame, data: LoadData, cuts: Cuts) -> 
         ]
         return pd.Categorical(pd.concat(parts))
     if name not in predictors:
-        raise InputError(f"No column is named {name!r}. Give --group a column of the file, or series.")
+        raise InputError("study.no_group_column", option="group", name=name)
     return pd.Categorical(predictors[name])
 
 
@@ -281,15 +273,10 @@ def _history(audits: Mapping[str, Audit]) -> pd.DataFrame:
     return pd.concat(parts, ignore_index=True)
 
 
-def _describe(series: list[LoadSeries], target: np.ndarray) -> list[str]:
-    said = ["This is a load series, so each row is predicted from a day before: no load is newer than that."]
+def _assumptions(series: list[LoadSeries], target: Floats) -> list[Note]:
+    notes = [Note("study.day_ahead")]
     if any(len(one.weather.columns) for one in series):
-        said.append(
-            "The weather of each row is taken as known. On a weather forecast, errors will be larger."
-        )
+        notes.append(Note("study.weather_known"))
     if masked := sum(int(one.load.count()) for one in series) - int(np.isfinite(target).sum()):
-        said.append(
-            f"Neither learned from nor scored: {counted(masked, 'reading')} of outages, meter faults or "
-            "--exclude. kilovar inspect lists them."
-        )
-    return said
+        notes.append(Note("study.masked_readings", Severity.CAUTION, effect=masked, count=masked))
+    return notes

@@ -13,7 +13,7 @@ from kilovar.errors import InputError
 from kilovar.io.cells import TEXT
 from kilovar.io.numbers import numbers
 from kilovar.io.sources import Source
-from kilovar.io.table import Table, listed
+from kilovar.io.table import Table
 from kilovar.load.audit.repair import audit
 from kilovar.load.calendar import Calendar, make_calendar
 from kilovar.load.grid import from_micros
@@ -23,7 +23,7 @@ from kilovar.load.reading.names import stem
 from kilovar.load.reading.time_columns import one_reading_a_row
 from kilovar.load.reading.times import read_time
 from kilovar.load.series import LoadSeries
-from kilovar.load.wording import counted, duration_text
+from kilovar.notes import Note
 from kilovar.studies.load_rows import DAY_TEMPERATURE, PART_OF_DAY, SERIES, STALE, YESTERDAY, load_predictors
 from kilovar.studies.options import PredictOptions
 from kilovar.studies.recipe import CATEGORY, LOAD, NUMBER, Recipe
@@ -44,7 +44,7 @@ class NewRows:
 
 
 def read_new_rows(
-    model: SavedModel, source: Source, reading: ReadOptions, normal_weather: bool, notes: list[str]
+    model: SavedModel, source: Source, reading: ReadOptions, normal_weather: bool, notes: list[Note]
 ) -> NewRows:
     recipe, tables = model.recipe, read_named_tables(source, reading, notes)
     calendar = recipe.calendar
@@ -55,11 +55,11 @@ def read_new_rows(
         )
     optional = recipe.weather if normal_weather else []
     if recipe.kind == LOAD:
-        return _load(model, tables, reading, calendar, optional, notes)
+        return _new_load_rows(model, tables, reading, calendar, optional, notes)
     table = one_table(tables, notes)
     needed = [*model.needs, *(recipe.time if normal_weather else [])]
     if absent := [name for name in needed if not table.find(name) and name not in optional]:
-        raise _lacks(table, absent, recipe)
+        raise _missing_columns(table, absent, recipe)
     names = {
         table.column(name, "--rename"): name
         for name in [*needed, *recipe.series, recipe.target]
@@ -74,20 +74,19 @@ def read_new_rows(
         series=recipe.series if set(recipe.series) <= set(own.columns) else [],
     )
     rows = table_rows(own, stamps, present, reading, calendar, notes, model.history)
-    return NewRows(_shown(table), rows.predictors, rows.target, stamps, rows.series, rows.stale)
+    return NewRows(_as_given(table), rows.predictors, rows.target, stamps, rows.series, rows.stale)
 
 
-def _lacks(table: Table, absent: Sequence[str], recipe: Recipe) -> InputError:
+def _missing_columns(table: Table, absent: Sequence[str], recipe: Recipe) -> InputError:
     absent = list(dict.fromkeys(absent))
-    can_fill = set(absent) <= set(recipe.weather) and recipe.time
-    advice = "give --normal-weather" if can_fill else "join another name to it with --rename OLD=NEW"
-    return table.error(
-        f"the model needs the column{'s' * (len(absent) > 1)} {listed([repr(name) for name in absent])}. "
-        f"Add {'them' if len(absent) > 1 else 'it'}, or {advice}."
+    is_weather = set(absent) <= set(recipe.weather) and bool(recipe.time)
+    option = "normal_weather" if is_weather else "rename"
+    return InputError(
+        "predict.lacks_columns", option=option, file=table.name, columns=absent, is_weather=is_weather
     )
 
 
-def _shown(table: Table) -> pd.DataFrame:
+def _as_given(table: Table) -> pd.DataFrame:
     """Text stays as it is. Numbers become numbers, unless that loses a word, a digit or a leading zero."""
     frame = table.frame.copy(deep=False)
     for name in table.columns:
@@ -101,37 +100,39 @@ def _shown(table: Table) -> pd.DataFrame:
     return frame
 
 
-def _load(
+def _new_load_rows(
     model: SavedModel,
     tables: list[Table],
     reading: ReadOptions,
     calendar: Calendar,
     optional: list[str],
-    notes: list[str],
+    notes: list[Note],
 ) -> NewRows:
     recipe = model.recipe
     tables = [one_reading_a_row(table, "load", notes) for table in tables]
     texts = [name for name in recipe.present if recipe.columns[name] == CATEGORY]
     known = [name for name in recipe.present if name not in texts]
     if absent := [name for name in [*recipe.series, *recipe.present] if not tables[-1].find(name)]:
-        raise _lacks(tables[-1], absent, recipe)
+        raise _missing_columns(tables[-1], absent, recipe)
     given = {name: value for name, value in vars(reading).items() if value is not None}
     reading = replace(ReadOptions(**recipe.reading | given), known=known, rename=None, sheet=None)
     loads = [reading.load] if isinstance(reading.load, str) else list(reading.load or ())
-    has_load = any(table.frame[name].count() > 1 for table in tables for name in _named(table, loads))
+    has_load = any(table.frame[name].count() > 1 for table in tables for name in _load_columns(table, loads))
     if sum(len(table.frame) for table in tables) < 2:
-        raise tables[0].error("a model of load needs two rows or more, to see their step.")
+        raise InputError("predict.one_row", file=tables[0].name)
     # The reader lays weather on the grid of the load, so rows without any load borrow a constant one.
     read = tables if has_load else [_with_constant(table, loads) for table in tables]
     data, cuts = read_load_cuts(read, reading)
     if data.failures:
         raise InputError(next(iter(data.failures.values())))
-    notes += [*(data.notes[:-1] if has_load else ()), calendar.describe()]
+    if has_load:  # the model's calendar is used, and not the reader's
+        notes += [note for note in data.notes if note != data.calendar.describe()]
+    notes.append(calendar.describe())
 
     parts, shown, actual, series = [], [], [], []
     for name, one in data.series.items():
         _check_alike(one, recipe, has_load)
-        name_then, earlier = _earlier(model, name, one, len(data.series))
+        name_then, earlier = _kept_readings(model, name, one, len(data.series))
         found = audit(one, calendar) if has_load else None
         for cut in cuts[name]:
             positions, starts = cut.source.place(cut.positions, [])
@@ -141,14 +142,14 @@ def _load(
             actual.append(one.load.reindex(stamps).to_numpy() if has_load else np.full(len(stamps), np.nan))
             series += [name_then] * len(stamps)
             number = next((n for n, each in enumerate(read) if each.name == table.name), 0)
-            rows = _shown(tables[number]).loc[table.frame.index[np.asarray(positions)]]
+            rows = _as_given(tables[number]).loc[table.frame.index[np.asarray(positions)]]
             rows = rows.assign(**{SERIES: name}) if len(loads) > 1 and SERIES not in rows else rows
             shown.append(rows.set_axis(rows.index + (number << 32)))
     order = np.argsort(np.concatenate([rows.index for rows in shown]), kind="stable")
     frame, names = pd.concat(parts).iloc[order], pd.Categorical(series)[order]
     predictors = frame.reset_index(drop=True).assign(**{SERIES: names})
     if absent := [name for name in model.encoder.columns_ if name not in predictors and name not in optional]:
-        raise _lacks(
+        raise _missing_columns(
             tables[-1], [name for name in absent if name in recipe.columns] or ["temperature"], recipe
         )
     stale = {YESTERDAY: frame[STALE].ne(False).to_numpy()}
@@ -160,31 +161,28 @@ def _load(
     )
 
 
-def _named(table: Table, loads: list[str]) -> list[str]:
+def _load_columns(table: Table, loads: list[str]) -> list[str]:
     """The columns of load, also where their names show another unit."""
     return [name for name in table.columns if any(stem(name) == stem(load) for load in loads)]
 
 
 def _with_constant(table: Table, loads: list[str]) -> Table:
-    frame = table.frame.drop(columns=_named(table, loads))
+    frame = table.frame.drop(columns=_load_columns(table, loads))
     frame[loads] = 1.0
     return replace(table, frame=frame)
 
 
 def _check_alike(series: LoadSeries, recipe: Recipe, has_load: bool) -> None:
     if has_load and series.unit and recipe.unit and series.unit.symbol != recipe.unit:
-        raise InputError(
-            f"The load is in {series.unit.symbol}, and the model's in {recipe.unit}. Convert it."
-        )
+        raise InputError("predict.other_unit", unit=series.unit.symbol, model_unit=recipe.unit)
     step = pd.Timedelta(minutes=recipe.step_minutes or 0)
     if step and series.step != step:
-        raise InputError(
-            f"The rows are {duration_text(series.step)} apart, and the model's were {duration_text(step)} "
-            "apart. Give rows at that step."
-        )
+        raise InputError("predict.other_step", step=series.step, model_step=step)
 
 
-def _earlier(model: SavedModel, name: str, series: LoadSeries, count: int) -> tuple[str, pd.Series | None]:
+def _kept_readings(
+    model: SavedModel, name: str, series: LoadSeries, count: int
+) -> tuple[str, pd.Series | None]:
     """The name that the model knows this series by, and the readings of it that the model keeps."""
     history = model.history
     if history is None:
@@ -194,10 +192,7 @@ def _earlier(model: SavedModel, name: str, series: LoadSeries, count: int) -> tu
     own = history[history["series"] == name]
     stamps = pd.DatetimeIndex(own["time"])
     if (stamps.tz is None) != (series.grid.zone is None):
-        raise InputError(
-            "Only one of the model and the new rows has a time zone. Write the stamps as the model's were, "
-            "or fit it again with --timezone."
-        )
+        raise InputError("predict.one_zone", option="timezone")
     stamps = stamps if stamps.tz is None else stamps.tz_convert(series.grid.zone)
     return name, pd.Series(own["value"].to_numpy(), stamps) if len(own) else None
 
@@ -212,7 +207,7 @@ _ROWS_AT_ONCE = 50_000
 
 
 @dataclass(frozen=True)
-class Prediction:
+class PredictedRows:
     model: SavedModel
     #: The rows as they came, and then the four columns above.
     table: pd.DataFrame
@@ -222,18 +217,16 @@ class Prediction:
     #: For each row and predictor: whether it is beyond what the model was trained on, or is blank.
     outside: pd.DataFrame
     missing: pd.DataFrame
-    notes: list[str]
+    notes: list[Note]
 
 
 def run_prediction(
     model: SavedModel, source: Source, reading: ReadOptions, options: PredictOptions
-) -> Prediction:
+) -> PredictedRows:
     refuse_fleet(reading)
-    notes: list[str] = []
+    notes: list[Note] = []
     if options.normal_weather and model.normals is None:
-        raise InputError(
-            "--normal-weather needs a model that was fitted with weather and times, and this was not."
-        )
+        raise InputError("predict.no_normals", option="normal_weather")
     new = read_new_rows(model, source, reading, options.normal_weather, notes)
     if options.normal_weather:
         new = _with_normal_weather(new, model, notes)
@@ -253,23 +246,20 @@ def run_prediction(
     for name, values in zip((PREDICTION, OUTSIDE, OUTSIDE_COLUMNS, MISSING), added, strict=True):
         if name in table:
             free = next(f"{name}_{n}" for n in range(2, len(table.columns) + 3) if f"{name}_{n}" not in table)
-            notes.append(f"The rows already have a column {name!r}, so the new one is {free!r}.")
+            notes.append(Note("predict.column_taken", column=name, name=free))
             name = free
         table[name] = values
-    return Prediction(model, table, predicted, new.actual, outside, missing, list(dict.fromkeys(notes)))
+    return PredictedRows(model, table, predicted, new.actual, outside, missing, list(dict.fromkeys(notes)))
 
 
-def _with_normal_weather(new: NewRows, model: SavedModel, notes: list[str]) -> NewRows:
+def _with_normal_weather(new: NewRows, model: SavedModel, notes: list[Note]) -> NewRows:
     assert model.normals is not None
     assert new.time is not None
     usual = usual_weather(model.normals, new.time, new.series)
     own = new.predictors.reindex(columns=usual.columns)
     filled: Flags = (own.isna() & usual.notna()).any(axis=1).to_numpy()
-    notes.append(
-        f"Each month's usual weather, the mean of the training rows, was filled into "
-        f"{counted(int(filled.sum()), 'row')} ({listed(list(usual.columns))}). Weather in the file was kept."
-    )
-    notes.append("Usual weather has no extremes, so it gives usual load and not the peak to plan for.")
+    notes.append(Note("predict.normals_filled", count=int(filled.sum()), columns=list(usual.columns)))
+    notes.append(Note("predict.normals_are_mild"))
     predictors, shown = new.predictors.copy(), new.shown.reset_index(drop=True)
     for name, values in own.fillna(usual).items():
         predictors[name] = values

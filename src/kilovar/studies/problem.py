@@ -9,7 +9,7 @@ import pandas as pd
 from kilovar.arrays import Flags, Floats, Integers
 from kilovar.errors import InputError
 from kilovar.io.sources import Source
-from kilovar.io.table import Table, listed, plain_name
+from kilovar.io.table import Table, plain_name
 from kilovar.load.calendar import make_calendar
 from kilovar.load.options import ReadOptions, names_in, refuse_fleet
 from kilovar.load.read import read_named_tables
@@ -17,11 +17,11 @@ from kilovar.load.reading.time_columns import one_reading_a_row
 from kilovar.load.reading.times import categories, read_time
 from kilovar.load.series import LoadData
 from kilovar.load.units import Unit, parse_unit
-from kilovar.load.wording import counted
+from kilovar.notes import Note, Severity
 from kilovar.studies.giveaways import Giveaway, find_giveaways
 from kilovar.studies.load_rows import DAY_TEMPERATURE, is_load_series, read_load_rows
 from kilovar.studies.options import StudyOptions
-from kilovar.studies.recipe import DAY_OFF, LOAD, MONTHLY, Recipe, Rows, unsupported
+from kilovar.studies.recipe import DAY_OFF, LOAD, MONTHLY, Recipe, StudyRows, unsupported
 from kilovar.studies.table_rows import one_table, table_recipe, table_rows
 
 _FOR_LOAD_ONLY = ("weather", "location", "exclude", "file_timezone", "weather_timezone")
@@ -31,16 +31,16 @@ def read_rows(
     source: Source | LoadData,
     reading: ReadOptions,
     options: StudyOptions,
-    notes: list[str],
-    failures: dict[str, str],
-) -> Rows:
+    notes: list[Note],
+    failures: dict[str, Note],
+) -> StudyRows:
     refuse_fleet(reading)
     if isinstance(source, LoadData):
         if given := [name for name, value in vars(reading).items() if value is not None]:
-            raise InputError(f"This data is already read. Give {', '.join(given)} to read_load() instead.")
+            raise InputError("study.already_read", option=given[0], names=given)
         return read_load_rows(source, reading, options, notes, failures)
     if options.target is not None and reading.load is not None:
-        raise InputError("Give either --target or --load, not both.")
+        raise InputError("study.target_and_load", option="target")
     options = replace(options, series=options.series or reading.series)
     tables = read_named_tables(source, reading, notes)
     main, as_read = max(tables, key=lambda table: len(table.frame)), replace(reading, rename=None, sheet=None)
@@ -49,16 +49,13 @@ def read_rows(
         return read_load_rows(tables, as_read, options, notes, failures)
 
     dropped = [column for name in names_in(options.drop, main.columns) for column in main.find(name)]
-    others, found = [main.column(options.target, "--target"), *dropped], list[str]()
+    others, found = [main.column(options.target, "--target"), *dropped], list[Note]()
     time = read_time(main, reading, found, others)
     series = [main.column(name, "--series") for name in names_in(options.series, main.columns)]
     if is_load_series(main, time[1], series, found):
         return read_load_rows(tables, as_read, options, notes, failures)
     if given := [name for name in _FOR_LOAD_ONLY if getattr(reading, name) is not None]:
-        option = given[0].replace("_", "-")
-        raise main.error(
-            f"--{option} is for load series, with one reading a step of under a day. Leave it out."
-        )
+        raise InputError("study.for_load_only", option=given[0], file=main.name, name=given[0])
 
     notes += found
     table = one_table(tables, notes)
@@ -82,7 +79,7 @@ def _check_is_load(table: Table, reading: ReadOptions) -> None:
         return
     stamps = read_time(table, reading, [])[1]
     if stamps is None or (stamps.dropna() == stamps.dropna().normalize()).all():
-        raise table.error(f"it is no load series. Give --target one of: {listed(table.columns, 30)}.")
+        raise InputError("study.no_load_series", option="target", file=table.name, columns=table.columns)
 
 
 FEWEST_ROWS = 12
@@ -98,7 +95,7 @@ class Problem:
     target: Floats
     recipe: Recipe
     time: pd.DatetimeIndex | None = None
-    #: Each row's number among the values of `--group`.
+    #: Each row's number among the values of the `group` column.
     groups: Integers | None = None
     series: pd.Categorical | None = None
     #: The name of the plain guess that a model must beat, and that guess for each row. It may have gaps.
@@ -109,9 +106,9 @@ class Problem:
     #: The latest values of the target, from which the lags of new rows are made.
     history: pd.DataFrame | None = None
     giveaways: tuple[Giveaway, ...] = ()
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     #: The reason, for each of several load series that could not be read.
-    failures: dict[str, str] = field(default_factory=dict)
+    failures: dict[str, Note] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.target)
@@ -125,36 +122,35 @@ class Problem:
         return parse_unit(self.recipe.unit) if self.recipe.unit else None
 
     @property
-    def warnings(self) -> list[str]:
-        """Sentences for the top of a summary: each give-away, and the label of an estimate of the present."""
-        said = [giveaway.sentence for giveaway in self.giveaways]
+    def warnings(self) -> list[Note]:
+        """Each give-away, and whether any predictor is measured at the same time as the load."""
+        notes = [giveaway.note for giveaway in self.giveaways]
         if present := self.recipe.present:
-            said.append(
-                f"This is an estimate of the present, not a forecast, unless you know {listed(present)} a "
-                "day ahead: each is taken at the same time as the load."
-            )
-        return said
+            notes.append(Note("study.present_estimate", Severity.WARNING, option="known", columns=present))
+        return notes
 
 
 def prepare(source: Source | LoadData, reading: ReadOptions, options: StudyOptions) -> Problem:
     """Read a table or a load series, and make its predictors. Nothing here is learned from the target."""
-    notes: list[str] = []
-    failures: dict[str, str] = {}
+    notes: list[Note] = []
+    failures: dict[str, Note] = {}
     return problem_of(read_rows(source, reading, options, notes, failures), options, notes, failures)
 
 
-def problem_of(rows: Rows, options: StudyOptions, notes: list[str], failures: dict[str, str]) -> Problem:
+def problem_of(
+    rows: StudyRows, options: StudyOptions, notes: list[Note], failures: dict[str, Note]
+) -> Problem:
     names = _chosen(rows, options, notes)
     kept = _usable(rows, names, notes)
     predictors = rows.predictors[names].iloc[kept].reset_index(drop=True)
     target = rows.target[kept]
     if np.ptp(target) == 0:
         raise InputError(
-            f"{rows.recipe.target!r} is {target[0]:g} in every row, so there is nothing to learn."
+            "study.constant_target", option="target", target=rows.recipe.target, value=float(target[0])
         )
     predictors = _informative(predictors, rows.recipe, notes)
     used = list(predictors.columns)
-    notes.append(f"The predictors are {listed(used, 30)}.")
+    notes.append(Note("study.predictors", option="predictors", names=used))
     recipe = replace(
         rows.recipe,
         columns={name: kind for name, kind in rows.recipe.columns.items() if name in used},
@@ -179,19 +175,20 @@ def problem_of(rows: Rows, options: StudyOptions, notes: list[str], failures: di
     )
 
 
-def _chosen(rows: Rows, options: StudyOptions, notes: list[str]) -> list[str]:
-    """The predictors that `--predictors` and `--drop` leave."""
+def _chosen(rows: StudyRows, options: StudyOptions, notes: list[Note]) -> list[str]:
+    """The predictors that the options `predictors` and `drop` leave."""
     offered = list(rows.predictors.columns)
 
-    names = _named("--predictors", options.predictors, offered)
+    names = _named("predictors", options.predictors, offered)
     if not names:
         weak = [] if rows.time is None else unsupported(rows.time)
         names = [name for name in offered if name in rows.recipe.columns or name not in weak]
         if group := [name for name in names if plain_name(name) == plain_name(options.group or "")]:
             names.remove(group[0])
-            notes.append(f"{group[0]!r} is no predictor, as each test has groups that training never saw.")
-    dropped = _named("--drop", options.drop, offered, rows.unused)
-    dropped += [DAY_TEMPERATURE] * ("temperature" in dropped)
+            notes.append(Note("study.group_no_predictor", column=group[0]))
+    dropped = _named("drop", options.drop, offered, rows.unused)
+    if "temperature" in dropped:
+        dropped.append(DAY_TEMPERATURE)
     return [name for name in names if name not in dropped]
 
 
@@ -203,44 +200,42 @@ def _named(
     found = []
     for name in names_in(given, known):
         if (match := by_spelling.get(name) or by_spelling.get(plain_name(name))) is None:
-            raise InputError(f"No predictor is named {name!r}. Give {option} some of: {listed(offered, 40)}.")
+            raise InputError(
+                "study.no_such_predictor", option=option, asked_by=option, name=name, offered=offered
+            )
         found.append(match)
     return list(dict.fromkeys(found))
 
 
-def _usable(rows: Rows, names: list[str], notes: list[str]) -> Integers:
+def _usable(rows: StudyRows, names: list[str], notes: list[Note]) -> Integers:
     """The positions of the rows that can be learned from, in order of time."""
     keep = np.ones(len(rows.target), dtype=bool)
 
-    def leave_out(unfit: Flags, reason: str) -> None:
+    def leave_out(unfit: Flags, code: str) -> None:
         if count := int((unfit & keep).sum()):
-            notes.append(f"Left out: {counted(count, 'row')} {reason}.")
+            notes.append(Note(code, Severity.CAUTION, effect=count, count=count, target=rows.recipe.target))
             keep[unfit] = False
 
-    leave_out(np.isnan(rows.target), f"without a usable value of {rows.recipe.target!r}")
+    leave_out(np.isnan(rows.target), "study.rows_without_target")
     if rows.groups is not None:
-        leave_out(rows.groups.codes < 0, "without a group")
+        leave_out(rows.groups.codes < 0, "study.rows_without_group")
     if rows.time is not None:
-        leave_out(np.asarray(rows.time.isna()), "without a time")
+        leave_out(np.asarray(rows.time.isna()), "study.rows_without_time")
         if keep.any() and set(rows.lags) & set(names):
             first = rows.time[keep].min()
             if rows.recipe.kind == MONTHLY:
                 start = first.normalize().replace(day=1) + pd.DateOffset(years=1)
-                leave_out(
-                    np.asarray(rows.time < start), "of the first year, which serve only as last year's values"
-                )
+                leave_out(np.asarray(rows.time < start), "study.rows_of_first_year")
             elif rows.recipe.kind == LOAD:
                 early = rows.predictors[rows.lags[0]].isna().to_numpy()
-                leave_out(early, "of the first day, which serve only as lags")
+                leave_out(early, "study.rows_of_first_day")
     if keep.sum() < FEWEST_ROWS:
-        raise InputError(
-            f"Only {counted(int(keep.sum()), 'row')} can be learned from, and a test needs {FEWEST_ROWS}."
-        )
+        raise InputError("study.too_few_rows", count=int(keep.sum()), needed=FEWEST_ROWS)
     kept = np.flatnonzero(keep)
     return kept if rows.time is None else kept[rows.time[kept].argsort(kind="stable")]
 
 
-def _informative(predictors: pd.DataFrame, recipe: Recipe, notes: list[str]) -> pd.DataFrame:
+def _informative(predictors: pd.DataFrame, recipe: Recipe, notes: list[Note]) -> pd.DataFrame:
     counts = predictors.nunique(dropna=False)
     constant = [name for name in predictors.columns if counts[name] < 2]
     labels = [
@@ -248,15 +243,10 @@ def _informative(predictors: pd.DataFrame, recipe: Recipe, notes: list[str]) -> 
         for name in predictors.select_dtypes("category").columns
         if predictors[name].nunique() == predictors[name].count() >= FEWEST_ROWS
     ]
-    for unfit, reason in (
-        (constant, "the same in every row"),
-        (labels, "different in every row, like a name"),
-    ):
+    for unfit, code in ((constant, "study.constant_columns"), (labels, "study.label_columns")):
         if own := [name for name in unfit if name in recipe.columns]:
-            notes.append(f"Left out, as {reason}: {listed(own)}.")
+            notes.append(Note(code, Severity.CAUTION, columns=own))
     predictors = predictors.drop(columns=[*constant, *labels])
     if predictors.columns.empty:
-        raise InputError(
-            f"No column is left to predict {recipe.target!r} from. Check --predictors and --drop."
-        )
+        raise InputError("study.no_predictors", option="predictors", target=recipe.target)
     return predictors

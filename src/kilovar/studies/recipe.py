@@ -36,7 +36,7 @@ class Recipe:
     subdivision: str | None = None
     #: The user's own days off, in ISO 8601.
     own_days: list[str] = field(default_factory=list)
-    #: Columns of a load series that are measured with the load, and were named with `--known`.
+    #: Columns of a load series that are measured with the load, and were named as `known`.
     present: list[str] = field(default_factory=list)
     step_minutes: float | None = None
 
@@ -50,7 +50,7 @@ class Recipe:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rows:
+class StudyRows:
     """Every row of an input, with or without a target, and every predictor that it offers."""
 
     recipe: Recipe
@@ -105,4 +105,5 @@ def unsupported(stamps: pd.DatetimeIndex) -> list[str]:
     is_daily = len(days) > 1 and days.to_series().diff().median() < pd.Timedelta(days=7)
     # Within a single year, the month only tells a model which stretch of the data a row is from.
     has_years = len(days) > 1 and days[-1] - days[0] >= pd.Timedelta(days=500)
-    return [WEEKDAY, DAY_OFF, HOLIDAY] * (not is_daily) + [MONTH] * (not has_years)
+    supported = {WEEKDAY: is_daily, DAY_OFF: is_daily, HOLIDAY: is_daily, MONTH: has_years}
+    return [name for name, is_supported in supported.items() if not is_supported]

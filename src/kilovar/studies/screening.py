@@ -20,6 +20,7 @@ from kilovar.learners.selectors import (
 )
 from kilovar.learners.selectors.base import GroupSelector
 from kilovar.learners.standardised import sample
+from kilovar.notes import Note, Severity
 from kilovar.studies.encoding import Encoder
 from kilovar.studies.problem import Problem
 from kilovar.studies.validation import make_pipeline
@@ -35,34 +36,19 @@ _FOREST_WORK = 50_000_000
 
 
 @dataclass(frozen=True)
-class Effort:
-    #: Unless `--folds` says otherwise.
+class SampleSizes:
+    #: Unless the option `folds` says otherwise.
     folds: int
     model_rows: int
     forest_rows: int
     trees: int
 
 
-def effort_for(rows: int, predictors: int) -> Effort:
+def sample_sizes(rows: int, predictors: int) -> SampleSizes:
     model_rows = min(rows, _MODEL_ROWS, max(_MODEL_CELLS // predictors, _FEWEST_ROWS))
     forest_rows = min(rows, _FOREST_ROWS, max(_FOREST_CELLS // predictors, _FEWEST_ROWS))
     trees = int(np.clip(_FOREST_WORK // (forest_rows * predictors), _FEWEST_TREES, PAPER_TREES))
-    return Effort(3 if rows > _LARGE_ROWS else 5, model_rows, forest_rows, trees)
-
-
-def shortcuts(effort: Effort, rows: int, are_folds_given: bool) -> list[str]:
-    """A note for each way in which this falls short of the paper."""
-    said = []
-    if effort.model_rows < rows:
-        said.append(f"each fit sees at most {effort.model_rows:,} of the {rows:,} rows")
-    if effort.forest_rows < effort.model_rows:
-        said.append(f"the forest sees at most {effort.forest_rows:,} rows")
-    drawn = " Rows are drawn at random (--seed), and every test row is scored." if said else ""
-    if effort.trees < PAPER_TREES:
-        said.append(f"the forest has {effort.trees} trees, not {PAPER_TREES:,}")
-    if rows > _LARGE_ROWS and not are_folds_given:
-        said.append(f"there are {effort.folds} folds (--folds)")
-    return [f"As the table is large, {'; '.join(said)}.{drawn}"] if said else []
+    return SampleSizes(3 if rows > _LARGE_ROWS else 5, model_rows, forest_rows, trees)
 
 
 #: Tukey's outer fences, in interquartile ranges beyond the quartiles.
@@ -98,8 +84,21 @@ THRESHOLDS = {FOREST_LARGER: 0.01, FOREST_SMALLER: 0.02}
 METHODS = (CORRELATION, INFLATION, STEPWISE, *THRESHOLDS)
 
 
+def shortcuts(effort: SampleSizes, rows: int, are_folds_given: bool) -> list[Note]:
+    """A note of the limits that make this fall short of the paper, if any do."""
+    limits = {
+        "model_rows": effort.model_rows if effort.model_rows < rows else None,
+        "forest_rows": effort.forest_rows if effort.forest_rows < effort.model_rows else None,
+        "trees": effort.trees if effort.trees < PAPER_TREES else None,
+        "folds": effort.folds if rows > _LARGE_ROWS and not are_folds_given else None,
+    }
+    if not any(limits.values()):
+        return []
+    return [Note("select.large_table", Severity.CAUTION, rows=rows, paper_trees=PAPER_TREES, **limits)]
+
+
 @dataclass(frozen=True)
-class Choices:
+class Screening:
     #: The rows to fit on: a sample of the training rows, less its outliers.
     rows: Integers
     outliers: int
@@ -113,7 +112,7 @@ class Choices:
     forest: ForestSelector
 
 
-def choose(problem: Problem, training: Integers, effort: Effort, seed: int) -> Choices:
+def choose(problem: Problem, training: Integers, effort: SampleSizes, seed: int) -> Screening:
     random = np.random.default_rng(seed)
     rows = training[sample(len(training), effort.model_rows, random)]
     is_outlier = find_outliers(problem, rows, seed)
@@ -145,7 +144,7 @@ def choose(problem: Problem, training: Integers, effort: Effort, seed: int) -> C
 
     inflation = InflationScreen(groups=sources[screened]).fit(table[:, screened], target)
     components = PrincipalComponents().fit(table)
-    return Choices(rows, int(is_outlier.sum()), kept, seconds, correlation, inflation, components, forest)
+    return Screening(rows, int(is_outlier.sum()), kept, seconds, correlation, inflation, components, forest)
 
 
 def _screened_columns(encoder: Encoder, table: Floats) -> Flags:

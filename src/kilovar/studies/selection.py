@@ -11,12 +11,11 @@ from sklearn.pipeline import Pipeline
 from kilovar import metrics
 from kilovar.errors import InputError
 from kilovar.execution.parallel import Progress, count_workers, parallel_map
-from kilovar.io.table import listed
 from kilovar.learners.networks import NetworkRegressor
 from kilovar.learners.presets import PRESETS, approximation
 from kilovar.learners.selectors import PrincipalComponents
 from kilovar.load.options import names_in
-from kilovar.load.wording import counted
+from kilovar.notes import Note, Severity
 from kilovar.studies.comparison import BASELINE, FOLDS, HOLDOUT
 from kilovar.studies.load_rows import DAY_TEMPERATURE
 from kilovar.studies.options import StudyOptions
@@ -29,24 +28,24 @@ from kilovar.studies.screening import (
     FOREST_SMALLER,
     METHODS,
     STEPWISE,
-    Choices,
-    Effort,
+    SampleSizes,
+    Screening,
     choose,
-    effort_for,
+    sample_sizes,
     shortcuts,
 )
 from kilovar.studies.validation import (
     SHUFFLED,
-    Plan,
+    FoldPlan,
+    OutOfSample,
     Split,
-    Tested,
     counterpart,
     fit_rows,
     holdout_validation,
-    joined,
     leaderboard_row,
     make_pipeline,
     plan_validation,
+    pooled,
     run_baseline,
     run_fold,
 )
@@ -75,19 +74,20 @@ HYBRIDS = {
 
 
 def chosen_models(option: str | Sequence[str] | None) -> list[str]:
-    """Those of `--models`, apart from the baseline, which always runs."""
+    """Those of the option `models`, apart from the baseline, which always runs."""
     asked = [name.lower() for name in names_in(option)] or list(HYBRIDS)
     if "paper" in asked:
         asked += [name for name in HYBRIDS if name != LIGHTGBM]
     chosen = [name for name in HYBRIDS if name in asked]
     unknown = [name for name in asked if name not in (*HYBRIDS, BASELINE, "paper")]
-    if unknown or not chosen:
-        fault = f"select has no model {unknown[0]!r}" if unknown else "The baseline alone selects nothing"
-        raise InputError(f"{fault}. Give --models some of: {listed([*HYBRIDS, 'paper'], 10)}.")
+    if unknown:
+        raise InputError("select.no_such_model", option="models", given=unknown[0], known=[*HYBRIDS, "paper"])
+    if not chosen:
+        raise InputError("select.baseline_alone", option="models", known=[*HYBRIDS, "paper"])
     return chosen
 
 
-def build(problem: Problem, hybrid: Hybrid, choices: Choices, seed: int) -> tuple[Problem, Pipeline]:
+def build(problem: Problem, hybrid: Hybrid, choices: Screening, seed: int) -> tuple[Problem, Pipeline]:
     """The problem cut down to the model's predictors, and a pipeline to fit on it."""
     if hybrid.method:
         if not choices.kept[hybrid.method]:
@@ -106,7 +106,7 @@ def build(problem: Problem, hybrid: Hybrid, choices: Choices, seed: int) -> tupl
 
 def _narrowed(problem: Problem, names: list[str]) -> Problem:
     """A model saved from this asks new rows only for the columns that it uses."""
-    recipe, read = problem.recipe, names + ["temperature"] * (DAY_TEMPERATURE in names)
+    recipe, read = problem.recipe, [*names, "temperature"] if DAY_TEMPERATURE in names else names
     return replace(
         problem,
         predictors=problem.predictors[names],
@@ -131,21 +131,21 @@ class Shortlist:
     method: str
     #: The most important first.
     predictors: list[str]
-    #: The model that was tested on this method's choices, unless `--models` left it out.
+    #: The model that was tested on this method's choices, unless the option `models` left it out.
     model: str | None
 
 
 @dataclass(frozen=True)
 class Selection:
     problem: Problem
-    plan: Plan
+    plan: FoldPlan
     #: The folds' rows, the best first. Then any on the held-out rows, and any check of a shuffled score.
     leaderboard: pd.DataFrame
     predictors: pd.DataFrame
     #: Made on all rows, as for the saved model.
-    choices: Choices
+    choices: Screening
     model: SavedModel
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
     def scores(self, scored_on: str = FOLDS) -> pd.DataFrame:
         """By model."""
@@ -185,18 +185,18 @@ _WORKERS = 3
 
 
 @dataclass(frozen=True)
-class _Trial:
-    choices: Choices
-    tested: dict[str, Tested]
+class _FoldResult:
+    choices: Screening
+    tested: dict[str, OutOfSample]
     #: Of each model that cut its own fit short.
-    notes: list[str]
+    notes: list[Note]
 
 
 def run_selection(problem: Problem, options: StudyOptions, progress: Progress | None = None) -> Selection:
     if options.time_limit is not None:
-        raise InputError("select takes no --time-limit, as it bounds its own work. Try fewer --folds.")
+        raise InputError("select.no_time_limit", option="time_limit")
     models, seed = chosen_models(options.models), options.seed
-    effort = effort_for(*problem.predictors.shape)
+    effort = sample_sizes(*problem.predictors.shape)
     plan = plan_validation(problem, options, effort.folds)
     check = counterpart(problem, plan, seed) if plan.validation == SHUFFLED else None
     splits = [*plan.folds, *([plan.holdout] if plan.holdout else [])]
@@ -204,18 +204,18 @@ def run_selection(problem: Problem, options: StudyOptions, progress: Progress | 
     jobs = count_workers(-1, _WORKERS) if options.jobs is None and not options.scheduler else options.jobs
     report = progress or (lambda done, total: None)
 
-    def run(splits: list[Split], models: list[str], before: int) -> list[_Trial]:
-        trial = partial(_run_trial, problem, models, effort, seed)
+    def run(splits: list[Split], models: list[str], before: int) -> list[_FoldResult]:
+        one_fold = partial(_run_fold, problem, models, effort, seed)
         return parallel_map(
-            trial,
+            one_fold,
             splits,
             jobs=jobs,
             scheduler=options.scheduler,
             progress=lambda done, _: report(before + done, steps),
         )
 
-    trials = run(splits, models, 0)
-    folds, held = trials[: len(plan.folds)], trials[len(plan.folds) :]
+    results = run(splits, models, 0)
+    folds, held = results[: len(plan.folds)], results[len(plan.folds) :]
     parts = [_scores(problem, folds, plan.validation, FOLDS).sort_values("rmse", kind="stable")]
     ranked = parts[0]["model"]
     winner = ranked[ranked != BASELINE].iloc[0]
@@ -235,14 +235,16 @@ def run_selection(problem: Problem, options: StudyOptions, progress: Progress | 
         *(check.notes if check else ()),
         *_season_notes(problem, plan),
         *shortcuts(effort, len(problem), options.folds is not None),
-        *dict.fromkeys(note for trial in trials for note in trial.notes),
+        *dict.fromkeys(note for one_fold in results for note in one_fold.notes),
         *_method_notes(problem, choices),
     )
     table = _predictor_table(choices, [fold.choices for fold in folds])
     return Selection(problem, plan, pd.concat(parts, ignore_index=True), table, choices, model, notes)
 
 
-def _run_trial(problem: Problem, models: list[str], effort: Effort, seed: int, split: Split) -> _Trial:
+def _run_fold(
+    problem: Problem, models: list[str], effort: SampleSizes, seed: int, split: Split
+) -> _FoldResult:
     choices = choose(problem, split.train, effort, seed)
     split = Split(choices.rows, split.test)
     tested, notes = {BASELINE: run_baseline(problem, split)}, []
@@ -252,21 +254,21 @@ def _run_trial(problem: Problem, models: list[str], effort: Effort, seed: int, s
         choosing = choices.seconds.get(HYBRIDS[name].method or "", 0)
         tested[name] = replace(one, fit_seconds=one.fit_seconds + choosing)
         if shortcut := approximation(pipeline[-1]):
-            notes.append(f"In a fold or more, {name} {shortcut}.")
-    return _Trial(choices, tested, notes)
+            notes.append(Note("select.approximation", Severity.CAUTION, model=name, shortcut=shortcut))
+    return _FoldResult(choices, tested, notes)
 
 
-def _scores(problem: Problem, trials: list[_Trial], validation: str, scored_on: str) -> pd.DataFrame:
+def _scores(problem: Problem, results: list[_FoldResult], validation: str, scored_on: str) -> pd.DataFrame:
     rows = [
         leaderboard_row(
-            problem, name, validation, joined([one.tested[name] for one in trials]), PAPER_METRICS
+            problem, name, validation, pooled([one.tested[name] for one in results]), PAPER_METRICS
         )
-        for name in trials[0].tested
+        for name in results[0].tested
     ]
     return pd.DataFrame(rows).assign(scored_on=scored_on)
 
 
-def _predictor_table(choices: Choices, folds: list[Choices]) -> pd.DataFrame:
+def _predictor_table(choices: Screening, folds: list[Screening]) -> pd.DataFrame:
     names = choices.forest.group_labels_
     table = pd.DataFrame(
         {
@@ -284,30 +286,25 @@ def _predictor_table(choices: Choices, folds: list[Choices]) -> pd.DataFrame:
     return table.sort_values("importance", ascending=False, kind="stable", ignore_index=True)
 
 
-def _season_notes(problem: Problem, plan: Plan) -> list[str]:
+def _season_notes(problem: Problem, plan: FoldPlan) -> list[Note]:
     if problem.time is None or MONTH not in problem.predictors:
         return []
     months = problem.time.month.to_numpy()
     blind = sum(not np.isin(months[fold.test], np.unique(months[fold.train])).all() for fold in plan.folds)
-    note = (
-        f"In {counted(blind, 'fold')}, the test has months of the year that training lacks. A network "
-        "on the weather can do far worse there than the saved model, which has seen them."
-    )
-    return [note] if blind else []
+    return [Note("select.unseen_months", Severity.CAUTION, count=blind)] if blind else []
 
 
-def _method_notes(problem: Problem, choices: Choices) -> list[str]:
+def _method_notes(problem: Problem, choices: Screening) -> list[Note]:
     notes = [
-        f"Outliers are dropped from training rows, never from test rows: {counted(choices.outliers, 'row')} "
-        f"in the final fit. An outlier's target is over {FENCE} interquartile ranges beyond the quartiles, "
-        "both of all rows and of the rows like it.",
-        "Each fold chooses its own predictors. The choices shown, and the saved model, come from all rows.",
-        f"The screens drop a predictor unrelated to the target (p above {choices.correlation.significance}), "
-        f"the weaker of two that correlate above {choices.correlation.max_correlation}, and variance "
-        f"inflation above {choices.inflation.max_inflation:g}. Only stepwise regression starts from them.",
+        Note("select.outliers", count=choices.outliers, fence=FENCE),
+        Note("select.folds_choose"),
+        Note(
+            "select.screens",
+            significance=choices.correlation.significance,
+            correlation=choices.correlation.max_correlation,
+            inflation=choices.inflation.max_inflation,
+        ),
     ]
     if zeros := int((problem.target == 0).sum()):
-        notes.append(
-            f"MAPE and accuracy skip the target's zeros: {counted(zeros, 'row')} of {len(problem):,}."
-        )
+        notes.append(Note("select.zeros", count=zeros, rows=len(problem)))
     return notes

@@ -13,7 +13,7 @@ from kilovar.errors import InputError
 from kilovar.io import cells
 from kilovar.io.cells import is_unnamed
 from kilovar.io.numbers import numbers
-from kilovar.io.table import Table, listed
+from kilovar.io.table import Table
 from kilovar.load.calendar import Calendar
 from kilovar.load.options import ReadOptions, names_in
 from kilovar.load.reading.columns import stated_unit
@@ -21,7 +21,7 @@ from kilovar.load.reading.names import is_identifier, says
 from kilovar.load.reading.time_columns import TimeColumns
 from kilovar.load.reading.times import categories, wall_stamps
 from kilovar.load.weather.samples import weather_kind
-from kilovar.load.wording import counted
+from kilovar.notes import Note, Severity
 from kilovar.studies.options import StudyOptions
 from kilovar.studies.recipe import (
     CATEGORY,
@@ -31,25 +31,26 @@ from kilovar.studies.recipe import (
     NUMBER,
     TABLE,
     Recipe,
-    Rows,
+    StudyRows,
     calendar_predictors,
 )
 
 _AMOUNT = r"^(?:([$€£₹¥]) ?-?\d[\d.,]*|-?\d[\d.,]* ?([^\d\s.,][^\d]{0,7}))$"
 
 
-def one_table(tables: Sequence[Table], notes: list[str]) -> Table:
+def one_table(tables: Sequence[Table], notes: list[Note]) -> Table:
     """Files or sheets with the same columns are put one below the other."""
     main = max(tables, key=lambda table: len(table.frame))
     alike = [table for table in tables if set(table.columns) == set(main.columns)]
     if others := [table for table in tables if set(table.columns) != set(main.columns)]:
         if not all(table.is_incidental for table in others):
-            raise InputError(f"{main.name} and {others[0].name} have different columns (--rename OLD=NEW).")
-        notes.append(f"Left out, as having other columns (--sheet): {listed([one.name for one in others])}.")
+            raise InputError("study.different_columns", option="rename", file=main.name, other=others[0].name)
+        names = [table.name for table in others]
+        notes.append(Note("study.sheets_left_out", Severity.CAUTION, option="sheet", names=names))
     if len(alike) == 1:
         return main
     frame = pd.concat([table.frame for table in alike])
-    return replace(main, name=listed([table.name for table in alike], 3), frame=frame)
+    return replace(main, name=f"{alike[0].name} to {alike[-1].name}", frame=frame)
 
 
 def column_kind(table: Table, name: str) -> str:
@@ -73,7 +74,7 @@ def _unit_in_cells(table: Table, name: str) -> str | None:
 
 
 def read_column(
-    table: Table, name: str, kind: str, reading: ReadOptions, notes: list[str]
+    table: Table, name: str, kind: str, reading: ReadOptions, notes: list[Note]
 ) -> Floats | pd.Categorical:
     """Dates become days since 1970."""
     if kind == CATEGORY:
@@ -82,7 +83,7 @@ def read_column(
         stamps = wall_stamps(table, TimeColumns([name]), reading, notes).tz_localize(None)
         return ((stamps - pd.Timestamp(0)) / pd.Timedelta(days=1)).to_numpy()
     if table.kinds[name] == cells.TEXT and (unit := _unit_in_cells(table, name)):
-        notes.append(f"The cells of {name!r} are read as numbers, without their {unit!r}.")
+        notes.append(Note("study.unit_in_cells", column=name, unit=unit))
         bare = table.frame[name].astype("str").str.replace(unit, "").str.strip()
         table = replace(table, frame=bare.to_frame())
     return numbers(table, name, notes)
@@ -104,24 +105,26 @@ def table_recipe(
     time: tuple[list[str], pd.DatetimeIndex | None],
     reading: ReadOptions,
     options: StudyOptions,
-    notes: list[str],
+    notes: list[Note],
 ) -> Recipe:
     time_columns, stamps = time
     target = table.column(str(options.target), "--target")
     if table.kinds[target] != cells.NUMBER:
         numeric = [name for name in table.columns if table.kinds[name] == cells.NUMBER]
-        raise table.error(f"{target!r} does not hold numbers. Give --target one of: {listed(numeric)}.")
+        raise InputError(
+            "study.target_not_numbers", option="target", file=table.name, column=target, columns=numeric
+        )
     free = [name for name in table.columns if name != target and name not in time_columns]
     if unnamed := [name for name in free if name.startswith("Unnamed") and is_unnamed(name)]:
-        notes.append(f"Left out, as having no name, like row numbers: {listed(unnamed)}.")
+        notes.append(Note("study.unnamed_columns", Severity.CAUTION, columns=unnamed))
     columns = {name: column_kind(table, name) for name in free if name not in unnamed}
     series = [table.column(name, "--series") for name in names_in(options.series, table.columns)]
     if target in series:
-        raise table.error(f"{target!r} can be only one of --target and --series.")
+        raise InputError("study.target_is_series", option="series", file=table.name, column=target)
     columns |= dict.fromkeys(series, CATEGORY)
     kind = TABLE
     if stamps is not None:
-        notes.append(f"Time is read from {listed([repr(name) for name in time_columns])}.")
+        notes.append(Note("study.time_columns", option="time", columns=time_columns))
         key = _monthly_key(table, stamps, series, columns, notes)
         kind, series = (TABLE, series) if key is None else (MONTHLY, key)
     unit = stated_unit(table, target)
@@ -142,16 +145,16 @@ def table_rows(
     recipe: Recipe,
     reading: ReadOptions,
     calendar: Calendar,
-    notes: list[str],
+    notes: list[Note],
     history: pd.DataFrame | None = None,
-) -> Rows:
+) -> StudyRows:
     """In the table's order. `history` holds earlier values of the target."""
     read = {name: read_column(table, name, kind, reading, notes) for name, kind in recipe.columns.items()}
     has_target = recipe.target in table.columns
     target = numbers(table, recipe.target, notes) if has_target else np.full(len(table.frame), np.nan)
     series = categories(table, recipe.series) if recipe.series else None
     made = {} if stamps is None else calendar_predictors(stamps, calendar)
-    rows = Rows(
+    rows = StudyRows(
         recipe=recipe,
         predictors=pd.DataFrame(made | read, index=pd.RangeIndex(len(target))),
         target=target,
@@ -171,7 +174,7 @@ def _month_numbers(stamps: pd.DatetimeIndex) -> Floats:
 
 
 def _monthly_key(
-    table: Table, stamps: pd.DatetimeIndex, series: list[str], columns: dict[str, str], notes: list[str]
+    table: Table, stamps: pd.DatetimeIndex, series: list[str], columns: dict[str, str], notes: list[Note]
 ) -> list[str] | None:
     """The columns that tell apart the series of a monthly table, or None if it is no such table."""
     months = _month_numbers(stamps)
@@ -197,19 +200,19 @@ def _monthly_key(
             key, left = [*key, name], fewest
     if left > _MOST_REPEATS * len(months):
         if stamps.nunique() == len(distinct):
-            notes.append("The table has several rows a month. For last year's values, name the --series.")
+            notes.append(Note("study.several_rows_a_month", option="series"))
         return None
     if distinct[-1] - distinct[0] < 17:
-        notes.append("The same month last year is no predictor here: that needs 18 months or more.")
+        notes.append(Note("study.too_few_months"))
         return None
     if key != series:
-        notes.append(f"Series are told apart by {listed([repr(name) for name in key])} (--series).")
+        notes.append(Note("study.series_columns", option="series", columns=key))
     if left:
-        notes.append(f"{counted(left, 'row')} repeat a series' month. Last year's value is then their mean.")
+        notes.append(Note("study.repeated_months", Severity.CAUTION, effect=left, count=left))
     return key
 
 
-def _with_last_year(rows: Rows, stamps: pd.DatetimeIndex, history: pd.DataFrame | None) -> Rows:
+def _with_last_year(rows: StudyRows, stamps: pd.DatetimeIndex, history: pd.DataFrame | None) -> StudyRows:
     names = pd.Categorical([""] * len(stamps)) if rows.series is None else rows.series
     own = pd.DataFrame({"series": names, "time": stamps, "value": rows.target})
     months, last_year = _month_numbers(stamps), np.full(len(own), np.nan)

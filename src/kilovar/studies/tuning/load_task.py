@@ -28,7 +28,7 @@ from kilovar.load.audit.repair import audit
 from kilovar.load.calendar import Calendar
 from kilovar.load.grid import DAY, in_zone
 from kilovar.load.series import LoadData, LoadSeries
-from kilovar.load.wording import counted, time_text
+from kilovar.notes import Note
 from kilovar.planning.model.fitting import Lesson, Regression, fit_past
 from kilovar.planning.model.growth import Rule
 from kilovar.planning.model.past import Past, read_past
@@ -44,8 +44,8 @@ class Purpose(Protocol):
     """What a command makes of one series."""
 
     name: str
-    #: Sentences on how trials and the last test are scored.
-    notes: tuple[str, ...]
+    #: On how trials and the last test are scored.
+    notes: tuple[Note, ...]
     #: Hold out a whole year, unless told otherwise.
     tests_a_year: bool
 
@@ -69,25 +69,19 @@ def load_task(
 
     def folds_of(series: LoadSeries) -> list[Fold]:
         if not series.load.index[0] < start < series.end:
-            raise InputError(
-                f"It needs readings before and after {time_text(start)}, where the last test starts."
-            )
+            raise InputError("tune.outside_readings", option="holdout", start=start)
         return purpose.folds(series, data.calendar, start, preset, count)
 
     folds, failures = try_each(folds_of, data)
     series = [data.series[name] for name in folds]
     notes = [
         *data.notes,
-        f"Each trial is fitted and scored on {counted(count, 'fold')} in time order, all before "
-        f"{time_text(start)}. The readings from then on had no part in the search.",
+        Note("tune.folds", count=count, start=start),
         *purpose.notes,
-        "Outages and meter faults are neither learned from nor scored. kilovar inspect lists them.",
+        Note("tune.faults_masked"),
     ]
     if options.predictors or options.drop:
-        notes.append(
-            f"--predictors and --drop choose among the weather and known columns. {purpose.name} makes its "
-            "own calendar and lags, and uses every column that it is given: give it the same ones."
-        )
+        notes.append(Note("tune.chosen_columns", purpose=purpose.name))
     return TuningTask(
         purpose=purpose.name,
         validation=TIME,
@@ -115,7 +109,7 @@ def _held_out(problem: Problem, options: TuneOptions, tests_a_year: bool) -> tup
     if options.holdout is None and tests_a_year:
         date = a_year_back
         if date - pd.DateOffset(years=1) <= local_date(time.min()):
-            raise InputError("Tuning for plan needs over two years of readings, or a shorter --holdout.")
+            raise InputError("tune.plan_needs_years", option="holdout")
     else:
         date = local_date(
             time[split_at(HELD_OUT_SHARE if options.holdout is None else options.holdout).test[0]]
@@ -178,11 +172,7 @@ _FEWEST_DAYS = 14
 class ForForecast:
     name = FORECAST
     tests_a_year = False
-    notes: tuple[str, ...] = (
-        "Each day is forecast from its midnight. The last test is a backtest: every technique sees the same "
-        "readings, and learns from them as it would live.",
-        "Any weather is taken as known. On a weather forecast, errors will be larger.",
-    )
+    notes: tuple[Note, ...] = (Note("tune.backtested"), Note("tune.weather_known"))
 
     def folds(
         self, series: LoadSeries, calendar: Calendar, start: pd.Timestamp, preset: Preset, count: int
@@ -190,13 +180,13 @@ class ForForecast:
         _requests(series, start)  # refuses now what the last test would
         block = _days_before(series, calendar, start)
         # The rows are made once, so they hold the longest window that a trial may ask for.
-        context = LONGEST_WINDOW * preset.reads_windows
+        context = LONGEST_WINDOW if preset.reads_windows else 0
         profile, x, y = learning_rows(block, with_values(preset, {"window": context}) if context else preset)
         scale = block.history.view.scale
         load = np.where(np.isnan(y[:, context:]), np.nan, scale.undo(block.target))
         days = np.flatnonzero(~np.isnan(load).all(axis=1))
         if len(days) < (needed := max(_FEWEST_DAYS, round(count / _SCORED_SHARE))):
-            raise _too_young(start, needed + 1)
+            raise InputError("tune.too_young", option="holdout", days=needed + 1, start=start)
         scored = days[-min(int(_SCORED_SHARE * len(days)), _MOST_SCORED_DAYS) :]
         edges = [*(some[0] for some in np.array_split(scored, count)), scored[-1] + 1]
 
@@ -233,7 +223,7 @@ class ForForecast:
 
 def _requests(series: LoadSeries, start: pd.Timestamp) -> list[Request]:
     if series.end < start + DAY:
-        raise InputError(f"There is no whole day of readings from {time_text(start)} on. Hold out more.")
+        raise InputError("tune.no_whole_day", option="holdout", start=start)
     return BacktestSchedule.parse(BacktestOptions(start=start.date())).plan(series)[0]
 
 
@@ -245,20 +235,11 @@ def _days_before(series: LoadSeries, calendar: Calendar, start: pd.Timestamp) ->
     origins = [start - days * DAY for days in (0, 7, 28) if start - days * DAY > series.load.index[0]]
     case, *earlier = (planner.plan(Request(one, one, series.stamps(one, one + DAY))) for one in origins)
     if isinstance(case, Refusal):
-        raise InputError(
-            f"The last test cannot start at {time_text(start)}, as {case.reason}. Change --holdout."
-        )
+        raise InputError("tune.cannot_start", option="holdout", start=start, reason=case.reason)
     # A gap in the weather of that one day must not take the weather from every trial.
     inputs = (piece.view.inputs for one in (case, *earlier) if isinstance(one, Case) for piece in one.pieces)
     view = replace(case.pieces[0].view, inputs=max(inputs, key=len))
     return Block(History(timeline, view, case.pieces[0].origin + 1), 0, timeline.slots)
-
-
-def _too_young(start: pd.Timestamp, days: int) -> InputError:
-    return InputError(
-        f"A search needs {days} days of readings before the last test, which starts at {time_text(start)}. "
-        "Give more readings, or a later --holdout."
-    )
 
 
 def _departures_to_load(scale: Scale, profile: Floats, seen: Floats, departures: Floats) -> Floats:
@@ -271,10 +252,7 @@ _YEAR_DAYS, _FEWEST_SCORED_DAYS = 365, 28
 class ForPlan:
     name = PLAN
     tests_a_year = True
-    notes: tuple[str, ...] = (
-        "Each fold, and the last test, is planned from its first day with no later load, in the weather that "
-        "then came. A model learns the effect of the weather; growth and the calendar are the default's.",
-    )
+    notes: tuple[Note, ...] = (Note("tune.planned"),)
 
     def folds(
         self, series: LoadSeries, calendar: Calendar, start: pd.Timestamp, preset: Preset, count: int
@@ -282,10 +260,8 @@ class ForPlan:
         # A plan needs a year to learn from.
         days = min((start - series.load.index[0]).days - _YEAR_DAYS, _YEAR_DAYS)
         if days < _FEWEST_SCORED_DAYS * count:
-            raise InputError(
-                f"A search for plan needs {_YEAR_DAYS + _FEWEST_SCORED_DAYS * count} days of readings before "
-                f"the last test, which starts at {time_text(start)}. Give more, or a later --holdout."
-            )
+            needed = _YEAR_DAYS + _FEWEST_SCORED_DAYS * count
+            raise InputError("tune.too_young_for_plan", option="holdout", days=needed, start=start)
         _past(series, calendar, start, series.end)  # refuses now what the last test would
         back = np.linspace(days, 0, count + 1).round().astype(int)
         edges = shift_days(pd.DatetimeIndex([start]).repeat(count + 1), -back)
@@ -309,10 +285,7 @@ def _past(
     past, stamps = read_past(series, calendar, origin, end), series.stamps(origin, end)
     days, cells = past.cells(stamps)
     if past.weather is None or not (known := past.weather.knows(days)).any():
-        raise InputError(
-            "In a plan, a model learns the effect of the weather, so tuning it needs weather for the year "
-            f"before {time_text(origin)} and for the time after. Give --weather or --location."
-        )
+        raise InputError("tune.plan_needs_weather", option="weather", origin=origin)
     return past, stamps[known[cells // past.slots]]
 
 

@@ -10,6 +10,7 @@ from kilovar.learners.presets import LEARNERS, Preset, require_torch
 from kilovar.learners.settings import space_of
 from kilovar.load.options import ReadOptions, names_in
 from kilovar.load.series import LoadData
+from kilovar.notes import Note
 from kilovar.studies.comparison import spelled
 from kilovar.studies.load_rows import LAGS
 from kilovar.studies.options import TuneOptions
@@ -58,8 +59,8 @@ def prepare_task(
     follows_time = options.validation in (None, TIME) and options.group is None
     if purpose and not follows_time:
         raise InputError(f"--for {purpose} validates in time order. Leave out --validation and --group.")
-    notes: list[str] = []
-    failures: dict[str, str] = {}
+    notes: list[Note] = []
+    failures: dict[str, Note] = {}
     rows = read_rows(source, reading, options, notes, failures)
     if purpose and rows.data is None:
         raise InputError(f"--for {purpose} needs a load series, and this is a table. Leave --for out.")

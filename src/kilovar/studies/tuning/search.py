@@ -44,8 +44,8 @@ _MARGIN = 1.02
 
 
 @dataclass
-class Curve:
-    """How far a trial has come. Its settings alone decide these numbers, so they can be judged again."""
+class LearningCurve:
+    """A trial's losses so far. They depend only on its settings, so a resumed search can reuse them."""
 
     #: An LSTM's least loss so far on its own held-out rows, after each epoch of the first fold.
     epochs: list[float] = field(default_factory=list)
@@ -56,7 +56,7 @@ class Curve:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class TrialScore:
     state: str
     #: For a pruned trial, an estimate that is never better than the median of the complete ones.
     objective: float = np.nan
@@ -64,60 +64,64 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Pace:
+class MedianCurve:
     """The median curve of an optimiser's complete trials. Empty before there are any."""
 
     epochs: Sequence[float] = ()
     stages: Sequence[float] = ()
 
     @classmethod
-    def of(cls, curves: Sequence[Curve]) -> "Pace":
+    def of(cls, curves: Sequence[LearningCurve]) -> "MedianCurve":
         if not curves:
             return cls()
         longest = max(len(curve.epochs) for curve in curves)
         epochs = [curve.epochs + curve.epochs[-1:] * (longest - len(curve.epochs)) for curve in curves]
         return cls(*(np.median(rows, axis=0).tolist() for rows in (epochs, [one.stages for one in curves])))
 
-    def judge(self, curve: Curve) -> Verdict | None:
+    def judge(self, curve: LearningCurve) -> TrialScore | None:
         """None where the curve has not gone far enough to tell."""
         for epoch, (loss, usual) in enumerate(zip(curve.epochs, self.epochs, strict=False), 1):
             if epoch >= _FREE_EPOCHS and loss > _MARGIN * usual > 0:
-                return Verdict(PRUNED, self.stages[-1] * (loss / usual) ** 0.5, f"behind after epoch {epoch}")
+                return TrialScore(
+                    PRUNED, self.stages[-1] * (loss / usual) ** 0.5, f"behind after epoch {epoch}"
+                )
         for stage, (value, usual) in enumerate(zip(curve.stages, self.stages[:-1], strict=False), 1):
             if value > _MARGIN * usual > 0:
-                return Verdict(PRUNED, self.stages[-1] * value / usual, f"behind after fold {stage}")
-        return Verdict(COMPLETE, curve.stages[-1]) if curve.is_whole else None
+                return TrialScore(PRUNED, self.stages[-1] * value / usual, f"behind after fold {stage}")
+        return TrialScore(COMPLETE, curve.stages[-1]) if curve.is_whole else None
 
 
-class _Hopeless(Exception):
+class _Pruned(Exception):
     """Leaves the fit from wherever it is."""
 
 
-def run_trial(task: TuningTask, preset: Preset, seed: int, objective: str, paces: Sequence[Pace]) -> Curve:
-    """`paces` are those of the optimisers that asked for these settings. It ends when it trails them all."""
-    curve, start = Curve(), perf_counter()
+def run_trial(
+    task: TuningTask, preset: Preset, seed: int, objective: str, medians: Sequence[MedianCurve]
+) -> LearningCurve:
+    """Fits each fold in turn, until it trails the `medians` of all optimisers that asked for it."""
+    curve, start = LearningCurve(), perf_counter()
 
-    def stop_if_hopeless() -> None:
-        if all(pace.judge(curve) for pace in paces):
-            raise _Hopeless
+    def stop_if_pruned() -> None:
+        if all(median.judge(curve) for median in medians):
+            raise _Pruned
 
     def after_epoch(epoch: int, loss: float) -> None:
         if not np.isfinite(least := min([*curve.epochs[-1:], loss])):
-            raise KilovarError("the training diverged")
+            raise KilovarError("tune.diverged")
         curve.epochs.append(least)
-        stop_if_hopeless()
+        stop_if_pruned()
 
     folds: list[Fold] = []
     predictions: list[Floats] = []
-    with suppress(_Hopeless):
+    with suppress(_Pruned):
         for stage in task.stages:
-            stop_if_hopeless()
+            stop_if_pruned()
             for fold in stage:
                 predictions.append(fold.predict(fold.fit(preset, seed, None if folds else after_epoch)))
                 folds.append(fold)
             curve.stages.append(score(objective, folds, predictions))
             if not np.isfinite(np.concatenate([*predictions, curve.stages])).all():
-                raise KilovarError("the predictions or their score are not finite")
+                raise KilovarError("tune.not_finite")
         curve.is_whole = True
     curve.seconds = perf_counter() - start
     return curve
@@ -147,20 +151,17 @@ class Journal:
         self._search = search
         lines = self._read()
         if lines and lines[-1].get("search") != search and not lines[-1].get("finished"):
-            raise InputError(
-                f"{folder} holds an unfinished search with other data or options. Run that one again to "
-                f"finish it, name another folder with --out, or delete {self._path}."
-            )
-        self.curves: dict[str, Curve] = {}
+            raise InputError("tune.unfinished_search", option="out", folder=str(folder), file=str(self._path))
+        self.curves: dict[str, LearningCurve] = {}
         for line in lines:
             with suppress(KeyError, TypeError):
                 if line["search"] == search:
-                    self.curves[key_of(line["settings"])] = Curve(**line["curve"])
+                    self.curves[key_of(line["settings"])] = LearningCurve(**line["curve"])
         #: The settings that an earlier run fitted.
         self.earlier = frozenset(self.curves)
         self._mode = "a" if self.curves else "w"
 
-    def add(self, values: Values, curve: Curve) -> None:
+    def add(self, values: Values, curve: LearningCurve) -> None:
         self.curves[key_of(values)] = curve
         self._write({"settings": values, "curve": asdict(curve)})
 
@@ -185,7 +186,7 @@ class Journal:
                 file.write("\n" + json.dumps({"search": self._search, **line}))
         except OSError as error:
             raise InputError(
-                f"Cannot write to {self._path.parent}: {error.strerror}. Name another folder with --out."
+                "tune.cannot_write", option="out", folder=str(self._path.parent), reason=error.strerror
             ) from error
         self._mode = "a"
 
@@ -199,9 +200,9 @@ def chosen_optimizers(option: str | Sequence[str] | None) -> list[str]:
     names = [name for one in given for name in (OPTIMIZERS if one == "all" else [one])]
     for name in names:
         if name not in OPTIMIZERS:
-            close = "".join(f" Did you mean {one}?" for one in get_close_matches(name, OPTIMIZERS, n=1))
+            close = get_close_matches(name, OPTIMIZERS, n=1)
             raise InputError(
-                f"There is no optimiser {name!r}.{close} Give --optimizer some of: {', '.join(OPTIMIZERS)}."
+                "tune.no_such_optimizer", option="optimizer", given=name, close=close, known=OPTIMIZERS
             )
     return list(dict.fromkeys(names))
 
@@ -222,7 +223,7 @@ class Optimizer:
             self._asked = [self._study.ask(self._distributions) for _ in range(count)]
         return [values_at(self._space, trial.params) for trial in self._asked]
 
-    def tell(self, verdicts: Sequence[Verdict]) -> None:
+    def tell(self, verdicts: Sequence[TrialScore]) -> None:
         with _quietly():
             for trial, verdict in zip(self._asked, verdicts, strict=True):
                 if verdict.state == FAILED:
@@ -267,7 +268,7 @@ Runner = Callable[[list[Task]], Iterable[TaskResult]]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Search:
+class SearchSettings:
     preset: Preset
     optimizers: Sequence[str]
     trials: int
@@ -281,14 +282,14 @@ class Trial:
     optimizer: str
     number: int
     values: Values
-    verdict: Verdict
+    verdict: TrialScore
     seconds: float
     #: Fitted by an earlier run.
     is_resumed: bool
 
 
 @dataclass
-class _Lane:
+class _OptimizerRun:
     """One optimiser's search."""
 
     name: str
@@ -296,18 +297,22 @@ class _Lane:
     trials: list[Trial] = field(default_factory=list)
     #: The first trial of each set of settings, and the curves of those that were completed.
     firsts: dict[str, Trial] = field(default_factory=dict)
-    complete: list[Curve] = field(default_factory=list)
+    complete: list[LearningCurve] = field(default_factory=list)
 
     def close(self, asked: Sequence[Values], journal: Journal, failures: dict[str, str]) -> None:
-        pace = Pace.of(self.complete)
+        median = MedianCurve.of(self.complete)
         for values in asked:
             key, seconds = key_of(values), 0.0
             if first := self.firsts.get(key):
-                verdict = Verdict(first.verdict.state, first.verdict.objective, f"as trial {first.number}")
+                verdict = TrialScore(first.verdict.state, first.verdict.objective, f"as trial {first.number}")
             else:
-                curve = journal.curves.get(key, Curve())
-                verdict, seconds = pace.judge(curve) or Verdict(FAILED, note=failures[key]), curve.seconds
-                self.complete += [curve] * (verdict.state == COMPLETE)
+                curve = journal.curves.get(key, LearningCurve())
+                verdict, seconds = (
+                    median.judge(curve) or TrialScore(FAILED, note=failures[key]),
+                    curve.seconds,
+                )
+                if verdict.state == COMPLETE:
+                    self.complete.append(curve)
             self.trials.append(
                 Trial(self.name, len(self.trials), values, verdict, seconds, key in journal.earlier)
             )
@@ -315,40 +320,44 @@ class _Lane:
         self.optimizer.tell([trial.verdict for trial in self.trials[-len(asked) :]])
 
 
-def run_search(search: Search, journal: Journal, run: Runner, advance: Callable[[int], None]) -> list[Trial]:
+def run_search(
+    search: SearchSettings, journal: Journal, run: Runner, advance: Callable[[int], None]
+) -> list[Trial]:
     """By optimiser, and in order. `advance` is called with each number of trials that have just ended."""
     effort = {"agents": search.agents, "trials": search.trials, "seed": search.seed}
-    lanes = [_Lane(name, Optimizer(name, search.preset, **effort)) for name in search.optimizers]
+    runs = [_OptimizerRun(name, Optimizer(name, search.preset, **effort)) for name in search.optimizers]
     failures: dict[str, str] = {}
     for first in range(0, search.trials, search.agents):
         count = min(search.agents, search.trials - first)
-        asked = [lane.optimizer.ask(count) for lane in lanes]
-        wanted, paces = {}, defaultdict[str, list[Pace]](list)
-        for lane, generation in zip(lanes, asked, strict=True):
-            pace = Pace.of(lane.complete)
+        asked = [one.optimizer.ask(count) for one in runs]
+        wanted, medians = {}, defaultdict[str, list[MedianCurve]](list)
+        for one, generation in zip(runs, asked, strict=True):
+            median = MedianCurve.of(one.complete)
             for values in generation:
                 key = key_of(values)
                 if not (
-                    key in lane.firsts or key in failures or pace.judge(journal.curves.get(key, Curve()))
+                    key in one.firsts
+                    or key in failures
+                    or median.judge(journal.curves.get(key, LearningCurve()))
                 ):
                     wanted[key] = values
-                    paces[key].append(pace)
-        advance(count * len(lanes) - len(wanted))
-        for outcome in run([_task(search, values, paces[key]) for key, values in wanted.items()]):
+                    medians[key].append(median)
+        advance(count * len(runs) - len(wanted))
+        for outcome in run([_task(search, values, medians[key]) for key, values in wanted.items()]):
             key = str(outcome.task.group)
             if outcome.status == DONE:
                 journal.add(wanted[key], outcome.value)
             else:
-                failures[key] = outcome.value
+                failures[key] = str(outcome.value)
             advance(1)
-        for lane, generation in zip(lanes, asked, strict=True):
-            lane.close(generation, journal, failures)
-    return [trial for lane in lanes for trial in lane.trials]
+        for one, generation in zip(runs, asked, strict=True):
+            one.close(generation, journal, failures)
+    return [trial for one in runs for trial in one.trials]
 
 
-def _task(search: Search, values: Values, paces: list[Pace]) -> Task:
+def _task(search: SearchSettings, values: Values, medians: list[MedianCurve]) -> Task:
     preset = with_values(search.preset, values)
-    return Task(key_of(values), run_trial, (preset, search.seed, search.objective, paces))
+    return Task(key_of(values), run_trial, (preset, search.seed, search.objective, medians))
 
 
 def best_of(trials: Iterable[Trial]) -> Trial | None:

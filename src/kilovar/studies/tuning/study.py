@@ -14,13 +14,14 @@ from kilovar.errors import KilovarError
 from kilovar.execution.parallel import DONE, Progress, Steps, Task, Workers
 from kilovar.learners.presets import Preset
 from kilovar.learners.settings import Values, with_values
+from kilovar.notes import Note, Severity
 from kilovar.studies.comparison import start_workers
 from kilovar.studies.options import TuneOptions
 from kilovar.studies.saved import SavedModel
 from kilovar.studies.tuning.search import (
     COMPLETE,
     Journal,
-    Search,
+    SearchSettings,
     Trial,
     best_of,
     fingerprint,
@@ -38,7 +39,7 @@ _REFIT, _SAVED = "refit", "test of model.kilovar"
 @dataclass
 class Tuning:
     task: TuningTask
-    search: Search
+    search: SearchSettings
     trials: list[Trial]
     #: The best trial of all, by the folds alone.
     best: Trial
@@ -47,7 +48,7 @@ class Tuning:
     #: A row for each technique: each optimiser's best trial, the untuned model and the default.
     scores: pd.DataFrame = field(default_factory=pd.DataFrame)
     model: SavedModel | None = None
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Note] = field(default_factory=list)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -56,7 +57,7 @@ class Tuning:
 
 def run_tuning(
     task: TuningTask,
-    search: Search,
+    search: SearchSettings,
     options: TuneOptions,
     *,
     limit: float,
@@ -64,15 +65,13 @@ def run_tuning(
     progress: Progress | None = None,
 ) -> Tuning:
     journal = Journal(folder, fingerprint(task, search.preset, search.seed, search.objective))
-    lanes = len(search.optimizers)
-    steps = Steps(progress, lanes * search.trials + lanes + 4)
+    optimizers = len(search.optimizers)
+    steps = Steps(progress, optimizers * search.trials + optimizers + 4)
     steps.advance(0)
-    with start_workers(task.problem, options, lanes * max(search.agents, 4), task) as workers:
+    with start_workers(task.problem, options, optimizers * max(search.agents, 4), task) as workers:
         trials = run_search(search, journal, partial(workers.run, limit=limit), steps.advance)
         if (best := best_of(trials)) is None:
-            raise KilovarError(
-                f"No trial finished: {trials[0].verdict.note}. Try another --model, or a longer --time-limit."
-            )
+            raise KilovarError("tune.none_finished", option="model", reason=trials[0].verdict.note)
         found = Tuning(task, search, trials, best)
         _test_and_refit(found, workers, steps)
     journal.finish()
@@ -104,11 +103,14 @@ def _test_and_refit(found: Tuning, workers: Workers, steps: Steps) -> None:
         steps.advance()
         if outcome.status == DONE:
             results[outcome.task.group] = outcome.value
-        else:
-            names = [f"last test of {name}" for name, group in groups.items() if group == outcome.task.group]
+        elif outcome.task.group in groups.values():
             found.warnings += [
-                f"The {name} failed: {outcome.value}." for name in names or [str(outcome.task.group)]
+                Note("tune.test_failed", Severity.WARNING, technique=name, reason=outcome.value)
+                for name, group in groups.items()
+                if group == outcome.task.group
             ]
+        else:
+            found.warnings.append(Note("tune.refit_failed", Severity.WARNING, reason=outcome.value))
 
     predictions = {name: results[group] for name, group in groups.items() if group in results}
     rows = task.test.rows.assign(**predictions).dropna(subset=list(predictions))

@@ -14,6 +14,7 @@ from kilovar.arrays import Floats, Integers
 from kilovar.errors import InputError
 from kilovar.learners.presets import PRESETS, Preset
 from kilovar.learners.settings import LONGEST_WINDOW
+from kilovar.notes import Note
 from kilovar.studies.options import TuneOptions
 from kilovar.studies.problem import Problem
 from kilovar.studies.saved import in_sequence
@@ -88,24 +89,22 @@ class TuningTask:
     #: The rows of `model.kilovar`, and those of them that are held out.
     problem: Problem
     holdout: Split
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     #: The reason, for each of several load series that is left out.
-    failures: dict[str, str]
+    failures: dict[str, Note]
 
 
 _BLOCKS = 20
 
 
 def table_task(problem: Problem, preset: Preset, options: TuneOptions, folds: int) -> TuningTask:
-    notes = ["A table has no forecaster, so the default that stands beside the model is LightGBM, untuned."]
+    notes = [Note("tune.table_default")]
     if honest_validation(problem) is None:
         problem = replace(problem, groups=np.arange(len(problem)) * _BLOCKS // len(problem))
-        notes.append("With no times or groups to follow, blocks of neighbouring rows stand in for groups.")
+        notes.append(Note("tune.blocks_as_groups"))
     validation = options.validation or honest_validation(problem) or GROUP
     if preset.reads_windows and validation != TIME:
-        raise InputError(
-            "An LSTM reads rows in time order, so it needs a column of times (--time) and --validation time."
-        )
+        raise InputError("tune.lstm_needs_time", option="validation")
     # Whatever the folds do, the last test is on rows whose neighbours were not learned.
     honest = replace(
         options,
@@ -116,7 +115,10 @@ def table_task(problem: Problem, preset: Preset, options: TuneOptions, folds: in
     plan = plan_validation(problem, honest)
     assert plan.holdout is not None
     searched = counterpart(problem, plan, options.seed) if validation == SHUFFLED else plan
-    notes += [searched.notes[0] + " Only the last is used." * (folds == 1), plan.notes[-1]]
+    notes += [
+        Note("tune.last_fold_only", folds=searched.notes[0]) if folds == 1 else searched.notes[0],
+        plan.notes[-1],
+    ]
     return TuningTask(
         purpose=TABLE,
         validation=validation,
@@ -210,7 +212,7 @@ def score(objective: str, folds: Sequence[Fold], predictions: Sequence[Floats]) 
 def check_objective(given: str | None) -> str | None:
     name = None if given is None else str(given).strip().lower()
     if name not in (None, *OBJECTIVES):
-        raise InputError(f"--objective must be one of {', '.join(OBJECTIVES)}, not {given!r}.")
+        raise InputError("tune.bad_objective", option="objective", known=OBJECTIVES, given=given)
     return name
 
 
