@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from kilovar.api.reading import read_load
     from kilovar.api.selecting import SelectResult, select
     from kilovar.api.tuning import TuneResult, tune
+    from kilovar.forecasting.model.forecaster import Forecaster
 else:  # a type checker that saw `__getattr__` would accept any misspelt name
     __getattr__ = lazy_exports(
         __name__,
@@ -33,6 +34,7 @@ else:  # a type checker that saw `__getattr__` would accept any misspelt name
             "kilovar.api.reading": "read_load",
             "kilovar.api.selecting": "SelectResult select",
             "kilovar.api.tuning": "TuneResult tune",
+            "kilovar.forecasting.model.forecaster": "Forecaster",
         },
     )
 
@@ -41,6 +43,7 @@ __all__ = [
     "BacktestResult",
     "CompareResult",
     "ForecastResult",
+    "Forecaster",
     "InputError",
     "InspectResult",
     "KilovarError",

@@ -32,7 +32,7 @@ from kilovar.load.audit.repair import Audit, audit, repair_notes
 from kilovar.load.calendar import Calendar
 from kilovar.load.series import LoadData, LoadSeries
 from kilovar.load.units import Unit
-from kilovar.load.wording import counted, sentence
+from kilovar.notes import Note, Severity
 
 #: Each forecast stamp holds its sample paths until its peak is found. A year of 5-minute days is one batch.
 STAMPS_PER_BATCH = 250_000
@@ -46,7 +46,7 @@ class SeriesBacktest:
     unit: Unit | None
     step: pd.Timedelta
     origins: pd.DatetimeIndex
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,7 +110,7 @@ class _Job:
 
     def add_up(self, total: LoadSeries, share: Shares) -> Outcome[SeriesBacktest]:
         if not (requests := share.requests(self.choices.models[0])):
-            raise InputError("Its children have no origin in common. Change --start or --end.")
+            raise InputError("backtest.no_common_origin", option="start")
         outcome = _score(self, Audit(total, total.load.to_numpy()), requests, share.predict, [])
         outcome = outcome.estimating(share.estimated(requests))
         return replace(outcome, tables={name: outcome.tables[name] for name in ("scores", "peaks")})
@@ -122,7 +122,7 @@ class _Replay:
 
     rows: list[pd.DataFrame] = field(default_factory=list)
     peaks: list[pd.DataFrame] = field(default_factory=list)
-    notes: Counter[str] = field(default_factory=Counter)
+    notes: Counter[Note] = field(default_factory=Counter)
 
 
 def run_backtest(data: LoadData, options: BacktestOptions, *, progress: Progress | None = None) -> Backtest:
@@ -130,39 +130,44 @@ def run_backtest(data: LoadData, options: BacktestOptions, *, progress: Progress
     choices = Choices.parse(options, default_weather_error="none")
     ratings = FleetRatings.parse(data.fleet, options.rating, options.season, options.power_factor)
     job = _Job(data.calendar, BacktestSchedule.parse(options), choices, ratings)
-    notes = (*data.notes, *choices.weather_notes(data, replayed=True))
+    notes = (*data.notes, *engine.weather_notes(data, choices.models, choices.weather_error, replayed=True))
     return Backtest(**vars(run_fleet(job, data, options, progress, notes)), models=choices.models)
 
 
 def _score(
-    job: _Job, whole: Audit, requests: Sequence[Request], predict: _Predict, notes: list[str]
+    job: _Job, whole: Audit, requests: Sequence[Request], predict: _Predict, notes: list[Note]
 ) -> Outcome[SeriesBacktest]:
     series = whole.series
     if ratings := job.ratings.of(series.name):
         notes += ratings.at(all_stamps(requests), series.unit, series.step)[1]
     replays = {model: _Replay() for model in (*job.choices.models, BASELINE)}
-    refusals: Counter[str] = Counter()
+    refusals: Counter[Note] = Counter()
     size = max(STAMPS_PER_BATCH // len(requests[0].stamps), 1)
     for first in range(0, len(requests), size):
         _replay_batch(job, series, requests[first : first + size], predict, replays, refusals)
     if refusals.total() == len(requests):
-        raise InputError(f"No origin could be forecast. {refusals.most_common(1)[0][0]}")
+        raise InputError("backtest.all_refused", reason=refusals.most_common(1)[0][0])
 
     horizon, calendar = job.schedule.shape.horizon.nominal, job.calendar.for_load(series.load)
     tables, scores, peaks = [], [], []
     for model, replay in replays.items():
         rows, days = pd.concat(replay.rows, ignore_index=True), pd.concat(replay.peaks, ignore_index=True)
         if rows["actual"].isna().all():
-            raise InputError("There are no readings to score these forecasts on. Change --start or --end.")
+            raise InputError("backtest.nothing_to_score", option="start")
         scored = score_table(rows, days, job.choices.quantiles, series.step, horizon, calendar)
         scores.append(labelled(scored, model=model))
         if model in job.choices.models:
             columns = ["origin", "timestamp", *map(quantile_column, job.choices.quantiles), "actual"]
             tables.append(rows[columns].assign(model=model))
             peaks.append(labelled(days, model=model))
-            by_model = f" of {model}" if len(job.choices.models) > 1 else ""
-            notes += _tally(replay.notes, f"At {{}} of {len(requests) - refusals.total()} origins{by_model}")
-    notes += _tally(refusals, f"Skipped {{}} of {len(requests)} origins") + _reading_notes(rows["actual"])
+            named, total = model if len(job.choices.models) > 1 else None, len(requests) - refusals.total()
+            for note, count in replay.notes.most_common():
+                origins = Note("backtest.at_origins", count=count, total=total, model=named)
+                notes.append(_counted(note, note.severity, origins))
+    for reason, count in refusals.most_common():
+        origins = Note("backtest.skipped_origins", count=count, total=len(requests))
+        notes.append(_counted(reason, Severity.CAUTION, origins))
+    notes += _reading_notes(rows["actual"])
     notes += [*repair_notes(whole.table), *_fault_notes(whole, rows)]
     details = SeriesBacktest(
         series.unit, series.step, pd.DatetimeIndex(rows["origin"].unique()), tuple(notes)
@@ -182,12 +187,12 @@ def _replay_batch(
     batch: Sequence[Request],
     predict: _Predict,
     replays: dict[str, _Replay],
-    refusals: Counter[str],
+    refusals: Counter[Note],
 ) -> None:
     answers = {model: predict(batch, job.choices.settings(model)) for model in replays}
     # Models are compared on the same rows, so an origin that one refuses is dropped for all.
     refused = {
-        position: sentence(answer.reason)
+        position: answer.reason
         for model in reversed(answers)
         for position, answer in enumerate(answers[model])
         if isinstance(answer, Refusal)
@@ -215,31 +220,34 @@ def _replay_batch(
         replay.notes.update(note for one in predictions for note in dict.fromkeys(one.notes))
 
 
-def _tally(counts: Counter[str], lead_in: str) -> list[str]:
-    return [f"{lead_in.format(count)}: {text}" for text, count in counts.most_common()]
+def _counted(note: Note, severity: Severity, origins: Note) -> Note:
+    """A note of one origin, as it holds for a count of them."""
+    return replace(
+        note, severity=severity, effect=origins.values["count"], values={**note.values, "origins": origins}
+    )
 
 
-def _fault_notes(whole: Audit, rows: pd.DataFrame) -> list[str]:
+def _fault_notes(whole: Audit, rows: pd.DataFrame) -> list[Note]:
     masked = np.isnan(readings_at(whole.repaired, pd.DatetimeIndex(rows["timestamp"])))
     notes = []
     if count := int((masked & rows["actual"].notna()).sum()):
-        notes.append(f"Scores use the readings as read, with {count:,} that the audit masked.")
+        notes.append(Note("backtest.masked_scored", effect=count, count=count))
     if any(
         one.kind == "unit_change" and whole.edges[one.first] > rows["timestamp"].min()
         for one in whole.rescales
     ):
-        notes.append(
-            "The unit changes within the backtest, so its scores mix two units. Move --start past that."
-        )
+        notes.append(Note("backtest.unit_changes", Severity.CAUTION, option="start"))
     return notes
 
 
-def _reading_notes(actual: pd.Series) -> list[str]:
+def _reading_notes(actual: pd.Series) -> list[Note]:
     notes = []
     if missing := int(actual.isna().sum()):
-        notes.append(f"Not scored, for want of a reading: {missing:,} of {len(actual):,} forecast steps.")
+        notes.append(
+            Note("backtest.not_scored", Severity.CAUTION, effect=missing, count=missing, total=len(actual))
+        )
     if zeros := int((actual == 0).sum()):
-        notes.append(f"MAPE leaves out {counted(zeros, 'reading')} of zero, where it is undefined.")
+        notes.append(Note("backtest.zeros", Severity.CAUTION, effect=zeros, count=zeros))
     if (actual < 0).any() and (actual > 0).any():
-        notes.append("The load crosses zero, which inflates MAPE. Go by MAE or WAPE.")
+        notes.append(Note("backtest.crosses_zero"))
     return notes

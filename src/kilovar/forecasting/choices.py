@@ -3,17 +3,18 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from kilovar.errors import InputError
 from kilovar.forecasting import engine
 from kilovar.forecasting.model.chronos import locate_chronos
+from kilovar.forecasting.model.forecaster import own_model
 from kilovar.forecasting.options import SharedOptions
 from kilovar.forecasting.request import DEFAULT_QUANTILES, Settings
-from kilovar.io.sources import listed
 from kilovar.learners.presets import LEARNERS, PRESETS, Preset, require_torch
 from kilovar.learners.settings import ModelOption, model_entries, read_settings
-from kilovar.load.series import LoadData
 
 #: The median and the 80% band, which scores, peaks and plots need whatever the user asks for.
 BAND = (0.1, 0.5, 0.9)
@@ -29,7 +30,7 @@ class Choices:
     seed: int
     chronos_folder: str
     #: Those of `models` that settings files describe.
-    tuned: dict[str, Preset]
+    tuned: dict[str, Any]
 
     @classmethod
     def parse(cls, options: SharedOptions, *, default_weather_error: str) -> "Choices":
@@ -53,36 +54,6 @@ class Choices:
             model, self.computed, self.weather_error, self.seed, self.chronos_folder, self.tuned.get(model)
         )
 
-    def weather_notes(self, data: LoadData, *, replayed: bool) -> list[str]:
-        """What is assumed of the weather over the horizon."""
-        observed: set[str] = set()
-        archived: set[str] = set()
-        for one in data.series.values():
-            observed.update(one.weather.columns)
-            archived.update(one.forecasts.kinds if one.forecasts else ())
-        if self.models == (BASELINE,) or not observed:
-            return []
-        notes = []
-        if archived:
-            notes.append(
-                f"Each origin sees only the forecasts of {listed(sorted(archived))} issued by then, "
-                "and the bands allow for their error."
-            )
-        return notes + (self._undated_weather_notes(replayed) if observed - archived else [])
-
-    def _undated_weather_notes(self, replayed: bool) -> list[str]:
-        if self.weather_error:
-            observed = " The medians still rest on the weather in the data." if replayed else ""
-            return [
-                f"The bands allow for the typical error of a weather forecast (--weather-error).{observed}"
-            ]
-        if replayed:
-            return [
-                "The weather in the data is treated as exact. If it was observed, a live forecast will do "
-                "worse, as its weather is itself a forecast."
-            ]
-        return ["The weather over the horizon is treated as exact (--weather-error none)."]
-
 
 def quantile_column(level: float) -> str:
     return f"q{round(100 * level):02d}"
@@ -94,18 +65,24 @@ def check_seed(seed: int) -> int:
     return seed
 
 
-def parse_models(model: ModelOption, known: Collection[str]) -> tuple[tuple[str, ...], dict[str, Preset]]:
+def parse_models(model: ModelOption, known: Collection[str]) -> tuple[tuple[str, ...], dict[str, Any]]:
     """The names, and by name the models that settings files describe."""
     names: list[str] = []
-    tuned: dict[str, Preset] = {}
-    for entry in model_entries(model) or [""]:
-        if isinstance(entry, Path):
+    tuned: dict[str, Any] = {}
+    entries: list[Any] = []
+    for item in model if isinstance(model, list | tuple) else [model]:
+        entries += model_entries(item) if isinstance(item, str | PathLike) else [item]
+    for entry in entries or [""]:
+        if not isinstance(entry, str | Path):
+            entry, own = own_model(entry, taken=[*known, *names])
+            tuned[entry] = own
+        elif isinstance(entry, Path):
             preset = read_settings(entry, taken=names)
             tuned[preset.name], entry = preset, preset.name
         elif entry not in known:
             raise InputError(f"--model {entry!r} is not known. {_model_advice(entry, known)}")
         names.append(entry)
-    if any(preset.reads_windows for name, preset in (LEARNERS | tuned).items() if name in names):
+    if any(isinstance(one, Preset) and one.reads_windows for one in map((LEARNERS | tuned).get, names)):
         require_torch()
     return tuple(dict.fromkeys(names)), tuned
 

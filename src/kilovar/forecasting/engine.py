@@ -1,13 +1,9 @@
-"""Answers requests for forecasts. A live forecast and a backtest both come through here.
-
-Rescaling the load, or choosing other weather stations, rewrites all of the past. An origin must not see that
-done before it could have been.
-"""
+"""Answers requests for forecasts. A live forecast and a backtest both come through here."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -26,30 +22,82 @@ from kilovar.forecasting.model.cases import (
     weather_errors,
     with_weather_error,
 )
-from kilovar.forecasting.model.chronos import chronos
+from kilovar.forecasting.model.chronos import Chronos
 from kilovar.forecasting.model.default import DefaultModel
+from kilovar.forecasting.model.forecaster import replay_forecaster
 from kilovar.forecasting.model.history import Block, History, Query, View
 from kilovar.forecasting.model.regression import PresetModel
 from kilovar.forecasting.request import Prediction, Refusal, Request, Settings
 from kilovar.forecasting.switching import with_switching
-from kilovar.io.sources import listed
 from kilovar.learners.presets import LEARNERS, Preset
 from kilovar.load.audit.repair import Audit, audit
 from kilovar.load.calendar import Calendar
 from kilovar.load.grid import DAY
+from kilovar.load.series import LoadData
 from kilovar.load.weather.stations import choose_stations, with_stations
+from kilovar.notes import Note
 from kilovar.predictors.timeline import Timeline
 
 #: Stations are chosen after this many days of readings, and again after each year.
 _FIRST_CHOICE_DAYS, _YEAR_DAYS = 91, 364
 
 
+MODELS = ("default", "vanilla", "chronos", "naive", *LEARNERS)
+_Model = Callable[[Timeline, Sequence[Request], Settings], list[Prediction | Refusal]]
+
+
+def predict(
+    audit: Audit, calendar: Calendar, requests: Sequence[Request], settings: Settings
+) -> list[Prediction | Refusal]:
+    """One answer a request. No answer depends on which other requests come with it."""
+    model = _model(settings)
+    answers: dict[int, Prediction | Refusal] = {}
+    for era in eras(audit, calendar, [request.readings_until for request in requests]):
+        asked = [requests[number] for number in era.numbers]
+        answered = model(Timeline(era.audit, calendar), asked, settings)
+        for number, answer in zip(era.numbers, answered, strict=True):
+            if isinstance(answer, Prediction):
+                answer = with_switching(answer, era.audit, requests[number], settings)
+                answer = replace(answer, notes=(*era.notes, *answer.notes))
+            answers[number] = answer
+    return [answers[number] for number in range(len(requests))]
+
+
+def weather_notes(
+    data: LoadData, models: Sequence[str], weather_error: bool, *, replayed: bool
+) -> list[Note]:
+    """What is assumed of the weather over the horizon."""
+    observed: set[str] = set()
+    archived: set[str] = set()
+    for one in data.series.values():
+        observed.update(one.weather.columns)
+        archived.update(one.forecasts.kinds if one.forecasts else ())
+    if tuple(models) == ("naive",) or not observed:
+        return []
+    notes = [Note("forecast.archived_weather", kinds=tuple(sorted(archived)))] if archived else []
+    if observed - archived:
+        notes.append(
+            Note(
+                "forecast.typical_weather_error" if weather_error else "forecast.exact_weather",
+                option="weather_error",
+                replayed=replayed,
+            )
+        )
+    return notes
+
+
 @dataclass(frozen=True)
 class Era:
+    """The data as it stood for some origins.
+
+    Rescaling the load, or choosing other weather stations, rewrites all of the past. An origin must not see
+    that done before it could have been.
+    """
+
     audit: Audit
     #: Which of the moments lie in it.
     numbers: list[int]
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
 
 def eras(whole: Audit, calendar: Calendar, moments: Sequence[pd.Timestamp]) -> Iterator[Era]:
@@ -82,8 +130,23 @@ def eras(whole: Audit, calendar: Calendar, moments: Sequence[pd.Timestamp]) -> I
             yield Era(known, numbers, ())
 
 
-def station_note(stations: Sequence[str]) -> str:
-    return f"Temperature is the mean of the stations that fit the load best: {listed(stations, 25)}."
+def station_note(stations: Sequence[str]) -> Note:
+    return Note("origin.stations", origins=None, stations=tuple(stations))
+
+
+def _model(settings: Settings) -> _Model:
+    own = LEARNERS.get(settings.model) if settings.tuned is None else settings.tuned
+    if isinstance(own, Preset):
+        return BlockModel(lambda history, seed: PresetModel(own, seed))
+    if own is not None:
+        return partial(replay_forecaster, own)
+    models: dict[str, _Model] = {
+        "default": BlockModel(DefaultModel),
+        "vanilla": BlockModel(lambda history, seed: vanilla, takes_root=False),
+        "chronos": partial(replay_forecaster, Chronos(settings.chronos_folder)),
+        "naive": BlockModel(lambda history, seed: seasonal_naive, uses_inputs=False),
+    }
+    return models[settings.model]
 
 
 #: A case's number, and one of its pieces.
@@ -92,6 +155,8 @@ _Task = tuple[int, Piece]
 
 @dataclass(frozen=True)
 class BlockModel:
+    """Answers requests with a model of blocks. Requests that can share a block's learning do."""
+
     #: From a history and a seed, the function that forecasts its blocks.
     prepare: Callable[[History, int], Callable[[Block], Centre]]
     uses_inputs: bool = True
@@ -152,7 +217,7 @@ class _Answer:
         self._paths = np.empty((PATHS, len(case.leads)))
         #: The median, the same in usual weather, and that on a usual day.
         self._medians = np.empty((3, len(case.leads)))
-        self._notes: set[str] = set()
+        self._notes: list[Note] = []
 
     def queries(self, piece: Piece) -> _Queries:
         timeline, case = self._timeline, self.case
@@ -167,7 +232,7 @@ class _Answer:
         """Takes the piece's stamps from the rows of `bands` that start at `row`."""
         median, *others = bands.medians[row : row + len(queries.all())]
         if row in bands.notes:
-            self._notes.add(bands.notes[row])
+            self._notes.append(bands.notes[row])
         longest_lag = -(-self.case.pieces[-1].end // self._timeline.slots)
         offsets = bands.offsets(row, piece.origin, self._levels)
         deviations = bands.deviations(row, piece.origin, longest_lag, self._settings.seed)
@@ -186,7 +251,7 @@ class _Answer:
     def prediction(self) -> Prediction:
         case = self.case
         drivers = self._drivers() if case.request.explain else None
-        notes = (*case.notes, *sorted(self._notes))
+        notes = (*case.notes, *dict.fromkeys(self._notes))
         return Prediction(self._quantiles, self._paths, case.data_end, notes, drivers, case.outlook.check)
 
     def _drivers(self) -> pd.DataFrame:
@@ -196,36 +261,3 @@ class _Answer:
         weather, calendar, recent_load = -np.diff(np.vstack([self._medians, usual]), axis=0)
         parts = {"usual": usual, "weather": weather, "calendar": calendar, "recent_load": recent_load}
         return pd.DataFrame(parts, index=case.request.stamps)
-
-
-Model = Callable[[Timeline, Sequence[Request], Settings], list[Prediction | Refusal]]
-
-
-def _from_preset(preset: Preset) -> Model:
-    return BlockModel(lambda history, seed: PresetModel(preset, seed))
-
-
-MODELS: dict[str, Model] = {
-    "default": BlockModel(DefaultModel),
-    "vanilla": BlockModel(lambda history, seed: vanilla, takes_root=False),
-    "chronos": chronos,
-    "naive": BlockModel(lambda history, seed: seasonal_naive, uses_inputs=False),
-    **{name: _from_preset(preset) for name, preset in LEARNERS.items()},
-}
-
-
-def predict(
-    audit: Audit, calendar: Calendar, requests: Sequence[Request], settings: Settings
-) -> list[Prediction | Refusal]:
-    """One answer a request. No answer depends on which other requests come with it."""
-    model = _from_preset(settings.tuned) if settings.tuned else MODELS[settings.model]
-    answers: dict[int, Prediction | Refusal] = {}
-    for era in eras(audit, calendar, [request.readings_until for request in requests]):
-        asked = [requests[number] for number in era.numbers]
-        answered = model(Timeline(era.audit, calendar), asked, settings)
-        for number, answer in zip(era.numbers, answered, strict=True):
-            if isinstance(answer, Prediction):
-                answer = with_switching(answer, era.audit, requests[number], settings)
-                answer = replace(answer, notes=(*era.notes, *answer.notes))
-            answers[number] = answer
-    return [answers[number] for number in range(len(requests))]

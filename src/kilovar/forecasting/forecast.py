@@ -21,14 +21,13 @@ from kilovar.forecasting.schedule import LiveSchedule, earlier_requests
 from kilovar.forecasting.shares import Shares
 from kilovar.forecasting.tables import daily_peaks, forecast_rows, number_columns, readings_at, score_rows
 from kilovar.forecasting.times import NO_TIME, parse_span
-from kilovar.io.sources import listed
 from kilovar.load.audit.repair import Audit, audit, recent_repairs, repair_notes
 from kilovar.load.calendar import Calendar
 from kilovar.load.grid import DAY, HOUR, wall_clock
 from kilovar.load.ratings import Ratings
 from kilovar.load.series import LoadData, LoadSeries
 from kilovar.load.units import Unit
-from kilovar.load.wording import duration_text, sentence, time_text
+from kilovar.notes import Note
 
 RECENT_DAYS = 28
 _BAND_COLUMNS = [quantile_column(level) for level in BAND]
@@ -63,9 +62,9 @@ class SeriesForecast:
     #: Their scores, by the names of the metrics in `Backtest.scores`. Empty if they are.
     recent_scores: dict[str, float]
     weather: WeatherCheck
-    #: What was found in the last two weeks of readings, and what the calendar lacks, as sentences.
-    warnings: tuple[str, ...]
-    notes: tuple[str, ...]
+    #: What was found in the last two weeks of readings, and what the calendar lacks.
+    warnings: tuple[Note, ...]
+    notes: tuple[Note, ...]
 
 
 class Forecast(Run[SeriesForecast]):
@@ -83,11 +82,11 @@ def run_forecast(
     """Forecast each series. Without `explain`, the drivers are left out."""
     choices = Choices.parse(options, default_weather_error="typical")
     if len(choices.models) > 1:
-        raise InputError("A forecast takes one --model. To compare several, run a backtest.")
+        raise InputError("forecast.one_model", option="model")
     ratings = FleetRatings.parse(data.fleet, options.rating, options.season, options.power_factor)
     max_age = None if options.max_age is None else parse_span(options.max_age, "--max-age").nominal
     job = _Job(data.calendar, LiveSchedule.parse(options), choices, ratings, max_age, explain)
-    notes = (*data.notes, *choices.weather_notes(data, replayed=False))
+    notes = (*data.notes, *engine.weather_notes(data, choices.models, choices.weather_error, replayed=False))
     return Forecast(**vars(run_fleet(job, data, options, progress, notes)))
 
 
@@ -123,7 +122,7 @@ class _Job:
     def add_up(self, total: LoadSeries, share: Shares) -> Outcome[SeriesForecast]:
         plan, requests = self.schedule.plan(total), share.requests(self._settings.model)
         if not requests or requests[-1].origin != plan.request.origin:
-            raise InputError(f"--horizon is less than its step. Ask for {duration_text(total.step)} or more.")
+            raise InputError("forecast.under_parent_step", option="horizon", step=total.step)
         known = audit(total, self.calendar, plan.request.readings_until)
         outcome = self._outcome(
             known, requests, share.predict(requests, self._settings), plan.asked_at, [], ()
@@ -138,13 +137,13 @@ class _Job:
         requests: Sequence[Request],
         answers: Sequence[Prediction | Refusal],
         asked_at: pd.Timestamp,
-        notes: Sequence[str],
-        warnings: tuple[str, ...],
+        notes: Sequence[Note],
+        warnings: tuple[Note, ...],
     ) -> Outcome[SeriesForecast]:
         """The last request is the live one."""
         series, request, answer, levels = known.series, requests[-1], answers[-1], self.choices.computed
         if isinstance(answer, Refusal):
-            raise InputError(f"Cannot forecast from {time_text(request.origin)}. {sentence(answer.reason)}")
+            raise InputError("forecast.refused", origin=request.origin, reason=answer.reason)
         age, issued_at = max(asked_at - answer.data_end, NO_TIME), answer.weather.issued_at
         weather_age = None if issued_at is None else max(asked_at - issued_at, NO_TIME)
         if self.max_age is not None:
@@ -194,22 +193,17 @@ class _Job:
 def _check_age(
     answer: Prediction, age: pd.Timedelta, weather_age: pd.Timedelta | None, max_age: pd.Timedelta
 ) -> None:
-    allowed, weather = f"more than --max-age allows ({duration_text(max_age)})", answer.weather
+    weather = answer.weather
     if age > max_age:
         raise InputError(
-            f"The readings end at {time_text(answer.data_end)} and are {duration_text(age)} old, "
-            f"{allowed}. Give newer readings."
+            "forecast.readings_too_old", option="max_age", end=answer.data_end, age=age, most=max_age
         )
     if weather.needed:
         raise InputError(
-            f"The weather stops early: {weather.share_without:.0%} of the horizon has no "
-            f"{listed(weather.needed)}, which --max-age does not allow. Give a newer weather forecast, "
-            "or shorten --horizon."
+            "forecast.weather_too_short", option="max_age", share=weather.share_without, kinds=weather.needed
         )
     if weather_age is not None and weather_age > max_age:
-        raise InputError(
-            f"The latest weather forecast is {duration_text(weather_age)} old, {allowed}. Give a newer one."
-        )
+        raise InputError("forecast.weather_too_old", option="max_age", age=weather_age, most=max_age)
 
 
 def _last_week(series: LoadSeries, until: pd.Timestamp) -> pd.DatetimeIndex:
@@ -234,16 +228,14 @@ def _vitals(details: SeriesForecast, peaks: pd.DataFrame, last_week: pd.Datetime
 
 def _rating(
     ratings: Ratings | None, series: LoadSeries, request: Request, recent_load: pd.Series
-) -> tuple[pd.Series | None, list[str]]:
+) -> tuple[pd.Series | None, list[Note]]:
     if ratings is None:
         return None, []
     rating, notes = ratings.at(request.stamps, series.unit, series.step)
     if (recent_load < 0).any():
-        notes.append("The load goes negative, so reverse flow beyond the rating also counts as passing it.")
+        notes.append(Note("forecast.reverse_flow"))
     if series.step > HOUR:
-        notes.append(
-            f"Each reading spans {duration_text(series.step)}, so shorter peaks may pass the rating unseen."
-        )
+        notes.append(Note("forecast.long_step", step=series.step))
     return rating, notes
 
 

@@ -1,11 +1,16 @@
 """What a model is asked for, and what it answers."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from kilovar.arrays import Floats
 from kilovar.learners.presets import Preset
+from kilovar.notes import Note
+
+if TYPE_CHECKING:
+    from kilovar.forecasting.model.forecaster import Forecaster
 
 DEFAULT_QUANTILES = (0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95)
 
@@ -38,8 +43,8 @@ class Settings:
     seed: int = 0
     #: Where the files of the model `chronos` are.
     chronos_folder: str = ""
-    #: A regression or LSTM with settings of its own. `model` is then only its name.
-    tuned: Preset | None = None
+    #: From a settings file, or the user's own regressor or forecaster. `model` is then only its name.
+    tuned: "Preset | Forecaster | None" = None
 
 
 @dataclass(frozen=True)
@@ -67,8 +72,9 @@ class Prediction:
     paths: Floats
     #: The end of the last reading that the forecast rests on.
     data_end: pd.Timestamp
-    #: Each way in which the model stepped down, as a sentence without dates, so that they can be counted.
-    notes: tuple[str, ...] = ()
+    #: Each way in which the model stepped down. They hold no dates, so that a backtest can count them, and
+    #: have a value `origins` of None, which it fills with that count. So has the reason of a `Refusal`.
+    notes: tuple[Note, ...] = ()
     #: By stamp: `usual` (the mean of the last four weeks at that time of day), and what `weather`,
     #: `calendar` and `recent_load` add to it. The four sum to the median.
     drivers: pd.DataFrame | None = None
@@ -79,4 +85,4 @@ class Prediction:
 class Refusal:
     """Why a `Request` cannot be answered, such as too little history before its origin."""
 
-    reason: str
+    reason: Note

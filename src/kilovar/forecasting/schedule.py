@@ -22,7 +22,7 @@ from kilovar.forecasting.times import (
 )
 from kilovar.load.grid import DAY, in_zone, micros, wall_clock
 from kilovar.load.series import LoadSeries
-from kilovar.load.wording import counted, duration_text, time_text
+from kilovar.notes import Note
 
 LONGEST_HORIZON = 14 * DAY
 _DAYS_FROM_TODAY = {"today": 0, "tomorrow": 1}
@@ -62,21 +62,17 @@ class Shape:
         zone = series.grid.zone
         return in_zone(dates + (self.gate or NO_TIME), zone), in_zone(dates + DAY, zone)
 
-    def check_is_at_gate(self, moment: Moment | None, stamp: pd.Timestamp) -> None:
+    def check_is_at_gate(self, name: str, moment: Moment | None, stamp: pd.Timestamp) -> None:
         date = local_date(stamp)
         if moment and stamp not in in_zone(pd.DatetimeIndex([date, date + (self.gate or NO_TIME)]), stamp.tz):
-            raise InputError(
-                f"{moment.option} and --gate differ in their time. Give {moment.option} a date alone."
-            )
+            raise InputError("schedule.off_gate", option=name, name=name)
 
     def requests(
         self, series: LoadSeries, origins: pd.DatetimeIndex, starts: pd.DatetimeIndex
     ) -> list[Request]:
         """For each origin, the horizon from its start."""
         if self.horizon.nominal < series.step:
-            raise InputError(
-                f"--horizon is less than one step. Ask for {duration_text(series.step)} or more."
-            )
+            raise InputError("schedule.under_a_step", option="horizon", name="horizon", step=series.step)
         return _cut_requests(
             series, origins, self.data_delay.before(origins), starts, self.horizon.after(starts)
         )
@@ -87,7 +83,7 @@ class LivePlan:
     request: Request
     #: The moment from which the age of the data is counted.
     asked_at: pd.Timestamp
-    notes: list[str]
+    notes: list[Note]
 
 
 @dataclass(frozen=True)
@@ -128,26 +124,20 @@ class LiveSchedule:
             gates, starts = self.shape.at_gate(pd.DatetimeIndex([date - DAY]), series)
             start = starts[0]
             if self.shape.gate is not None:
-                self.shape.check_is_at_gate(self.origin, origin)
+                self.shape.check_is_at_gate("origin", self.origin, origin)
                 origin, is_replay = gates[0], is_replay or isinstance(self.day, Moment)
             elif origin > start:
                 origin, is_replay = start, is_replay or isinstance(self.day, Moment)
-                notes.append("The origin was moved back to the start of the day that was asked for.")
+                notes.append(Note("schedule.origin_moved"))
             self._check_reach(origin, date)
             if self.day is None:
-                notes.append(
-                    f"With --gate and no --day, the day after the origin is forecast: {date:%Y-%m-%d}."
-                )
+                notes.append(Note("schedule.day_after_gate", option="day", day=date.date()))
 
         (request,) = self.shape.requests(series, pd.DatetimeIndex([origin]), pd.DatetimeIndex([start]))
         if date is None and request.stamps[0] != origin:
-            notes.append(
-                f"The origin lies between steps, so the forecast starts at {time_text(request.stamps[0])}."
-            )
+            notes.append(Note("schedule.between_steps", start=request.stamps[0]))
         if request.readings_until < series.end:
-            notes.append(
-                f"Readings after {time_text(request.readings_until)} are in the data, but were not used."
-            )
+            notes.append(Note("schedule.later_readings", until=request.readings_until))
         # The origin of a live forecast is only where its readings end. Its weather may be this morning's.
         if not is_replay and self.shape.gate is None and origin < now_in(zone) < request.stamps[-1]:
             request = replace(request, weather_until=now_in(zone))
@@ -155,11 +145,12 @@ class LiveSchedule:
 
     def _check_reach(self, origin: pd.Timestamp, date: pd.Timestamp) -> None:
         if date + self.shape.horizon.nominal - origin.tz_localize(None) > LONGEST_HORIZON:
-            source = "--origin is" if self.origin else "the readings end at"
-            mend = "a later --origin" if self.origin else "newer readings"
             raise InputError(
-                f"The forecast for --day {date:%Y-%m-%d} would end past the limit of 14 days, "
-                f"as {source} {time_text(origin)}. Give {mend}, or an earlier day."
+                "schedule.day_too_far",
+                option="day",
+                day=date.date(),
+                origin=origin,
+                given=self.origin is not None,
             )
 
 
@@ -183,10 +174,10 @@ class BacktestSchedule:
             every = Span(days=every.nominal.days)
         return cls(Shape.parse(options), start, end, every)
 
-    def plan(self, series: LoadSeries, common: Common | None = None) -> tuple[list[Request], list[str]]:
+    def plan(self, series: LoadSeries, common: Common | None = None) -> tuple[list[Request], list[Note]]:
         """A request for each origin whose horizon lies within the readings, and notes."""
         if self.every.nominal < series.step:
-            raise InputError(f"--every is less than one step. Give {duration_text(series.step)} or more.")
+            raise InputError("schedule.under_a_step", option="every", name="every", step=series.step)
         first_reading, last = series.load.index[0], self._last_origin(series.end)
         span = (common.start, common.end) if common else (first_reading, series.end)
         first = self.start.in_zone(series.grid.zone) if self.start else self._default_start(*span)
@@ -195,18 +186,18 @@ class BacktestSchedule:
             (origins >= first_reading) & (origins <= last) & (self.shape.horizon.after(starts) <= series.end)
         )
         if not fits.any():
-            raise InputError(
-                f"No forecast from --start to --end lies within the readings, which run from "
-                f"{time_text(first_reading)} to {time_text(series.end)}. Change those, or shorten --horizon."
-            )
+            raise InputError("schedule.no_origins", option="start", first=first_reading, end=series.end)
         origins, starts, notes = origins[fits], starts[fits], []
-        tested = (
-            f"{counted(len(origins), 'origin')}, from {time_text(origins[0])} to {time_text(origins[-1])}"
-        )
-        if self.start is None:
-            notes.append(f"With no --start, the last third of the data, up to a year, is tested: {tested}.")
-        elif first < first_reading:
-            notes.append(f"--start is before the first reading, which leaves {tested}.")
+        if self.start is None or first < first_reading:
+            notes.append(
+                Note(
+                    "schedule.default_start" if self.start is None else "schedule.early_start",
+                    option="start",
+                    count=len(origins),
+                    first=origins[0],
+                    last=origins[-1],
+                )
+            )
         return self.shape.requests(series, origins, starts), notes
 
     def _last_origin(self, data_end: pd.Timestamp) -> pd.Timestamp:
@@ -226,7 +217,7 @@ class BacktestSchedule:
         origins += counts * self.every.elapsed.to_timedelta64()
         if self.shape.gate is None:
             return origins, origins
-        self.shape.check_is_at_gate(self.start, first)
+        self.shape.check_is_at_gate("start", self.start, first)
         return self.shape.at_gate(wall_clock(origins).normalize(), series)
 
     def _default_start(self, data_start: pd.Timestamp, data_end: pd.Timestamp) -> pd.Timestamp:

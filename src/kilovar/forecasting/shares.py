@@ -10,11 +10,9 @@ from kilovar.fleet.runner import Wanted
 from kilovar.fleet.summing import Common, Summand
 from kilovar.forecasting.request import Prediction, Refusal, Request, Settings, WeatherCheck
 from kilovar.load.series import LoadSeries
+from kilovar.notes import Note, Severity
 
-_SUMMED = (
-    "A parent's median is the sum of its children's. Its bands and peaks come from their sample paths, added "
-    "day by day."
-)
+_SUMMED = Note("origin.summed", origins=None)
 
 
 @dataclass(frozen=True)
@@ -89,7 +87,7 @@ class Shares:
 
     def predict(self, requests: Sequence[Request], settings: Settings) -> list[Prediction | Refusal]:
         answers = (self.answers.get((settings.model, request.origin)) for request in requests)
-        lacking = Refusal("one of its children has no forecast")
+        lacking = Refusal(Note("origin.child_lacking", Severity.ERROR, origins=None))
         return [lacking if one is None else _prediction(one, settings.quantiles) for one in answers]
 
 

@@ -4,7 +4,7 @@ Names are looked up here on every forecast, so an estimator's module is imported
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
 from itertools import chain, count
@@ -18,6 +18,7 @@ _ROBUST, _STEPWISE = "least_squares.RobustRegressor", "least_squares.StepwiseReg
 _TREES, _BOOSTED = "forests.TreeRegressor", "forests.BoostedRegressor"
 _SVM, _PROCESS = "svm.SupportVectorRegressor", "gaussian_process.ProcessRegressor"
 _NETWORK, _LSTM = "networks.NetworkRegressor", "lstm.LstmRegressor"
+_OWN = "standardised.OwnRegressor"
 
 
 class Regressor(Protocol):
@@ -44,8 +45,6 @@ class Preset:
     #: The estimator's module and class, and its parameters.
     estimator: str
     settings: Mapping[str, Any]
-    #: The user's own regressor, which is copied in place of making an `estimator`.
-    regressor: Regressor | None = field(default=None, compare=False)
 
     @classmethod
     def of_regressor(cls, regressor: Regressor, taken: Collection[str] = ()) -> "Preset":
@@ -63,7 +62,7 @@ class Preset:
         if not fits:
             raise InputError("models.no_regressor", option="model", model=kind)
         name = unused_name(kind, taken)
-        return cls(name, name, "Own", False, 5, "", {}, copy)
+        return cls(name, name, "Own", False, 5, _OWN, {"regressor": copy, "name": name})
 
     @property
     def reads_windows(self) -> bool:
@@ -72,8 +71,6 @@ class Preset:
 
     def make(self, seed: int = 0) -> Any:
         """A new scikit-learn regressor, for a dense matrix of finite numbers."""
-        if self.regressor is not None:
-            return _seeded_copy(self.regressor, seed)
         module, _, name = f"{__package__}.{self.estimator}".rpartition(".")
         return getattr(import_module(module), name)(**self.settings, random_state=seed)
 
@@ -86,15 +83,6 @@ def is_estimator(model: object) -> TypeGuard[Regressor]:
 def unused_name(name: str, taken: Collection[str]) -> str:
     """The name, or else the first of `name-2`, `name-3` and so on that is not taken."""
     return next(one for one in chain([name], (f"{name}-{n}" for n in count(2))) if one not in taken)
-
-
-def _seeded_copy(regressor: Regressor, seed: int) -> Any:
-    """Unfitted. Each `random_state` that is not set becomes the seed, so that a run can be repeated."""
-    from sklearn.base import clone
-
-    copy = clone(regressor)
-    unset = (name for name, value in copy.get_params().items() if value is None)
-    return copy.set_params(**{name: seed for name in unset if name.rpartition("__")[2] == "random_state"})
 
 
 def _family(family: str, *rows: tuple[str, int, str, dict[str, Any]]) -> dict[str, Preset]:

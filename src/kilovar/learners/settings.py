@@ -141,7 +141,9 @@ def model_entries(option: ModelOption | None) -> list[str | Path]:
 
 
 def settings_paths(option: ModelOption | None) -> list[Path]:
-    return [entry.absolute() for entry in model_entries(option) if isinstance(entry, Path)]
+    items = option if isinstance(option, list | tuple) else [option]
+    texts = [item for item in items if isinstance(item, str | PathLike)]  # the others are objects
+    return [entry.absolute() for entry in model_entries(texts) if isinstance(entry, Path)]
 
 
 def settings_bytes(preset: Preset, values: Mapping[str, Any], found_by: Mapping[str, Any]) -> bytes:

@@ -1,16 +1,18 @@
 """What the presets' estimators share: checked and standardised input, a bound on rows, and one thread."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 from threadpoolctl import ThreadpoolController
 
 from kilovar.arrays import Floats, Integers
+from kilovar.errors import InputError
 
 _FLOATS = (np.float64, np.float32)
 _CELLS_AT_ONCE = 2**21
@@ -64,6 +66,47 @@ class StandardisedRegressor(RegressorMixin, BaseEstimator):
     def _width(self) -> int:
         """How many numbers `_apply` holds for each row."""
         return 1
+
+
+class OwnRegressor(RegressorMixin, BaseEstimator):
+    """Fits a copy of a user's regressor, and reports its failures as bad input.
+
+    Each `random_state` within it that is not set takes this one, so that a run can be repeated. It gets
+    double precision, in which a prediction does not depend on the rows that come with it.
+    """
+
+    def __init__(self, regressor: Any, name: str, random_state: int | None = 0) -> None:
+        self.regressor = regressor
+        self.name = name
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        copy = clone(self.regressor)
+        unset = [name for name, value in copy.get_params().items() if value is None]
+        seeds = {name: self.random_state for name in unset if name.rpartition("__")[2] == "random_state"}
+        with self._reporting():
+            copy.set_params(**seeds).fit(np.array(X, dtype=float), np.array(y, dtype=float))
+        self.regressor_ = copy
+        return self
+
+    def predict(self, X: ArrayLike) -> Floats:
+        rows = np.array(X, dtype=float)
+        with self._reporting():
+            predicted = np.asarray(self.regressor_.predict(rows), dtype=float).reshape(len(rows))
+        if not np.isfinite(predicted).all():
+            raise InputError("models.not_finite", option="model", model=self.name)
+        return predicted
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            with one_thread():
+                yield
+        except Exception as error:  # the user's code may raise anything
+            kind, text = type(error).__name__, str(error)
+            raise InputError(
+                "models.failed", option="model", model=self.name, kind=kind, text=text
+            ) from error
 
 
 def sample(count: int, most: int, random: np.random.Generator) -> Integers:

@@ -65,6 +65,12 @@ class Timeline:
     def positions(self, stamps: pd.DatetimeIndex) -> Integers:
         return micros(wall_clock(stamps)) // in_micros(self.series.step)
 
+    def clock_times(self, first: int, count: int) -> pd.DatetimeIndex:
+        """The local times, without a zone, of so many positions from `first` on."""
+        reading, step = self.series.load.index[0].tz_localize(None), self.series.step
+        start = reading + (first - int(self.reading_positions[0])) * step
+        return pd.date_range(start, periods=count, freq=step, name="timestamp", unit="us")
+
     @cached_property
     def reading_positions(self) -> Integers:
         return self.positions(pd.DatetimeIndex(self.series.load.index))

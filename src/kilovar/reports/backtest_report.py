@@ -9,9 +9,9 @@ from kilovar.forecasting.choices import BASELINE
 from kilovar.learners.presets import PRESETS
 from kilovar.load.grid import DAY
 from kilovar.load.units import Unit
-from kilovar.load.wording import counted
 from kilovar.reports import figures, wording
 from kilovar.reports.attention import attention_block, attention_facts, pressing_first
+from kilovar.reports.messages import counted
 from kilovar.reports.page import (
     Block,
     Card,
@@ -24,6 +24,22 @@ from kilovar.reports.page import (
     series_notes,
     series_page,
 )
+
+#: With these bounds a report stays small enough to mail.
+MAX_SECTIONS = 16
+MAX_POINTS = 20_000
+MAX_PEAKS = 750
+
+_BREAKDOWNS = {"lead": "Lead time", "day_type": "Day type", "month": "Month"}
+_GLOSSARY = {
+    "Mean error": "The mean absolute error (MAE) of the median forecast. “Of load” is that error as a share "
+    "of the mean absolute load (WAPE).",
+    "Seasonal naive": "The baseline to beat: the load repeats its last weekly cycle.",
+    "Pinball": "The mean pinball loss of the quantiles, in the load's unit. It rewards ranges that are both "
+    "narrow and right. Lower is better.",
+    "In 80% range": "The share of readings between the 10% and 90% quantiles. It should be near 80%.",
+    "Origin": "The moment at which a forecast is made. No load that was measured later is used.",
+}
 
 
 def summarise(result: Backtest) -> Summary:
@@ -62,7 +78,7 @@ def model_title(model: str) -> str:
         "chronos": "Chronos-2",
         "lstm": "LSTM",
         "tuned-lstm": "Tuned LSTM",
-    }.get(model, model.capitalize())
+    }.get(model, model[0].upper() + model[1:])
 
 
 def gain_text(gain: float) -> str:
@@ -135,23 +151,6 @@ def _coverage(result: Backtest) -> str:
 def _band_coverage(result: Backtest, overall: pd.DataFrame) -> str:
     coverage = overall.loc[overall["model"] == lead_model(result), "coverage80"]
     return f"The 80% range held {_between(100 * coverage, 0)} of the readings."
-
-
-#: With these bounds a report stays small enough to mail.
-MAX_SECTIONS = 16
-MAX_POINTS = 20_000
-MAX_PEAKS = 750
-
-_BREAKDOWNS = {"lead": "Lead time", "day_type": "Day type", "month": "Month"}
-_GLOSSARY = {
-    "Mean error": "The mean absolute error (MAE) of the median forecast. “Of load” is that error as a share "
-    "of the mean absolute load (WAPE).",
-    "Seasonal naive": "The baseline to beat: the load repeats its last weekly cycle.",
-    "Pinball": "The mean pinball loss of the quantiles, in the load's unit. It rewards ranges that are both "
-    "narrow and right. Lower is better.",
-    "In 80% range": "The share of readings between the 10% and 90% quantiles. It should be near 80%.",
-    "Origin": "The moment at which a forecast is made. No load that was measured later is used.",
-}
 
 
 def backtest_page(result: Backtest, summary: Summary) -> Page:

@@ -4,14 +4,13 @@ import pandas as pd
 
 from kilovar.fleet.results import NOTABLE_CHANCE
 from kilovar.forecasting.forecast import Forecast, SeriesForecast
-from kilovar.io.table import listed
 from kilovar.load.grid import DAY
 from kilovar.load.series import WEATHER_UNITS
 from kilovar.load.units import Unit
-from kilovar.load.wording import counted, duration_text
-from kilovar.notes import Severity
+from kilovar.notes import Note, Severity
 from kilovar.reports import figures, wording
 from kilovar.reports.attention import attention_block, attention_facts, pressing_first
+from kilovar.reports.messages import counted, duration_text, listed
 from kilovar.reports.page import (
     Block,
     Card,
@@ -27,13 +26,29 @@ from kilovar.reports.page import (
 
 #: Readings older than this are worth a warning.
 OLD_DATA = pd.Timedelta(days=2)
+#: With these bounds a report stays small enough to mail.
+MAX_SECTIONS = 24
+MAX_POINTS = 30_000
+
+_DRIVERS = {
+    "weather": ("Weather", figures.ORANGE),
+    "calendar": ("Calendar", figures.GREEN),
+    "recent_load": ("Recent load", figures.PINK),
+}
+_GLOSSARY = {
+    "Forecast": "The median: the load is as likely to be above it as below.",
+    "80% range": "The load should fall below it one time in ten, and above it one time in ten.",
+    "Peak": "The highest interval of a local day, from whole simulated days. As its time is uncertain, "
+    "it is usually a little above the top of the forecast line. “Part” marks a day that is not all forecast.",
+    "Origin": "The moment at which the forecast is made. Nothing that was measured later is used.",
+}
 
 
 def summarise(result: Forecast) -> Summary:
     worst = worst_peaks(result)
     several = len(result.briefs) > 1
     own = {
-        name: [*as_notes((*_weather_warnings(one), *one.warnings), Severity.WARNING), *as_notes(one.notes)]
+        name: [*_weather_warnings(one), *as_notes(one.warnings, Severity.WARNING), *as_notes(one.notes)]
         for name, one in result.briefs.items()
     }
     return Summary(
@@ -46,7 +61,7 @@ def summarise(result: Forecast) -> Summary:
         ],
         table=peak_table(result, worst if several else result.peaks, named=several),
         notes=[
-            *as_notes(_age_warnings(result), Severity.WARNING),
+            *_age_warnings(result),
             *as_notes(result.notes),
             *series_notes(own),
         ],
@@ -162,24 +177,35 @@ def _has_old_weather(one: SeriesForecast) -> bool:
     return one.weather_age is not None and one.weather_age > OLD_DATA
 
 
-def _weather_warnings(one: SeriesForecast) -> list[str]:
+def _weather_warnings(one: SeriesForecast) -> list[Note]:
     check, warnings = one.weather, []
     if check.needed:
-        part = "The horizon" if check.share_without == 1 else f"{check.share_without:.0%} of the horizon"
+        share = check.share_without
         warnings.append(
-            f"{part} has no {listed(check.needed)}, so it is forecast without that weather, and less well. "
-            "Give a weather forecast that covers it (--weather or --location)."
+            Note(
+                "forecast.needed_weather",
+                Severity.WARNING,
+                option="weather",
+                effect=share,
+                share=share,
+                kinds=check.needed,
+            )
         )
-    if minor := [name for name in check.lacking if name not in check.needed]:
-        warnings.append(f"Some or all of the horizon has no {listed(minor)}, and is forecast without.")
+    if minor := tuple(name for name in check.lacking if name not in check.needed):
+        warnings.append(Note("forecast.minor_weather", Severity.WARNING, kinds=minor))
     if check.issued_at is not None and _has_old_weather(one):
-        warnings.append(f"The latest weather forecast was issued on {wording.moment(check.issued_at)}.")
+        warnings.append(Note("forecast.old_weather", Severity.WARNING, issued=check.issued_at))
     for kind, (value, record) in check.beyond.items():
-        unit = WEATHER_UNITS[kind]
         warnings.append(
-            f"The weather lies far beyond the history: {kind} reaches {value:.0f} {unit}, and the load has "
-            f"been seen only {'up' if value > record else 'down'} to {record:.0f} {unit}. The range is wider "
-            "for that. Check the weather and its unit."
+            Note(
+                "forecast.extreme_weather",
+                Severity.WARNING,
+                effect=abs(value - record),
+                kind=kind,
+                value=round(value),
+                record=round(record),
+                unit=WEATHER_UNITS[kind],
+            )
         )
     return warnings
 
@@ -212,34 +238,13 @@ def _data_age(result: Forecast) -> str:
     return f"{subject} end {wording.moment(oldest.data_end)}: the data is {age_text(oldest)}{when}."
 
 
-def _age_warnings(result: Forecast) -> list[str]:
-    old = [name for name, one in result.briefs.items() if one.data_age > OLD_DATA]
+def _age_warnings(result: Forecast) -> list[Note]:
+    old = tuple(name for name, one in result.briefs.items() if one.data_age > OLD_DATA)
     if not old:
         return []
-    whose = "" if len(old) == len(result.briefs) else f" of {listed(old, 6)}"
-    warning = f"The readings{whose} are more than {OLD_DATA.days} days old."
-    one = result.briefs[old[0]]
-    if one.data_end + one.data_age >= _forecast_end(result):
-        warning += " The time that is forecast has passed: for a live forecast, use newer readings."
-    return [warning]
-
-
-#: With these bounds a report stays small enough to mail.
-MAX_SECTIONS = 24
-MAX_POINTS = 30_000
-
-_DRIVERS = {
-    "weather": ("Weather", figures.ORANGE),
-    "calendar": ("Calendar", figures.GREEN),
-    "recent_load": ("Recent load", figures.PINK),
-}
-_GLOSSARY = {
-    "Forecast": "The median: the load is as likely to be above it as below.",
-    "80% range": "The load should fall below it one time in ten, and above it one time in ten.",
-    "Peak": "The highest interval of a local day, from whole simulated days. As its time is uncertain, "
-    "it is usually a little above the top of the forecast line. “Part” marks a day that is not all forecast.",
-    "Origin": "The moment at which the forecast is made. Nothing that was measured later is used.",
-}
+    one, names = result.briefs[old[0]], () if len(old) == len(result.briefs) else old
+    passed = one.data_end + one.data_age >= _forecast_end(result)
+    return [Note("forecast.old_readings", Severity.WARNING, names=names, days=OLD_DATA.days, passed=passed)]
 
 
 def forecast_page(result: Forecast, summary: Summary) -> Page:

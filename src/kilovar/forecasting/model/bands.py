@@ -13,6 +13,7 @@ import numpy as np
 from kilovar.arrays import Floats, Term, mean_of_present
 from kilovar.forecasting.model.history import Block, Conditions
 from kilovar.learners.online import Design, fading_mean, fit_ridge
+from kilovar.notes import Note
 from kilovar.predictors.terms import ONE
 
 #: Also the number of past days whose errors make the bands.
@@ -34,7 +35,7 @@ class Centre:
     #: In proportion to the size of error that is expected.
     spread: Floats
     #: By the number of a query, any way in which the model stepped down for it.
-    notes: Mapping[int, str] = field(default_factory=dict)
+    notes: Mapping[int, Note] = field(default_factory=dict)
 
 
 def plain_spread(block: Block, median: Floats) -> Floats:
@@ -124,34 +125,38 @@ class Bands:
 
     def offsets(self, query: int, origin: int, levels: Floats) -> Floats:
         """Lead times by levels: how far each quantile lies from the median."""
-        known = self._known(origin, self._lag)
-        errors = np.sort(known[~np.isnan(known)])
-        days, size = len(errors) / known.shape[1], _mean_size(errors, known.shape[1])
-        seen = np.zeros_like(levels)
-        if len(errors):
-            seen = (
-                errors[np.rint(levels * (len(errors) - 1)).astype(int)] - errors[round((len(errors) - 1) / 2)]
-            )
-        shape = (days * seen + _ASSUMED_DAYS * size * _student_quantiles(levels)) / (days + _ASSUMED_DAYS)
-        return self._spreads[query][:, None] * shape
+        return self._spreads[query][:, None] * error_quantiles(self._known(origin, self._lag), levels)
 
     def deviations(self, query: int, origin: int, lag: int, seed: int) -> Floats:
         """Paths by lead times: the errors of the latest origins, each kept whole.
 
         All blocks of a forecast pass the longest of their lags, so that a path follows one origin throughout.
         """
-        known = self._known(origin, lag)[::-1]
-        made_up = _made_up_errors(self._errors.shape[1], self._slots, seed)
-        present = known[~np.isnan(known)]
-        errors = made_up * _mean_size(present, known.shape[1])
-        if len(known) >= _LEAST_REAL_PATHS and len(present):
-            real = known[np.arange(PATHS) % len(known)] - np.median(present)
-            errors = np.where(np.isnan(real), errors, np.clip(real, -12, 12))
-        return self._spreads[query] * errors
+        return self._spreads[query] * error_paths(self._known(origin, lag)[::-1], self._slots, seed)
 
     def _known(self, origin: int, lag: int) -> Floats:
         end = max(origin - lag + 1, 0)
         return self._errors[max(end - PATHS, _FIRST_DAYS_IGNORED) : end]
+
+
+def error_quantiles(known: Floats, levels: Floats) -> Floats:
+    """From days by lead times of errors over their expected size: each quantile less the median."""
+    errors = np.sort(known[~np.isnan(known)])
+    days, size = len(errors) / known.shape[1], _mean_size(errors, known.shape[1])
+    seen = np.zeros_like(levels)
+    if len(errors):
+        seen = errors[np.rint(levels * (len(errors) - 1)).astype(int)] - errors[round((len(errors) - 1) / 2)]
+    return (days * seen + _ASSUMED_DAYS * size * _student_quantiles(levels)) / (days + _ASSUMED_DAYS)
+
+
+def error_paths(known: Floats, slots: int, seed: int) -> Floats:
+    """From such errors, the latest first: `PATHS` of them. Made-up ones stand in where there are too few."""
+    present = known[~np.isnan(known)]
+    errors = _made_up_errors(known.shape[1], slots, seed) * _mean_size(present, known.shape[1])
+    if len(known) >= _LEAST_REAL_PATHS and len(present):
+        real = known[np.arange(PATHS) % len(known)] - np.median(present)
+        errors = np.where(np.isnan(real), errors, np.clip(real, -12, 12))
+    return errors
 
 
 def _mean_size(errors: Floats, per_day: int) -> float:

@@ -10,9 +10,9 @@ import pandas as pd
 from kilovar.arrays import Flags, Floats, Integers, mean_of_present
 from kilovar.forecasting.model.history import Query, Scale, View, slots_in_group
 from kilovar.forecasting.request import Refusal, Request, Settings, WeatherCheck
-from kilovar.io.sources import listed
 from kilovar.load.conditions import WEATHER_RANGES, degree_curves
 from kilovar.load.grid import DAY
+from kilovar.notes import Note, Severity
 from kilovar.predictors.terms import WINDOW_DAYS
 from kilovar.predictors.timeline import Timeline, Track, hold_over_short_gaps, repeat_last_day
 
@@ -62,7 +62,7 @@ class Outlook:
     errors: dict[str, Floats] = field(default_factory=dict)
     #: From the cutoff on, the doubt over heat or cold that the history lacks, as a share of the load.
     unlearned: Floats | None = None
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     check: WeatherCheck = field(default_factory=WeatherCheck)
 
 
@@ -178,10 +178,10 @@ class WeatherDesk:
         load, weather = (pair - rest @ np.linalg.lstsq(rest, pair)[0]).T
         return bool((load @ weather) ** 2 > _NEEDED_SHARE * (load @ load) * (weather @ weather))
 
-    def _learnable(self, start: int, cutoff: int, notes: list[str]) -> list[str]:
+    def _learnable(self, start: int, cutoff: int, notes: list[Note]) -> list[str]:
         timeline = self.timeline
         if timeline.series.weather.columns.empty:
-            notes.append("There is no weather, so the forecast rests on the calendar and recent load.")
+            notes.append(Note("origin.no_weather", Severity.CAUTION, option="weather", origins=None))
         needed = min((cutoff - start) / 2, _ENOUGH_HISTORY_DAYS * timeline.slots)
         names = [
             name
@@ -189,7 +189,7 @@ class WeatherDesk:
             if np.count_nonzero(~np.isnan(track.between(start, cutoff))) >= needed
         ]
         if short := [name for name in timeline.ahead if name not in names]:
-            notes.append(f"Left out, with too little history beside the load: {listed(short)}.")
+            notes.append(Note("origin.short_inputs", Severity.CAUTION, origins=None, inputs=tuple(short)))
         return names
 
     def _issued(self, request: Request, days_earlier: int) -> dict[str, Track]:
@@ -232,15 +232,21 @@ def _excess(name: str, values: Floats, record: tuple[float, float]) -> Floats:
     return np.maximum(np.maximum(low - values, values - high) - near, 0)
 
 
-def _coverage_notes(covered: dict[str, Flags], issued: dict[str, Track]) -> list[str]:
+def _coverage_notes(covered: dict[str, Flags], issued: dict[str, Track]) -> list[Note]:
     notes = []
     if absent := [name for name, known in covered.items() if not known.any()]:
-        lack = "a forecast issued by the origin" if issued.keys() >= {*absent} else "values over its horizon"
-        notes.append(f"The forecast does without {listed(absent)}, for want of {lack}.")
-    if partial := [name for name, known in covered.items() if known.any() and not known.all()]:
+        archived = issued.keys() >= {*absent}
         notes.append(
-            f"Only part of the horizon has {listed(partial)}. The rest is forecast without, with wider bands."
+            Note(
+                "origin.absent_inputs",
+                Severity.CAUTION,
+                origins=None,
+                inputs=tuple(absent),
+                archived=archived,
+            )
         )
+    if partial := [name for name, known in covered.items() if known.any() and not known.all()]:
+        notes.append(Note("origin.partial_inputs", Severity.CAUTION, origins=None, inputs=tuple(partial)))
     return notes
 
 
@@ -275,7 +281,7 @@ class Case:
     leads: Integers
     pieces: list[Piece]
     outlook: Outlook
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
 
 @dataclass(frozen=True)
@@ -290,15 +296,15 @@ class Planner:
         seen = timeline.series.readings_by(request.readings_until)
         usable = np.flatnonzero(timeline.audit.usable(seen)[:seen])
         if len(usable) < slots:
-            return Refusal("less than a day of readings comes before the origin")
+            return Refusal(Note("origin.under_a_day", Severity.ERROR, origins=None))
         positions = timeline.positions(request.stamps)
         cutoff = min(int(timeline.reading_positions[usable[-1]]) + 1, int(positions.min()))
         leads = positions - cutoff
         if leads.max() >= _LONGEST_REACH_DAYS * slots:
-            return Refusal("the last usable reading is more than two months before the origin")
+            return Refusal(Note("origin.stale", Severity.ERROR, origins=None))
         start = self._start(cutoff)
         if start >= cutoff:
-            return Refusal("less than a day of readings comes before the origin")
+            return Refusal(Note("origin.under_a_day", Severity.ERROR, origins=None))
 
         data_end = timeline.audit.edges[usable[-1] + 1]
         notes = _history_notes(len(usable) / slots, data_end + timeline.series.step <= request.readings_until)
@@ -354,18 +360,12 @@ def _usual_size(measured: Floats, later: Floats) -> float:
     return float(sizes.mean()) if len(sizes) else 1.0
 
 
-def _history_notes(days: float, has_gap: bool) -> list[str]:
+def _history_notes(days: float, has_gap: bool) -> list[Note]:
     notes = []
     if days < _YOUNG_DAYS:
-        notes.append(
-            "There are less than two weeks of readings, so the forecast is a simple one that leans on "
-            "the last days, and its bands are a rough guide."
-        )
+        notes.append(Note("origin.young", Severity.CAUTION, origins=None))
     if has_gap:
-        notes.append(
-            "The last readings before the origin are missing or faulty, so the forecast reaches "
-            "further ahead from earlier ones, with wider bands."
-        )
+        notes.append(Note("origin.gap_before_origin", Severity.CAUTION, origins=None))
     return notes
 
 
