@@ -15,6 +15,7 @@ from kilovar.forecasting.model.history import Block, Conditions
 from kilovar.forecasting.schedule import LONGEST_HORIZON
 from kilovar.learners.online import from_recent
 from kilovar.learners.presets import Preset, approximation
+from kilovar.notes import Note, Severity
 from kilovar.predictors.presets import RecentLoad, bounded, preset_predictors
 
 #: Days of history at which a young series is refitted. From then on, at each multiple of a quarter.
@@ -24,8 +25,8 @@ _SPREAD_DAYS = 28
 #: The half-life of the recent profile.
 _PROFILE_DAYS = 3
 
-_TOO_YOUNG = "There is too little history to fit this model, so the forecast is the profile of the last days."
-_APPROXIMATE = "To finish in bounded time, this model was fitted with a subset or an approximation."
+_TOO_YOUNG = Note("origin.too_young_to_fit", Severity.CAUTION, origins=None)
+_APPROXIMATE = Note("origin.approximate", Severity.CAUTION, origins=None)
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class PresetModel:
         median, predictors, departures = learning_rows(block, self.preset)
         learned = _rows_learned(block.rows_known)
         needed = _needed_rows(block)
-        notes: dict[int, str] = {}
+        notes: dict[int, Note] = {}
         for count in np.unique(learned[needed]):
             rows = np.flatnonzero(needed & (learned == count))
             expected, note = self._learn(
@@ -47,7 +48,9 @@ class PresetModel:
             notes |= {int(row) - block.past_rows: note for row in rows[rows >= block.past_rows] if note}
         return Centre(median, block.window_error(block.errors(median), _SPREAD_DAYS), notes)
 
-    def _learn(self, past: Floats, departures: Floats, asked: Floats, steps: int) -> tuple[Floats, str]:
+    def _learn(
+        self, past: Floats, departures: Floats, asked: Floats, steps: int
+    ) -> tuple[Floats, Note | None]:
         known = ~np.isnan(departures)
         if known.sum() < _LEAST_ROWS_A_PREDICTOR * past.shape[-1]:
             return np.zeros((len(asked), steps)), _TOO_YOUNG
@@ -58,7 +61,7 @@ class PresetModel:
         else:
             estimator.fit(past[known], seen)
             expected = estimator.predict(asked.reshape(-1, asked.shape[-1])).reshape(asked.shape[:2])
-        return bounded(expected, seen), _APPROXIMATE if approximation(estimator) else ""
+        return bounded(expected, seen), _APPROXIMATE if approximation(estimator) else None
 
 
 def learning_rows(block: Block, preset: Preset) -> tuple[Floats, Floats, Floats]:
