@@ -1,5 +1,6 @@
 """Prepares training rows: outliers, oversampling, pruning of columns, and folds."""
 
+import warnings
 from contextlib import suppress
 from typing import Any, Self
 
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import digamma
 from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.feature_selection import SelectorMixin
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
 from kilovar.arrays import Flags, Floats, Integers
@@ -187,26 +189,27 @@ class ColumnPruner(SelectorMixin, BaseEstimator):
 
 
 def shuffled_folds(codes: Integers, count: int, seed: int) -> Integers:
-    """Each row's fold."""
-    order = np.random.default_rng(seed).permutation(len(codes))
-    folds = np.empty(len(codes), dtype=np.intp)
-    folds[order[np.argsort(codes[order], kind="stable")]] = np.arange(len(codes)) % count
-    return folds
+    """Each row's fold, with a like share of each class in all."""
+    count = min(count, len(codes))
+    return _fold_of_rows(StratifiedKFold(count, shuffle=True, random_state=seed % 2**32), codes)
 
 
 def group_folds(codes: Integers, groups: Integers, count: int, seed: int) -> Integers:
-    """Each row's fold. Whole groups go, the weightiest first, to the fold that has least of their classes.
+    """The same with each group kept whole. There are no more folds than groups."""
+    distinct, groups = np.unique(groups, return_inverse=True)
+    if len(distinct) == 1:
+        return groups
+    # Early versions of scikit-learn lose the balance of classes if they shuffle the groups themselves.
+    shuffled = np.random.default_rng(seed).permutation(len(distinct))[groups]
+    return _fold_of_rows(StratifiedGroupKFold(min(count, len(distinct))), codes, shuffled)
 
-    There are fewer than `count` folds only if there are fewer groups.
-    """
-    _, groups = np.unique(groups, return_inverse=True)
-    shares = np.zeros((groups.max() + 1, codes.max() + 1))
-    np.add.at(shares, (groups, codes), 1 / np.bincount(codes)[codes])
-    # A little weight on mere size leaves no fold empty.
-    shares = np.column_stack([shares, np.bincount(groups) / len(groups) / 100])
-    order = np.random.default_rng(seed).permutation(len(shares))
-    filled, fold_of = np.zeros((count, shares.shape[1])), np.zeros(len(shares), dtype=np.intp)
-    for group in order[np.argsort(-shares[order].max(axis=1).round(9), kind="stable")]:
-        fold_of[group] = fold = (filled @ shares[group]).argmin()
-        filled[fold] += shares[group]
-    return fold_of[groups]
+
+def _fold_of_rows(splitter: Any, codes: Integers, groups: Integers | None = None) -> Integers:
+    if np.bincount(codes).max() < splitter.n_splits:  # too few rows of any class to stratify
+        codes = np.zeros_like(codes)
+    folds = np.empty(len(codes), dtype=np.intp)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The least populated class")  # such a class is reported as too rare
+        for fold, (_, tested) in enumerate(splitter.split(codes, codes, groups)):
+            folds[tested] = fold
+    return folds
