@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from importlib.util import find_spec
 
 import pandas as pd
@@ -13,7 +14,7 @@ import psutil
 import pytest
 
 import kilovar as kv
-from kilovar.execution import workers as connecting
+from kilovar.execution import cluster as connecting
 from kilovar.execution.parallel import DONE, TIMED_OUT, Lost, Task, Workers, parallel_map, stream_map
 
 needs_dask = pytest.mark.skipif(not find_spec("distributed"), reason='needs the extra "cluster"')
@@ -63,7 +64,10 @@ class Nodes:
             process.kill()
 
     def busy(self):
-        return [one for node in self.processes for one in psutil.Process(node.pid).children()]
+        children = [one for node in self.processes for one in psutil.Process(node.pid).children()]
+        with suppress(psutil.NoSuchProcess):
+            return [one for one in children if "resource_tracker" not in " ".join(one.cmdline())]
+        return children
 
     def __enter__(self):
         return self
@@ -157,6 +161,23 @@ def test_a_time_limit_and_an_error_stop_the_work_on_the_cluster(cluster):
 
 
 @needs_dask
+def test_the_rest_of_a_failed_group_is_stopped_while_the_run_goes_on(cluster, tmp_path):
+    def work(shared, fails):
+        if not fails:
+            (tmp_path / "pid").write_text(str(os.getpid()))
+            (tmp_path / "busy").touch()
+            time.sleep(600)
+        while not (tmp_path / "busy").exists():
+            time.sleep(0.01)
+        raise ValueError("no good")
+
+    with Workers(2, None, cluster.address) as workers:
+        (result,) = workers.run([Task("model", work, (fails,)) for fails in (False, True)])
+        assert str(result.value) == "ValueError: no good"
+        wait_until(lambda: not psutil.pid_exists(int((tmp_path / "pid").read_text())))
+
+
+@needs_dask
 def test_a_cluster_that_cannot_do_the_work_is_named(tmp_path, monkeypatch):
     def refusal():
         with pytest.raises(kv.InputError) as caught:
@@ -169,7 +190,7 @@ def test_a_cluster_that_cannot_do_the_work_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(connecting, "_FOR_A_FIRST_WORKER", 0)
     with Nodes(tmp_path) as nodes:
         assert "has no workers" in refusal()
-        worker = nodes.start(PYTHONPATH=str(other.parent))
+        worker = nodes.start(PYTHONPATH=os.pathsep.join([str(other.parent), *sys.path]))
         assert f"{worker} has Kilovar 0.0.0, and this is {kv.__version__}" in refusal()
         (other / "METADATA").write_text("Name: kilovar\n")
         assert f"{worker} does not have Kilovar" in refusal()

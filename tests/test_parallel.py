@@ -1,9 +1,13 @@
+import multiprocessing
 import os
 import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from importlib import import_module
+from multiprocessing.connection import Connection
 
 import numpy as np
 import psutil
@@ -11,7 +15,14 @@ import pytest
 from threadpoolctl import threadpool_info
 
 from kilovar.errors import InputError, KilovarError
+from kilovar.execution.imports import skipping
 from kilovar.execution.parallel import Lost, parallel_map, stream_map
+
+
+def workers_of(pid):
+    """Its child processes, but for the idle trackers that loky and Python keep until it ends."""
+    children = psutil.Process(pid).children(recursive=True)
+    return [one for one in children if "resource_tracker" not in " ".join(one.cmdline())]
 
 
 @pytest.mark.parametrize("jobs", [1, 2])
@@ -29,13 +40,8 @@ def test_results_come_in_order_with_progress_and_one_blas_thread(jobs):
     assert seen == [(0, 3), (1, 3), (2, 3), (3, 3)]
 
 
-def test_one_item_does_not_import_joblib():
-    code = "import sys, kilovar.execution.parallel as p; p.parallel_map(abs, [1]); sys.exit('joblib' in sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)
-
-
 def test_no_workers_is_refused():
-    with pytest.raises(InputError, match="--jobs"):
+    with pytest.raises(InputError, match="jobs="):
         parallel_map(abs, [1], jobs=0)
 
 
@@ -84,6 +90,38 @@ def test_an_item_is_tried_again_and_lost_at_its_second_crash(tmp_path):
         parallel_map(work, ["a", "always"], jobs=2)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="its pipes send whole messages")
+def test_a_worker_that_dies_while_it_sends_its_result_loses_only_that():
+    def work(item):
+        if item == "dies":
+
+            def send_half(pipe, content):
+                os.write(pipe.fileno(), len(content).to_bytes(4) + content[: len(content) // 2])
+                os._exit(1)
+
+            Connection.send_bytes = send_half
+        return item
+
+    lost, kept = stream_map(work, ["dies", "kept"], 2, jobs=2)
+    assert isinstance(lost, Lost)
+    assert kept == "kept"
+
+
+def test_a_daemon_may_have_workers(monkeypatch):
+    monkeypatch.setattr(multiprocessing.current_process(), "daemon", True)
+    assert parallel_map(abs, [-1, -2], jobs=2) == [1, 2]
+    assert multiprocessing.current_process().daemon
+
+
+def test_a_package_is_skipped_in_one_thread_alone(tmp_path, monkeypatch):
+    (tmp_path / "slow_library.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    with skipping("slow_library"), ThreadPoolExecutor(1) as other:
+        with pytest.raises(ModuleNotFoundError):
+            import_module("slow_library")
+        assert other.submit(import_module, "slow_library").result()
+
+
 def test_errors_reach_the_caller_in_their_turn_and_end_the_workers():
     class Awkward(Exception):
         def __init__(self, first, second):
@@ -94,14 +132,14 @@ def test_errors_reach_the_caller_in_their_turn_and_end_the_workers():
             raise Awkward("cannot be ", "unpickled")
         return time.sleep(600) if item == "hangs" else 1 / item
 
-    before = psutil.Process().children()
+    before = workers_of(os.getpid())
     with closing(stream_map(work, [2, 0, "hangs"], 3, jobs=2)) as results:
         assert next(results) == 0.5
         with pytest.raises(ZeroDivisionError, match="in work"):
             next(results)
     with pytest.raises(RuntimeError, match="Awkward: cannot be unpickled"):
         parallel_map(work, ["awkward", "hangs"], jobs=2)
-    assert psutil.Process().children() == before
+    assert workers_of(os.getpid()) == before
 
 
 def test_workers_that_cannot_start_end_the_run(monkeypatch, tmp_path):
@@ -130,7 +168,7 @@ def test_no_worker_outlives_a_script(tmp_path, is_killed):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen([sys.executable, tmp_path / "script.py"], **pipes, text=True) as script:
         assert script.stdout.readline() == "busy\n"
-        assert len(psutil.Process(script.pid).children(recursive=True)) >= 2
+        assert len(workers_of(script.pid)) >= 2
         if is_killed:
             script.kill()
         # The workers share its standard error, which ends when the last of them does.

@@ -1,7 +1,7 @@
-"""One map over the machine's cores, or a cluster's."""
+"""One map over the machine's cores or a cluster's, for work that may hang, crash or be interrupted."""
 
+import atexit
 import operator
-import sys
 from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
@@ -13,20 +13,26 @@ from typing import Any, Self, TypeVar
 from threadpoolctl import threadpool_limits
 
 from kilovar.errors import InputError, KilovarError
-from kilovar.execution.workers import POLL_SECONDS, Cluster, Ending, Process, Reply, pack
+from kilovar.execution.workers import POLL_SECONDS, Ending, Reply, WorkerProcess, pack
+from kilovar.notes import Note, Severity
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
+Value = TypeVar("Value")
 
 #: Called with how many items are done, and how many there are.
 Progress = Callable[[int, int], None]
 
+DONE, FAILED, TIMED_OUT = "done", "failed", "timed out"
 # A worker spends about as long on its imports as on one forecast, so it must have a few to pay its way.
 _ITEMS_PER_WORKER = 3
+_TRIES = 2
+_CRASHED = Note("execution.crashed", Severity.ERROR)
 
 
 @dataclass
 class Steps:
+    """Counts finished work for a `Progress`."""
+
     progress: Progress | None
     total: int
     done: int = 0
@@ -41,37 +47,37 @@ class Steps:
 class Lost:
     """Stands for the result of an item whose process crashed each time that it was tried."""
 
-    reason: str
+    reason: Note
 
 
 def parallel_map(
-    function: Callable[[Item], Result],
+    function: Callable[[Item], Value],
     items: Sequence[Item],
     *,
     jobs: int | None = None,
     scheduler: str | None = None,
     progress: Progress | None = None,
-) -> list[Result]:
+) -> list[Value]:
     """`function` of each item, in order. `jobs` counts processes: -1 for one a core, None to choose."""
     steps, results = Steps(progress, len(items)), []
     steps.advance(0)
     with closing(stream_map(function, items, len(items), jobs=jobs, scheduler=scheduler)) as stream:
         for result in stream:
             if isinstance(result, Lost):
-                raise KilovarError(f"Part of the work failed: {result.reason}. Try --jobs 1.")
+                raise KilovarError("execution.part_failed", option="jobs", reason=result.reason)
             results.append(result)
             steps.advance()
     return results
 
 
 def stream_map(
-    function: Callable[[Item], Result],
+    function: Callable[[Item], Value],
     items: Iterable[Item],
     count: int,
     *,
     jobs: int | None = None,
     scheduler: str | None = None,
-) -> Generator[Result | Lost, None, None]:
+) -> Generator[Value | Lost, None, None]:
     """The same for `count` items that are made, and results that are used, a few at a time.
 
     The workers end with the last result, or when the generator is closed.
@@ -91,22 +97,17 @@ def stream_map(
 def count_workers(jobs: int | None, items: int, scheduler: str | None = None) -> int:
     """With a scheduler, the most that may be used: the cluster's own size is not known yet."""
     if jobs is not None and jobs < 1 and jobs != -1:
-        raise InputError(f"--jobs must be 1 or more, or -1 for all cores, not {jobs}.")
+        raise InputError("execution.bad_jobs", option="jobs", jobs=jobs)
     if scheduler:
         return max(1, items if jobs is None or jobs == -1 else min(jobs, items))
     useful = items // _ITEMS_PER_WORKER if jobs is None else items
     if useful <= 1:
         return 1
     if jobs is None or jobs == -1:
-        from joblib import cpu_count  # unlike the standard library's, it knows a container's quota
+        from loky import cpu_count  # unlike the standard library's, it knows a container's quota
 
         jobs = int(cpu_count())
     return min(jobs, useful)
-
-
-DONE, FAILED, TIMED_OUT = "done", "failed", "timed out"
-_TRIES = 2
-_CRASHED = "its process crashed twice, or ran out of memory"
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,7 @@ class Task:
 class TaskResult:
     task: Task
     status: str
-    #: What the function returned, or else the reason in words.
+    #: What the function returned, or else the reason as a `Note`.
     value: Any
 
 
@@ -144,7 +145,7 @@ class _Job:
             raise reply
         assert reply is not None
         if reply.ending is Ending.NEVER_STARTED:
-            raise KilovarError("A worker process could not start. If memory is short, try --jobs 1.")
+            raise KilovarError("execution.never_started", option="jobs")
         return reply.ending, reply.unpack()
 
 
@@ -156,29 +157,34 @@ class Workers:
 
     def __init__(self, count: int, shared: object, scheduler: str | None = None) -> None:
         self._count, self._shared = count, pack(shared)
-        self._cluster = Cluster(scheduler, self._shared) if scheduler else None
+        self._cluster = None
+        if scheduler:
+            from kilovar.execution.cluster import Cluster
+
+            self._cluster = Cluster(scheduler, self._shared)
         self._waiting: SimpleQueue[_Job | None] = SimpleQueue()
         self._ended: SimpleQueue[_Job] = SimpleQueue()
         self._open: set[_Job] = set()
         # A thread looks after each process, so that none waits for the caller to hand it more.
-        self._lanes: list[Thread] = []
+        self._threads: list[Thread] = []
 
     def __enter__(self) -> Self:
+        atexit.register(self.__exit__)  # for a generator that is never closed
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if sys.is_finalizing():  # threads no longer run, and the processes end with this one
-            return
+        atexit.unregister(self.__exit__)
         self._drop(self._open)
-        for _ in self._lanes:
+        cluster, self._cluster = self._cluster, None
+        for _ in self._threads:
             self._waiting.put(None)
-        if self._cluster:
-            self._cluster.close()
-        for lane in self._lanes:
-            lane.join()
+        if cluster:
+            cluster.close()
+        while self._threads:
+            self._threads.pop().join()
 
     def run(self, tasks: Iterable[Task], limit: float = float("inf")) -> Iterator[TaskResult]:
-        """Outcomes as they come. A group ends at its first failure, or after `limit` seconds in all."""
+        """Results as they come. A group ends at its first failure, or after `limit` seconds in all."""
         self._drop(self._open)  # left over from an interrupted run
         groups: dict[Hashable, list[_Job]] = defaultdict(list)
         for task in tasks:
@@ -188,9 +194,13 @@ class Workers:
             for jobs in groups.values():
                 if ended not in jobs and self._open.isdisjoint(jobs):
                     continue
-                outcome = _outcome(ended) if ended in jobs else None
+                outcome = _result_of(ended) if ended in jobs else None
                 if (not outcome or outcome.status == DONE) and sum(job.seconds for job in jobs) > limit:
-                    outcome = TaskResult(jobs[0].task, TIMED_OUT, f"stopped after {limit:g} s")
+                    outcome = TaskResult(
+                        jobs[0].task,
+                        TIMED_OUT,
+                        Note("execution.timed_out", Severity.ERROR, option="time_limit", seconds=limit),
+                    )
                 if outcome:
                     if outcome.status != DONE:
                         self._drop(jobs)
@@ -220,18 +230,18 @@ class Workers:
         job = _Job(task, limit)
         self._open.add(job)
         self._waiting.put(job)
-        self._add_lanes()
+        self._add_threads()
         return job
 
-    def _add_lanes(self) -> None:
-        for _ in range(min(self._size(), len(self._open)) - len(self._lanes)):
-            lane = Thread(target=self._work, daemon=True)
-            lane.start()
-            self._lanes.append(lane)
+    def _add_threads(self) -> None:
+        for _ in range(min(self._size(), len(self._open)) - len(self._threads)):
+            thread = Thread(target=self._work, daemon=True)
+            thread.start()
+            self._threads.append(thread)
 
     def _wait(self) -> _Job | None:
         """The next job to end, if one does soon."""
-        self._add_lanes()  # a cluster may have grown
+        self._add_threads()  # a cluster may have grown
         with suppress(Empty):
             if (job := self._ended.get(timeout=POLL_SECONDS)) in self._open:
                 self._open.remove(job)
@@ -244,7 +254,7 @@ class Workers:
             self._open.discard(job)
 
     def _work(self) -> None:
-        process = Process(self._shared)
+        process = WorkerProcess(self._shared)
         while job := self._waiting.get():
             try:
                 job.reply = self._attempt(process, job)
@@ -253,14 +263,14 @@ class Workers:
             self._ended.put(job)
         process.stop()
 
-    def _attempt(self, process: Process, job: _Job) -> Reply:
-        reply = Reply(Ending.STOPPED)
+    def _attempt(self, process: WorkerProcess, job: _Job) -> Reply:
+        cluster, reply = self._cluster, Reply(Ending.STOPPED)
         for _ in range(_TRIES):
             if job.is_dropped:
                 break
             request = pack((job.task.function, job.task.arguments))
-            if self._cluster:
-                reply = self._cluster.call(request, job.limit, lambda: not job.is_dropped)
+            if cluster:
+                reply = cluster.call(request, job.limit, lambda: not job.is_dropped)
             else:
                 reply = process.call(request, job.go_on)
             job.seconds = reply.seconds
@@ -269,11 +279,15 @@ class Workers:
         return reply
 
 
-def _outcome(job: _Job) -> TaskResult | None:
+def _result_of(job: _Job) -> TaskResult | None:
     """None for a job that ran out of time."""
     ending, value = job.take()
     if ending is Ending.RETURNED:
         return TaskResult(job.task, DONE, value)
     if ending is Ending.RAISED:
-        return TaskResult(job.task, FAILED, " ".join(f"{type(value).__name__}: {value}".split())[:300])
+        return TaskResult(
+            job.task,
+            FAILED,
+            Note("execution.raised", Severity.ERROR, kind=type(value).__name__, text=str(value)),
+        )
     return TaskResult(job.task, FAILED, _CRASHED) if ending is Ending.CRASHED else None

@@ -224,11 +224,7 @@ def _attempts(
         stream_map(attempt, items, count, jobs=compute.jobs, scheduler=compute.scheduler)
     ) as answers:
         for answer in answers:
-            yield (
-                _Failure(Note(answer.reason, Severity.ERROR), is_bad_input=False)
-                if isinstance(answer, Lost)
-                else answer
-            )
+            yield (_Failure(answer.reason, is_bad_input=False) if isinstance(answer, Lost) else answer)
 
 
 def _attempt(job: Callable[[Any], Answer], has_others: bool, item: Any) -> Answer | _Failure:

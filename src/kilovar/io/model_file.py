@@ -15,8 +15,8 @@ import pandas as pd
 
 from kilovar.arrays import Floats
 from kilovar.errors import InputError
+from kilovar.execution.imports import skipping
 from kilovar.io.files import MOST_TEXT_BYTES, check_unpacked, read_bytes
-from kilovar.io.hiding import hidden
 from kilovar.io.table import listed
 
 #: Raise it only for a change that an earlier release would misread, and keep reading the earlier formats.
@@ -143,6 +143,6 @@ def _estimator(path: Path, content: bytes, packed: int, trusted: Collection[str]
 
 def _skops() -> Any:
     # It imports every module of scikit-learn, whose adapters would bring in these: two seconds and 300 MB.
-    with hidden("torch", "dask"):
+    with skipping("torch", "dask"):
         from skops import io as skops
     return skops

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from kilovar.arrays import Floats
-from kilovar.io.hiding import hidden
+from kilovar.execution.imports import private_copy
 
 
 def boost(settings: Mapping[str, Any], rounds: int, rows: Floats, target: Floats, queries: Floats) -> Floats:
@@ -36,16 +36,7 @@ def _train(settings: Mapping[str, Any], rounds: int, rows: Floats, target: Float
 
 @cache
 def _lightgbm() -> Any:
-    """LightGBM imports scikit-learn wherever it finds it, which takes as long as a whole forecast.
-
-    So this is a copy that did not find it. It is kept out of `sys.modules`, and any other importer gets the
-    usual one.
-    """
-    if "sklearn" in sys.modules or "lightgbm" in sys.modules:
+    """LightGBM imports scikit-learn wherever it finds it, which adds 0.9 s to a forecast."""
+    if "sklearn" in sys.modules:
         return import_module("lightgbm")
-    try:
-        with hidden("sklearn"):
-            return import_module("lightgbm")
-    finally:
-        for name in [name for name in sys.modules if name.partition(".")[0] == "lightgbm"]:
-            del sys.modules[name]
+    return private_copy("lightgbm", without="sklearn")
