@@ -2,7 +2,7 @@ import holidays
 import pandas as pd
 import pytest
 
-from kilovar.errors import InputError
+from kilovar import InputError
 from kilovar.load.calendar import Calendar, make_calendar
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import kilovar as kv
-from kilovar.errors import InputError
+from kilovar import InputError
 
 STAMPS = pd.date_range("2024-01-01", periods=48, freq="h")
 LOAD = pd.DataFrame({"timestamp": STAMPS, "F1": 1.0, "F 2": 2.0, "7": 3.0})
@@ -71,8 +71,8 @@ def test_a_frame_with_numbers_for_names():
 def test_names_on_one_side_only_are_noted_and_a_child_without_data_is_kept(read):
     data = read("series,parent\nF1,North\nF9,North\n7,\n")
     assert data.fleet.parents == {"F1": "North", "F9": "North"}
-    assert "Listed in fleet.csv, but without readings: F9." in data.notes
-    assert "Not in fleet.csv, so without a parent or a rating from it: F 2." in data.notes
+    assert "Listed in fleet.csv, but without readings: F9." in map(str, data.notes)
+    assert "Not in fleet.csv, so without a parent or a rating from it: F 2." in map(str, data.notes)
 
 
 @pytest.mark.parametrize(

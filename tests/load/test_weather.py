@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import kilovar as kv
-from kilovar.errors import InputError
+from kilovar import InputError
 from kilovar.load.weather.samples import weather_kind
 
 
@@ -19,7 +19,7 @@ def rows(stamps, **columns):
 
 def read(stamps, columns=(), **options):
     data = kv.read_load(rows(stamps, load=np.arange(len(stamps)) + 1.0, **dict(columns)), **options)
-    return data.series["load"], " ".join(data.notes)
+    return data.series["load"], " ".join(map(str, data.notes))
 
 
 def cycle(stamps, mean=10.0, swing=4.0):
@@ -146,8 +146,8 @@ def test_a_long_table_of_variables():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"weather": rows(TWO_DAYS.tz_localize("UTC"), temperature=5)}, "--timezone"),
-        ({"weather": rows(TWO_DAYS, temperature=5), "weather_timezone": "UTC"}, "--timezone"),
+        ({"weather": rows(TWO_DAYS.tz_localize("UTC"), temperature=5)}, ' timezone="Europe/London"'),
+        ({"weather": rows(TWO_DAYS, temperature=5), "weather_timezone": "UTC"}, ' timezone="Europe/London"'),
         ({"weather": rows(hours("2020-01-01", 48), temperature=5)}, "2020-01-01 to 2020-01-02"),
         ({"weather": rows(TWO_DAYS, pressure=1000, load=5, wind_deg=40)}, "found no weather"),
         ({"weather": rows(hours("2023-12-01", 3, "MS"), temperature=5)}, "less than one value a day"),

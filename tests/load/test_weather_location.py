@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 import kilovar as kv
-from kilovar.errors import InputError, KilovarError
-from kilovar.load.weather import open_meteo, service
+from kilovar import InputError, KilovarError
+from kilovar.load.weather import open_meteo
 
 DAY, HOUR = pd.Timedelta(days=1), pd.Timedelta(hours=1)
 KEY = "s3cret-key"
@@ -86,7 +86,7 @@ def server(monkeypatch, tmp_path):
         monkeypatch.setenv("no_proxy", "*")
         monkeypatch.delenv("KILOVAR_OPEN_METEO_KEY", raising=False)
         monkeypatch.setattr(open_meteo, "utc_now", lambda: server.now)
-        monkeypatch.setattr(service, "sleep", server.waits.append)
+        monkeypatch.setattr(open_meteo, "sleep", server.waits.append)
         yield server
         server.released.set()
         server.shutdown()
@@ -111,7 +111,7 @@ def test_history_and_forecast_join_by_instant_and_only_place_and_dates_are_sent(
     assert got["humidity"][["2024-02-03 23:00", "2024-02-04 00:00"]].tolist() == [60, 70]
     sent = {name for _, query in server.requests for name in query}
     assert sent == {"latitude", "longitude", "hourly", "start_date", "end_date", "past_days", "forecast_days"}
-    assert any("Open-Meteo.com" in note and "CC BY 4.0" in note for note in data.notes)
+    assert any("Open-Meteo.com" in note and "CC BY 4.0" in note for note in map(str, data.notes))
 
 
 def test_an_hours_sunshine_is_centred_on_that_hour_at_a_finer_step():
@@ -156,7 +156,7 @@ def test_the_users_own_weather_wins_and_a_bias_is_taken_out():
     fetched = read().series["load"].weather["temperature"]
     bias = (fetched["2024-02-03":"2024-02-09"] + 12).mean()
     assert temperature["2024-02-10":].to_numpy() == pytest.approx(fetched["2024-02-10":].to_numpy() - bias)
-    assert any("warmer than your own" in note for note in data.notes)
+    assert any("warmer than your own" in str(note) for note in data.notes)
 
 
 def test_a_busy_or_failing_service_is_tried_again(server):
@@ -189,7 +189,7 @@ def test_failures_are_one_line_without_the_key(server, monkeypatch, trouble, kin
 
 
 def test_a_silent_service_times_out(server, monkeypatch):
-    monkeypatch.setattr(service, "TIMEOUT_SECONDS", 0.05)
+    monkeypatch.setattr(open_meteo, "TIMEOUT_SECONDS", 0.05)
     server.silent = True
     with pytest.raises(KilovarError, match="no reply within"):
         read()
@@ -199,16 +199,18 @@ def test_the_key_is_sent_but_not_shown_or_stored(server, monkeypatch, tmp_path):
     monkeypatch.setenv("KILOVAR_OPEN_METEO_KEY", KEY)
     notes = read().notes
     assert {query["apikey"] for _, query in server.requests} == {KEY}
-    assert KEY not in repr([notes, list(tmp_path.rglob("*")), service.Service.from_environment()])
-    assert service.Service("", KEY).url("archive") == "https://customer-archive-api.open-meteo.com/v1/archive"
-    assert service.Service("", "").url("forecast") == "https://api.open-meteo.com/v1/forecast"
+    assert KEY not in repr([notes, list(tmp_path.rglob("*")), open_meteo.Service.from_environment()])
+    assert (
+        open_meteo.Service("", KEY).url("archive") == "https://customer-archive-api.open-meteo.com/v1/archive"
+    )
+    assert open_meteo.Service("", "").url("forecast") == "https://api.open-meteo.com/v1/forecast"
 
 
 @pytest.mark.parametrize(
     "options", [{"location": "Berlin"}, {"location": "113.4,52.5"}, {"location": (1,)}, {"timezone": None}]
 )
 def test_bad_options_stop_before_any_request(server, options):
-    with pytest.raises(InputError, match="--location"):
+    with pytest.raises(InputError, match="location="):
         read(**options)
     assert not server.requests
 
@@ -226,7 +228,7 @@ def test_a_fleets_places_are_sent_only_when_asked_and_each_once(server):
         columns=["series", "parent", "location"],
     )
     options = {"load": "*", "timezone": "Europe/Berlin", "fleet": fleet}
-    assert "--location fleet sends them" in " ".join(kv.read_load(load, **options).notes)
+    assert 'location="fleet" sends them' in " ".join(map(str, kv.read_load(load, **options).notes))
     assert not server.requests
 
     data = kv.read_load(load, location="fleet", **options)
@@ -234,4 +236,4 @@ def test_a_fleets_places_are_sent_only_when_asked_and_each_once(server):
     places = [("48.1000", "11.6000"), ("52.5000", "13.4000")]
     assert asked == [(*place, path) for place in places for path in ("/v1/archive", "/v1/forecast")]
     assert [name for name, one in data.series.items() if "temperature" in one.weather] == ["A", "B", "C"]
-    assert "No weather was fetched for series without a place: D." in data.notes
+    assert "No weather was fetched for series without a place: D." in map(str, data.notes)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import kilovar as kv
-from kilovar.errors import InputError
+from kilovar import InputError
 from kilovar.load.weather.stations import choose_stations, with_stations
 
 STAMPS = pd.date_range("2024-01-01", periods=24 * 90, freq="h", unit="us")

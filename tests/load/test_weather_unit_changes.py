@@ -62,7 +62,7 @@ def test_a_heat_wave_or_a_cold_snap_is_left_as_it_is(place, unit, mean, change):
 
 def test_the_user_settles_a_jump_that_may_be_either():
     true = celsius(-28, swing=0.5) + 10 * AHEAD
-    with pytest.raises(kv.InputError, match="If it is right, give --temperature-unit C"):
+    with pytest.raises(kv.InputError, match='If it is right, give temperature_unit="C"'):
         read(true, true, "load file")
     np.testing.assert_allclose(read(true, true, "load file", temperature_unit="C"), true)
 
@@ -88,7 +88,7 @@ def test_other_weather_that_turns_into_fractions_or_back_is_refused(kind, size):
 def test_a_short_winter_in_fahrenheit_is_not_taken_for_celsius(swing, country):
     true = celsius(-7, swing)
     frost = written(true, "F")
-    with pytest.raises(kv.InputError, match="--temperature-unit C or F"):
+    with pytest.raises(kv.InputError, match='temperature_unit="C" or F'):
         read(frost, frost, "load file", country=country)
     np.testing.assert_allclose(read(frost, frost, "load file", temperature_unit="F"), true)
     np.testing.assert_allclose(read(true, true, "load file", country="US"), true)

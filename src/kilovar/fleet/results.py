@@ -59,7 +59,7 @@ class Run(Generic[Details]):
     #: The reason, for each series that failed while others did not.
     failures: dict[str, Note]
     #: See `Fleet.unknowns`.
-    unknowns: Mapping[str, str] = field(default_factory=dict)
+    unknowns: Mapping[str, Note] = field(default_factory=dict)
     #: Assumptions that hold for all series, those of the reader included.
     notes: tuple[Note, ...]
     tables: dict[str, pd.DataFrame]

@@ -16,11 +16,12 @@ from kilovar.errors import InputError
 from kilovar.io.cells import MISSING, Cells
 from kilovar.io.numbers import numbers
 from kilovar.io.sources import frame_table, read_cells
-from kilovar.io.table import Table, listed, words
+from kilovar.io.table import Table, words
 from kilovar.load.reading.columns import name_key
 from kilovar.load.reading.names import stem
 from kilovar.load.series import Fleet
 from kilovar.load.units import Unit, known_unit
+from kilovar.notes import Note, Severity
 
 #: From the lowest up, where the rows do not show which is above which.
 _LEVELS = (
@@ -50,137 +51,6 @@ _PLAIN_RATING = rf"{_RATING}|normal|firm|continuous|thermal|in"
 _SEASONS = r"summer|winter|spring|autumn|fall|shoulder|wet|dry|monsoon"
 _MOST_TITLE_ROWS = 30
 
-
-@dataclass(frozen=True)
-class RatingColumn:
-    name: str
-    season: str | None
-    unit: Unit | None
-    #: The column of the plant that it rates, unless that is each row's lowest.
-    level: str | None
-
-
-@dataclass(frozen=True)
-class FleetColumns:
-    #: Each names what the one before it belongs to.
-    levels: list[str]
-    ratings: list[RatingColumn]
-    #: By the keys of `_ROLES`.
-    roles: dict[str, str] = field(default_factory=dict)
-
-    @property
-    def used(self) -> list[str]:
-        return [*self.levels, *(one.name for one in self.ratings), *self.roles.values()]
-
-
-def read_fleet_table(source: str | PathLike[str] | pd.DataFrame, decimal: str | None) -> Table:
-    """All text. Names may be numbers and ratings words, so the header is told by what it says."""
-    if isinstance(source, pd.DataFrame):
-        table = frame_table("the fleet frame", source)
-        texts = {name: table.distinct(name) for name in table.columns}
-        columns = {name: pd.array([*one, None], dtype="str")[codes] for name, (codes, one) in texts.items()}
-        return Table(table.name, pd.DataFrame(columns, table.frame.index).replace("", None), decimal=decimal)
-    if not isinstance(source, str | PathLike):
-        raise InputError(f"--fleet takes a file's path or a pandas frame, not a {type(source).__name__}.")
-    path = Path(source).expanduser()
-    found = [one for cells in read_cells(path, []) if (one := _below_header(cells, decimal))]
-    if len(found) > 1:
-        raise InputError(
-            f"--fleet takes one table, and these are several: {listed([each.name for each in found])}."
-        )
-    if not found:
-        raise InputError(
-            f"{path.name} is no table of a fleet. Give it a header such as series,parent,rating, and a row "
-            "for each series."
-        )
-    return found[0]
-
-
-def _below_header(cells: Cells, decimal: str | None) -> Table | None:
-    frame = cells.frame.dropna(how="all").dropna(how="all", axis=1)
-    top = frame.iloc[:_MOST_TITLE_ROWS].fillna("")
-    merits = [sum(map(_is_known, row)) * (sum(map(bool, row)) > 1) for row in top.to_numpy(dtype=object)]
-    if not any(merits):
-        return None
-    header = top.iloc[merits.index(max(merits))]
-    body = frame.iloc[merits.index(max(merits)) + 1 :]
-    body = body[(body.fillna("") != header).any(axis=1)]
-    body = body[~body.iloc[:, 0].str.startswith("#") | (body.count(axis=1) > 1)]
-    if cells.separator and not header.iloc[-1] and body.iloc[:, -1].count():
-        raise InputError(
-            f"{cells.name}, row {body.iloc[:, -1].dropna().index[0]}: there are more values than names. "
-            'Name each column, and put quotation marks around a value like "51.5,-0.1".'
-        )
-    names = pd.Index([" ".join(text.split()) or f"column {n}" for n, text in enumerate(header, start=1)])
-    if names.has_duplicates:
-        raise InputError(f"{cells.name}: two columns are named {names[names.duplicated()][0]!r}. Rename one.")
-    table = Table(cells.name, body.set_axis(names, axis=1), separator=cells.separator, decimal=decimal)
-    return table if len(body) else None
-
-
-def _is_known(name: str) -> bool:
-    return _level(name) is not None or _role(name) is not None or bool(re.search(_RATING, words(name)))
-
-
-def _level(name: str) -> int | None:
-    fits = (re.fullmatch(f"(?:{level}){_IDENTITY}", words(name)) for level in _LEVELS)
-    return next((rank for rank, found in enumerate(fits) if found), None)
-
-
-def _role(name: str) -> str | None:
-    return next((role for role, pattern in _ROLES.items() if re.fullmatch(pattern, words(name))), None)
-
-
-def keys_in(table: Table, column: str) -> pd.Series:
-    """What tells the column's names apart, or null."""
-    keys = table.frame[column].map(name_key, na_action="ignore").astype("str")
-    return keys.mask(keys.str.fullmatch(f"{MISSING}|"))
-
-
-def find_columns(table: Table, known: Collection[str]) -> FleetColumns:
-    """`known` are the keys of the series that have data."""
-    roles: dict[str, str] = {}
-    for name in table.columns:
-        if (role := _role(name)) and roles.setdefault(role, name) != name:
-            raise table.error(f"both {roles[role]!r} and {name!r} could give the {role}. Keep one of them.")
-    keys = {name: keys_in(table, name) for name in table.columns if name not in roles.values()}
-    matched = {name: len(set(one.dropna()).intersection(known)) for name, one in keys.items()}
-    # Of `feeder id` and `feeder name`, the one that the data uses.
-    by_rank = {_level(name): name for name in sorted(keys, key=lambda name: -matched[name])[::-1]}
-    ranks = {name: rank for rank, name in by_rank.items() if rank is not None}
-    if matched and max(matched.values()) > max((matched[name] for name in ranks), default=0):
-        ranks[max(matched, key=matched.__getitem__)] = 0
-    if any(matched[name] for name in ranks):
-        ranks = {name: rank for name, rank in ranks.items() if rank or matched[name]}
-    if not ranks:
-        raise table.error(
-            f"no column names the series. Call one `series`. There are: {listed(table.columns)}."
-        )
-
-    def compare(one: str, other: str) -> int:
-        pairs = pd.concat([keys[one], keys[other]], axis=1).dropna().drop_duplicates()
-        is_within, holds = (pairs[name].is_unique for name in (one, other))
-        return holds - is_within or ranks[one] - ranks[other]
-
-    levels = sorted(ranks, key=cmp_to_key(compare))
-    ratings = [one for name in keys if name not in ranks and (one := _rating_column(name, levels))]
-    return FleetColumns(levels, ratings, roles)
-
-
-def _rating_column(name: str, levels: list[str]) -> RatingColumn | None:
-    """None also for an emergency rating or a peak, which must not pass for the rating."""
-    said = words(re.sub(r"(?i)[kmg]va\b", lambda unit: unit[0].lower(), name)).split()
-    season = next((word for word in said if re.fullmatch(_SEASONS, word)), None)
-    unit = next(filter(None, map(known_unit, said)), None)
-    rest = " ".join(
-        w for w in said if w != season and not known_unit(w) and not re.fullmatch(_PLAIN_RATING, w)
-    )
-    level = next((one for one in levels if rest and _level(one) == _level(rest) is not None), None)
-    is_rating = any(re.fullmatch(_RATING, word) for word in said) or (unit and unit.kind == "apparent")
-    is_rating = is_rating or bool(season and not rest)
-    return RatingColumn(name, season, unit, level) if is_rating and (level or not rest) else None
-
-
 Place = tuple[float, float]
 _Value = TypeVar("_Value")
 _Key = TypeVar("_Key")
@@ -200,28 +70,160 @@ class Sites:
     stations: dict[str, str]
 
 
-def read_fleet(table: Table, series: Sequence[str], fetches: bool, notes: list[str]) -> tuple[Fleet, Sites]:
-    """`fetches`: whether the user has asked for the weather of the table's places."""
+def read_fleet_table(source: str | PathLike[str] | pd.DataFrame, decimal: str | None) -> Table:
+    """The table as text. Names may be numbers, and ratings words, so its header is found by its words."""
+    if isinstance(source, pd.DataFrame):
+        table = frame_table("the fleet frame", source)
+        texts = {name: table.distinct(name) for name in table.columns}
+        columns = {name: pd.array([*one, None], dtype="str")[codes] for name, (codes, one) in texts.items()}
+        return Table(table.name, pd.DataFrame(columns, table.frame.index).replace("", None), decimal=decimal)
+    if not isinstance(source, str | PathLike):
+        raise InputError("fleet_table.not_a_source", option="fleet", given=type(source).__name__)
+    path = Path(source).expanduser()
+    found = [one for cells in read_cells(path, []) if (one := _below_header(cells, decimal))]
+    if len(found) > 1:
+        raise InputError("fleet_table.several", option="fleet", files=tuple(one.name for one in found))
+    if not found:
+        raise InputError("fleet_table.no_header", option="fleet", file=path.name)
+    return found[0]
+
+
+def read_fleet(table: Table, series: Sequence[str], fetches: bool, notes: list[Note]) -> tuple[Fleet, Sites]:
+    """The parents, ratings and sites of these series. `fetches` if each place's weather was asked for."""
     rows = _Rows(table, series)
     parents, roles = rows.parents(), rows.columns.roles
     has_places = "location" in roles or "latitude" in roles or "longitude" in roles
     places = _inherited(rows.places(), parents, series) if fetches and has_places else {}
     stations = _inherited(rows.stations(), parents, series)
     if fetches and not places:
-        raise table.error("--location fleet needs the series' places. Add columns of latitude and longitude.")
+        raise InputError("fleet_table.no_places", option="fleet", file=table.name)
     fleet = Fleet(parents, rows.ratings(), rows.unknowns())
     notes += rows.describe(parents)
     if fleet.unknowns:
-        cells = listed([f"{name} ({what})" for name, what in fleet.unknowns.items()], 8)
-        notes.append(f"Cells of {table.name} that hold no value were taken as blank: {cells}.")
-    if has_places and not fetches:
-        notes.append(
-            f"The places in {table.name} were not used. --location fleet sends them to Open-Meteo, to fetch "
-            "the weather of each."
+        cells = tuple(
+            Note("fleet_table.cells_of", name=name, cells=one) for name, one in fleet.unknowns.items()
         )
-    if fetches and (nowhere := [name for name in series if name not in places]):
-        notes.append(f"No weather was fetched for series without a place: {listed(nowhere, 5)}.")
+        notes.append(
+            Note("fleet_table.blank_cells", Severity.CAUTION, option="fleet", file=table.name, cells=cells)
+        )
+    if has_places and not fetches:
+        notes.append(Note("fleet_table.places_unused", option="location", file=table.name))
+    if fetches and (nowhere := tuple(name for name in series if name not in places)):
+        notes.append(Note("fleet_table.without_place", Severity.CAUTION, option="fleet", names=nowhere))
     return fleet, Sites(places, stations)
+
+
+@dataclass(frozen=True)
+class _RatingColumn:
+    name: str
+    season: str | None
+    unit: Unit | None
+    #: The column of the plant that it rates, unless that is each row's lowest.
+    level: str | None
+
+
+@dataclass(frozen=True)
+class _FleetColumns:
+    #: Each names what the one before it belongs to.
+    levels: list[str]
+    ratings: list[_RatingColumn]
+    #: By the keys of `_ROLES`.
+    roles: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def used(self) -> list[str]:
+        return [*self.levels, *(one.name for one in self.ratings), *self.roles.values()]
+
+
+def _below_header(cells: Cells, decimal: str | None) -> Table | None:
+    frame = cells.frame.dropna(how="all").dropna(how="all", axis=1)
+    top = frame.iloc[:_MOST_TITLE_ROWS].fillna("")
+    merits = [sum(map(_is_known, row)) * (sum(map(bool, row)) > 1) for row in top.to_numpy(dtype=object)]
+    if not any(merits):
+        return None
+    header = top.iloc[merits.index(max(merits))]
+    body = frame.iloc[merits.index(max(merits)) + 1 :]
+    body = body[(body.fillna("") != header).any(axis=1)]
+    body = body[~body.iloc[:, 0].str.startswith("#") | (body.count(axis=1) > 1)]
+    if cells.separator and not header.iloc[-1] and body.iloc[:, -1].count():
+        row = int(body.iloc[:, -1].dropna().index[0])
+        raise InputError("fleet_table.unnamed_values", option="fleet", file=cells.name, row=row)
+    names = pd.Index([" ".join(text.split()) or f"column {n}" for n, text in enumerate(header, start=1)])
+    if names.has_duplicates:
+        raise InputError(
+            "fleet_table.same_name", option="fleet", file=cells.name, column=names[names.duplicated()][0]
+        )
+    table = Table(cells.name, body.set_axis(names, axis=1), separator=cells.separator, decimal=decimal)
+    return table if len(body) else None
+
+
+def _is_known(name: str) -> bool:
+    return _level(name) is not None or _role(name) is not None or bool(re.search(_RATING, words(name)))
+
+
+def _level(name: str) -> int | None:
+    fits = (re.fullmatch(f"(?:{level}){_IDENTITY}", words(name)) for level in _LEVELS)
+    return next((rank for rank, found in enumerate(fits) if found), None)
+
+
+def _role(name: str) -> str | None:
+    return next((role for role, pattern in _ROLES.items() if re.fullmatch(pattern, words(name))), None)
+
+
+def _keys_in(table: Table, column: str) -> pd.Series:
+    """Each row's name as `name_key` gives it, or null."""
+    keys = table.frame[column].map(name_key, na_action="ignore").astype("str")
+    return keys.mask(keys.str.fullmatch(f"{MISSING}|"))
+
+
+def _find_columns(table: Table, known: Collection[str]) -> _FleetColumns:
+    """Tell what each column gives. `known` are the keys of the series that have data."""
+    roles: dict[str, str] = {}
+    for name in table.columns:
+        if (role := _role(name)) and roles.setdefault(role, name) != name:
+            raise InputError(
+                "fleet_table.same_role",
+                option="fleet",
+                file=table.name,
+                role=role,
+                columns=(roles[role], name),
+            )
+    keys = {name: _keys_in(table, name) for name in table.columns if name not in roles.values()}
+    matched = {name: len(set(one.dropna()).intersection(known)) for name, one in keys.items()}
+    # Of `feeder id` and `feeder name`, the one that the data uses.
+    by_rank = {_level(name): name for name in sorted(keys, key=lambda name: -matched[name])[::-1]}
+    ranks = {name: rank for rank, name in by_rank.items() if rank is not None}
+    if matched and max(matched.values()) > max((matched[name] for name in ranks), default=0):
+        ranks[max(matched, key=matched.__getitem__)] = 0
+    if any(matched[name] for name in ranks):
+        ranks = {name: rank for name, rank in ranks.items() if rank or matched[name]}
+    if not ranks:
+        raise InputError(
+            "fleet_table.no_series_column", option="fleet", file=table.name, columns=tuple(table.columns)
+        )
+
+    def compare(one: str, other: str) -> int:
+        pairs = pd.concat([keys[one], keys[other]], axis=1).dropna().drop_duplicates()
+        is_within, holds = (pairs[name].is_unique for name in (one, other))
+        return holds - is_within or ranks[one] - ranks[other]
+
+    levels = sorted(ranks, key=cmp_to_key(compare))
+    ratings = [one for name in keys if name not in ranks and (one := _rating_column(name, levels))]
+    return _FleetColumns(levels, ratings, roles)
+
+
+def _rating_column(name: str, levels: list[str]) -> _RatingColumn | None:
+    """None also for an emergency rating or a peak, which must not pass for the rating."""
+    said = words(re.sub(r"(?i)[kmg]va\b", lambda unit: unit[0].lower(), name)).split()
+    season = next((word for word in said if re.fullmatch(_SEASONS, word)), None)
+    unit = next(filter(None, map(known_unit, said)), None)
+    rest = " ".join(
+        w for w in said if w != season and not known_unit(w) and not re.fullmatch(_PLAIN_RATING, w)
+    )
+    level = next((one for one in levels if rest and _level(one) == _level(rest) is not None), None)
+    is_rating = any(re.fullmatch(_RATING, word) for word in said) or (unit and unit.kind == "apparent")
+    is_rating = is_rating or bool(season and not rest)
+    return _RatingColumn(name, season, unit, level) if is_rating and (level or not rest) else None
 
 
 def _inherited(own: dict[str, _Value], parents: dict[str, str], series: Sequence[str]) -> dict[str, _Value]:
@@ -240,7 +242,7 @@ class _Rows:
         self._table, self._series = table, series
         self._spellings = {name_key(name): name for name in series}
         self._spellings = {name_key(stem(name)): name for name in series} | self._spellings
-        self.columns = find_columns(table, self._spellings)
+        self.columns = _find_columns(table, self._spellings)
         names = [*self.columns.levels, *filter(None, [self.columns.roles.get("parent")])]
         self._names = {column: self._names_in(column) for column in names}
         #: What each row is about: its lowest name.
@@ -250,7 +252,7 @@ class _Rows:
         ]
 
     def _names_in(self, column: str) -> list[str | None]:
-        texts, keys = self._table.frame[column], keys_in(self._table, column)
+        texts, keys = self._table.frame[column], _keys_in(self._table, column)
         return [
             None if pd.isna(key) else self._spellings.setdefault(key, " ".join(text.split()))
             for key, text in zip(keys, texts, strict=True)
@@ -265,15 +267,32 @@ class _Rows:
         )
         return cells.mask(cells.str.fullmatch(MISSING, case=False))
 
-    def _set(self, found: dict[_Key, _Value], key: _Key, value: _Value, position: int, what: str) -> None:
+    def _set(self, found: dict[_Key, _Value], key: _Key, value: _Value, position: int, role: str) -> None:
+        """Raise if an earlier row gave another value. The key is a name, or a name and a season."""
         if found.setdefault(key, value) != value:
-            raise self._table.error_at(position, f"{what}: {found[key]!r} and {value!r}. Give it one.")
+            name, season = key if isinstance(key, tuple) else (key, None)
+            raise InputError(
+                "fleet_table.two_values",
+                option="fleet",
+                file=self._table.name,
+                row=self._table.row_at(position),
+                name=name,
+                role=role,
+                season=season,
+                given=(found[key], value),
+            )
 
     def _subject(self, position: int, level: str | None = None) -> str:
         name = self._names[level][position] if level else self._subjects[position]
         if name is None:
             column = level or self.columns.levels[0]
-            raise self._table.error_at(position, f"{column!r} is blank. Name what the row is about.")
+            raise InputError(
+                "fleet_table.blank_name",
+                option="fleet",
+                file=self._table.name,
+                row=self._table.row_at(position),
+                column=column,
+            )
         return name
 
     def parents(self) -> dict[str, str]:
@@ -283,19 +302,22 @@ class _Rows:
                 self._subject(position)
             for child, parent in pairwise(names):
                 if child == parent:
-                    raise self._table.error_at(
-                        position,
-                        f"{child!r} is its own parent. Leave the parent blank, or rename one of them.",
+                    raise InputError(
+                        "fleet_table.own_parent",
+                        option="fleet",
+                        file=self._table.name,
+                        row=self._table.row_at(position),
+                        name=child,
                     )
-                self._set(parents, child, parent, position, f"{child!r} has two parents")
+                self._set(parents, child, parent, position, "parent")
         rooted: set[str] = set()
         for name in parents:
             path: dict[str, None] = {}
             while name in parents and name not in rooted:
                 if name in path:
-                    circle = [*list(path)[list(path).index(name) :], name]
-                    raise self._table.error(
-                        f"its parents go in a circle: {listed(circle)}. Mend one of them."
+                    circle = (*list(path)[list(path).index(name) :], name)
+                    raise InputError(
+                        "fleet_table.circle", option="fleet", file=self._table.name, names=circle
                     )
                 path[name], name = None, parents[name]
             rooted.update(path)
@@ -306,26 +328,25 @@ class _Rows:
         for column in self.columns.ratings:
             for position, season, text in self._ratings_in(column):
                 name = self._subject(position, column.level)
-                what = f"{name!r} has two {f'{season} ' if season else ''}ratings"
-                self._set(found, (name, season), text, position, what)
+                self._set(found, (name, season), text, position, "rating")
         ratings: dict[str, tuple[str, ...]] = {}
         for (name, season), text in found.items():
             ratings[name] = (*ratings.get(name, ()), f"{season}={text}" if season else text)
         return ratings
 
-    def unknowns(self) -> dict[str, str]:
-        """By name, the ratings and parents that the table fails to give, each as a phrase."""
+    def unknowns(self) -> dict[str, Note]:
+        """By name, its cells of ratings and parents that hold a mark such as `#N/A`."""
         ratings = [(one.name, one.level, _UNKNOWN) for one in self.columns.ratings]
-        found: dict[str, list[str]] = {}
+        found: dict[str, dict[tuple[str, str], None]] = {}
         for column, level, pattern in (*ratings, *((name, None, _ERROR) for name in list(self._names)[1:])):
             cells = self._table.frame[column].fillna("").astype("str")
             is_unknown = cells.str.fullmatch(pattern, case=False) & ~cells.str.fullmatch(_NONE, case=False)
             for position in np.flatnonzero(is_unknown):
                 if name := self._names[level][position] if level else self._subjects[position]:
-                    found.setdefault(name, []).append(f"{column!r} is {cells.iloc[position]}")
-        return {name: " and ".join(dict.fromkeys(phrases)) for name, phrases in found.items()}
+                    found.setdefault(name, {})[column, cells.iloc[position]] = None
+        return {name: Note("fleet_table.cells", cells=tuple(cells)) for name, cells in found.items()}
 
-    def _ratings_in(self, column: RatingColumn) -> Iterator[tuple[int, str | None, str]]:
+    def _ratings_in(self, column: _RatingColumn) -> Iterator[tuple[int, str | None, str]]:
         table = self._table
         cells = table.frame[column.name].reset_index(drop=True).dropna().astype("str")
         cells = cells[~cells.str.fullmatch(f"{_NONE}|{_UNKNOWN}", case=False)]
@@ -340,10 +361,13 @@ class _Rows:
             written = written or ("" if column.unit else units.iloc[position])
             unit = known_unit(written) if written else column.unit
             if not amount > 0 or (written and not unit):
-                raise table.error_at(
-                    position,
-                    f"cannot read {text[:40]!r} in {column.name!r} as a rating. Give a number above zero, "
-                    "like 20, 20MVA or 400A, or leave it blank.",
+                raise InputError(
+                    "fleet_table.bad_rating",
+                    option="fleet",
+                    file=table.name,
+                    row=table.row_at(position),
+                    column=column.name,
+                    text=text[:40],
                 )
             number = np.format_float_positional(amount, trim="-")
             yield position, season.lower() or column.season, f"{number}{unit.symbol if unit else ''}"
@@ -365,14 +389,16 @@ class _Rows:
             if latitude == longitude == 0:
                 continue
             if not (abs(latitude) <= 90 and abs(longitude) <= 180):
-                raise self._table.error_at(
-                    position,
-                    f"{text[:40]!r} is not a place. Give its latitude and then its longitude in degrees, "
-                    "negative for south and west, such as 42.36,-71.06.",
+                raise InputError(
+                    "fleet_table.bad_place",
+                    option="fleet",
+                    file=self._table.name,
+                    row=self._table.row_at(position),
+                    text=text[:40],
                 )
             name = self._subject(position)
             place = round(latitude, _PLACE_DIGITS) + 0.0, round(longitude, _PLACE_DIGITS) + 0.0
-            self._set(places, name, place, position, f"{name!r} has two places")
+            self._set(places, name, place, position, "place")
         return places
 
     def stations(self) -> dict[str, str]:
@@ -380,27 +406,33 @@ class _Rows:
         for position, text in enumerate(self._cells("station").fillna("")):
             if text:
                 name = self._subject(position)
-                self._set(stations, name, text, position, f"{name!r} has two weather stations")
+                self._set(stations, name, text, position, "station")
         return stations
 
-    def describe(self, parents: dict[str, str]) -> Iterator[str]:
+    def describe(self, parents: dict[str, str]) -> Iterator[Note]:
         table, columns = self._table, self.columns
         named = dict.fromkeys(name for names in self._names.values() for name in names if name)
         unlisted = [name for name in self._series if name not in named]
         if len(unlisted) == len(self._series):
-            raise table.error(
-                f"it names none of the series. It has {listed([*named], 3)}, and the data has "
-                f"{listed(self._series, 3)}. Use the same names in both."
+            raise InputError(
+                "fleet_table.other_names",
+                option="fleet",
+                file=table.name,
+                listed_names=tuple(named),
+                names=tuple(self._series),
             )
-        ratings = [repr(one.name) for one in columns.ratings]
-        yield (
-            f"The fleet is read from {table.name}: {' within '.join(map(repr, self._names))}"
-            + (f", and ratings from {listed(ratings)}." if ratings else ".")
-        )
-        if unused := [name for name in table.columns if name not in columns.used]:
-            yield f"Columns of {table.name} that were not used: {listed(unused)}."
+        ratings = tuple(one.name for one in columns.ratings)
+        yield Note("fleet_table.read", file=table.name, levels=tuple(self._names), ratings=ratings)
+        if unused := tuple(name for name in table.columns if name not in columns.used):
+            yield Note("fleet_table.unused_columns", file=table.name, columns=unused)
         has_data = {*self._series, *parents.values()}
-        if missing := [name for name in named if name not in has_data]:
-            yield f"Listed in {table.name}, but without readings: {listed(missing, 5)}."
+        if missing := tuple(name for name in named if name not in has_data):
+            yield Note("fleet_table.without_readings", Severity.CAUTION, file=table.name, names=missing)
         if unlisted:
-            yield f"Not in {table.name}, so without a parent or a rating from it: {listed(unlisted, 5)}."
+            yield Note(
+                "fleet_table.unlisted",
+                Severity.CAUTION,
+                option="fleet",
+                file=table.name,
+                names=tuple(unlisted),
+            )

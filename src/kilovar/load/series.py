@@ -10,6 +10,7 @@ import pandas as pd
 from kilovar.load.calendar import Calendar
 from kilovar.load.grid import Grid
 from kilovar.load.units import Unit
+from kilovar.notes import Note
 
 if TYPE_CHECKING:
     from kilovar.load.weather.resampling import WeatherForecasts
@@ -101,8 +102,8 @@ class Fleet:
     parents: Mapping[str, str] = field(default_factory=dict)
     #: As `--rating` takes them, such as `("summer=18MVA", "20MVA")`.
     ratings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    #: For each name whose rating or parent is a mark such as `#N/A`: which it is, as a phrase.
-    unknowns: Mapping[str, str] = field(default_factory=dict)
+    #: For each name whose rating or parent is a mark such as `#N/A`: those cells.
+    unknowns: Mapping[str, Note] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

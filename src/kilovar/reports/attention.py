@@ -30,7 +30,7 @@ def attention_facts(overview: pd.DataFrame) -> list[str]:
     ]
 
 
-def with_fleet_doubts(summary: Summary, overview: pd.DataFrame, unknowns: Mapping[str, str]) -> Summary:
+def with_fleet_doubts(summary: Summary, overview: pd.DataFrame, unknowns: Mapping[str, Note]) -> Summary:
     """Says what the fleet's table fails to give, and which children a parent holds only as an estimate."""
     if unknowns:
         cells = listed([f"{name} ({what})" for name, what in unknowns.items()], 4)

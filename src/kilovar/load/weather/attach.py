@@ -9,15 +9,14 @@ import pandas as pd
 
 from kilovar.arrays import Floats
 from kilovar.execution.store import TemporaryStore
-from kilovar.io.sources import listed
 from kilovar.io.times import DAY, HOUR
 from kilovar.load.grid import Grid, in_micros, micros
 from kilovar.load.options import ReadOptions
 from kilovar.load.series import WEATHER_UNITS, Finding, LoadSeries
 from kilovar.load.weather.resampling import (
     LONGEST_BRIDGE,
+    Interpolator,
     Intervals,
-    Runs,
     WeatherForecasts,
     end_of,
     filled_from,
@@ -25,193 +24,37 @@ from kilovar.load.weather.resampling import (
     spread_daily,
     station_mean,
 )
-from kilovar.load.weather.samples import Column, Samples, as_stamps
-from kilovar.load.weather.sources import Location, OwnWeather, Source, Sources
+from kilovar.load.weather.samples import WeatherColumn, WeatherSamples, as_stamps
+from kilovar.load.weather.sources import Location, OwnWeather, WeatherSource, WeatherSources
 from kilovar.load.weather.stations import station_named, with_stations
-from kilovar.load.wording import counted, duration_text
+from kilovar.notes import Note, Severity
 
 #: Values on a grid, by kind of weather and then by station. The empty name is for no station in particular.
-Layer = dict[str, dict[str, Floats]]
-
-
-@dataclass(frozen=True)
-class Merged:
-    weather: pd.DataFrame
-    stations: pd.DataFrame
-
-
-def named_stations(sources: Sequence[Sequence[Column]]) -> set[tuple[str, str]]:
-    """The kinds and names of the stations that some source lists beside another."""
-    named = set()
-    for columns in sources:
-        places = {(column.name.kind, column.station) for column in columns}
-        kinds = [kind for kind, _ in places]
-        named |= {place for place in places if kinds.count(place[0]) > 1}
-        named |= {(column.name.kind, column.station) for column in columns if column.is_named}
-    return named
-
-
-def with_lone_columns_unnamed(columns: Sequence[Column], named: set[tuple[str, str]]) -> list[Column]:
-    """A source's only temperature, say, is the same thing as another's, whatever each is called."""
-    return [one if (one.name.kind, one.station) in named else replace(one, station="") for one in columns]
-
-
-def gather_forecasts(columns: Sequence[Column], grid: Grid) -> WeatherForecasts | None:
-    """Of columns with the same issue, the first wins."""
-    parts: dict[str, dict[str, list[Samples]]] = {}
-    for column in columns:
-        if column.is_forecast:
-            parts.setdefault(column.name.kind, {}).setdefault(column.station, []).insert(0, column.samples)
-    runs = {
-        kind: {station: Runs.of(samples, kind, grid) for station, samples in parts[kind].items()}
-        for kind in WEATHER_UNITS
-        if kind in parts
-    }
-    return WeatherForecasts(grid, runs) if runs else None
-
-
-def observed_layer(
-    columns: Sequence[Column], intervals: Intervals, forecasts: WeatherForecasts | None
-) -> Layer:
-    """Of columns that overlap, the first wins."""
-    layers = []
-    for column in columns:
-        if not column.is_forecast:
-            kind = column.name.kind
-            # Beside issued forecasts, a long bridge would carry observations back to before an origin.
-            bridge = 2 * HOUR if forecasts and kind in forecasts.kinds else LONGEST_BRIDGE
-            layers.append({kind: {column.station: observed_on(intervals, column.samples, kind, bridge)}})
-    return _stacked(layers)
-
-
-def forecast_layer(forecasts: WeatherForecasts | None, intervals: Intervals) -> Layer:
-    """At each stamp, the latest forecast issued by then."""
-    return {
-        kind: {station: runs.on(intervals) for station, runs in stations.items()}
-        for kind, stations in (forecasts.runs if forecasts else {}).items()
-    }
-
-
-def merge(observed: Sequence[Layer], forecast: Layer, fetched: Layer, intervals: Intervals) -> Merged:
-    """Observations win, in their order; then forecasts; then what was fetched."""
-    layer, step = _stacked(observed), intervals.grid.step
-    weather, temperatures = {}, {}
-    for kind in WEATHER_UNITS:
-        seen, expected = dict(layer.get(kind, {})), dict(forecast.get(kind, {}))
-        seen_anywhere, expected_anywhere = seen.pop("", None), expected.pop("", None)
-        stations = {name: _first_of([values, expected.get(name)]) for name, values in seen.items()}
-        if not seen and seen_anywhere is None:
-            stations = expected
-        seen_mean, expected_mean = (
-            station_mean(list(group.values()), kind, step) if group else None
-            for group in (stations, expected)
-        )
-        choices = [seen_mean, seen_anywhere, expected_mean, expected_anywhere, fetched.get(kind, {}).get("")]
-        if any(values is not None and not np.isnan(values).all() for values in choices):
-            *own, from_place = choices
-            if kind == "temperature" and from_place is not None and any(one is not None for one in own):
-                # A model that learns from one thermometer is misled by another that reads differently.
-                choices = [filled_from(_first_of(own), from_place, step)]
-            weather[kind] = _first_of(choices)
-            if kind == "temperature" and len(stations) > 1:
-                temperatures = stations
-    return Merged(pd.DataFrame(weather, intervals.stamps), pd.DataFrame(temperatures, intervals.stamps))
-
-
-def _stacked(layers: Sequence[Layer]) -> Layer:
-    stacked: Layer = {}
-    for layer in layers:
-        for kind, stations in layer.items():
-            held = stacked.setdefault(kind, {})
-            for station, values in stations.items():
-                held[station] = _first_of([held.get(station), values])
-    return stacked
-
-
-def _first_of(choices: Sequence[Floats | None]) -> Floats:
-    """At each stamp, the first value there is."""
-    first, *others = (values for values in choices if values is not None)
-    for values in others:
-        first = np.where(np.isnan(first), values, first)
-    return first
-
-
-def describe_source(title: str, columns: Sequence[Column], step: pd.Timedelta) -> list[str]:
-    """`step` is the load's."""
-    if not columns:
-        return []
-    kinds = [_describe_kind(kind, columns) for kind in WEATHER_UNITS]
-    notes = [f"Weather from {title}: {', '.join(filter(None, kinds))}."]
-    for own in sorted({column.samples.step for column in columns} - {in_micros(step)}):
-        verb = "interpolated to" if own > in_micros(step) else "averaged over"
-        apart = duration_text(pd.Timedelta(microseconds=own))
-        notes.append(f"Weather values {apart} apart are {verb} the load's step.")
-    if any(_has_short_gaps(column) for column in columns):
-        notes.append(f"Gaps in the weather of up to {LONGEST_BRIDGE // HOUR} hours are interpolated.")
-    if issues := [column.samples.issued for column in columns if column.samples.issued is not None]:
-        count = max(int(np.count_nonzero(np.diff(issued))) + 1 for issued in issues)
-        notes.append(
-            f"There {'is' if count == 1 else 'are'} {counted(count, 'weather forecast')} in {title}. "
-            "Each origin sees only those already issued."
-        )
-    return notes
-
-
-def describe_precedence(titles: Sequence[str]) -> list[str]:
-    """From the sources that share a kind of weather, the strongest first."""
-    if len(titles) < 2:
-        return []
-    return [f"Where sources of weather overlap, the first of these wins: {listed(titles, 6)}."]
-
-
-def describe_bias(own: Layer, fetched: Layer) -> list[str]:
-    """A large difference may be that of a wrong place."""
-    if "temperature" not in own or "temperature" not in fetched:
-        return []
-    differences = fetched["temperature"][""] - np.array(list(own["temperature"].values()))
-    shared = differences[~np.isnan(differences)]
-    if not len(shared) or abs(bias := float(shared.mean())) < 1:
-        return []
-    return [
-        f"Open-Meteo runs {abs(bias):.1f} °C {'warmer' if bias > 0 else 'colder'} than your own "
-        "temperatures, and is shifted to match where it fills in. Check --location."
-    ]
-
-
-def _describe_kind(kind: str, columns: Sequence[Column]) -> str:
-    own = [column for column in columns if column.name.kind == kind]
-    if not own:
-        return ""
-    stations = list(dict.fromkeys(column.station for column in own))
-    headers = list(dict.fromkeys(column.header for column in own))
-    source = f" (from {listed(headers, 3)})" if headers != [kind] else ""
-    if len(stations) > 1:
-        source = f" (at {len(stations)} stations: {listed(stations, 3)})"
-    return f"{kind} in {WEATHER_UNITS[kind]}{source}"
-
-
-def _has_short_gaps(column: Column) -> bool:
-    spacings = np.diff(column.samples.times)
-    return bool(((spacings > 1.5 * column.samples.step) & (spacings <= LONGEST_BRIDGE)).any())
-
+_Layer = dict[str, dict[str, Floats]]
 
 #: Weather further than this from the load has a mistyped year, and would make a grid that fills the memory.
 _EARLIEST, _LATEST = 100 * 366 * DAY, 25 * 366 * DAY
 
 
 @dataclass(frozen=True)
+class _Merged:
+    weather: pd.DataFrame
+    stations: pd.DataFrame
+
+
+@dataclass(frozen=True)
 class _Shared:
     """The weather of all series with the same grid, the same place and the same weather in their rows."""
 
-    merged: Merged
+    merged: _Merged
     findings: tuple[Finding, ...]
 
 
 class Attacher:
-    """Takes the series one by one, so that none has to stay in memory while the rest are read."""
+    """Gives series their weather. It takes them one by one, so that none has to stay in memory."""
 
     def __init__(self, held: int) -> None:
-        """So many series, and so many series' weather, stay in memory. The rest go to disk."""
+        """Up to `held` series, and as many frames of weather, stay in memory. The rest go to disk."""
         self._series: TemporaryStore[LoadSeries] = TemporaryStore(held=held)
         self._shared: TemporaryStore[_Shared] = TemporaryStore(held=held)
         self._own = OwnWeather(held)
@@ -235,7 +78,7 @@ class Attacher:
     def attach(
         self,
         options: ReadOptions,
-        notes: list[str],
+        notes: list[Note],
         years: int,
         places: Mapping[str, Location | None],
         stations: Mapping[str, str],
@@ -245,9 +88,9 @@ class Attacher:
         Weather files win over the load file's columns, and a place's weather fills what is left. It is
         fetched for the load's whole history, and for at least `years`.
         """
-        found: list[str] = []
+        found: list[Note] = []
         starts, ends = zip(*self._spans, strict=True)
-        sources = Sources(self._own, min(starts), max(ends), options, found)
+        sources = WeatherSources(self._own, min(starts), max(ends), options, found)
         groups: dict[Location | None, dict[Grid, dict[str, list[str]]]] = {}
         for name, (grid, key) in self._members.items():
             groups.setdefault(places.get(name), {}).setdefault(grid, {}).setdefault(key, []).append(name)
@@ -266,24 +109,29 @@ class Attacher:
         return _Attached(self._series, self._shared, links)
 
     def _on_grid(
-        self, grid: Grid, keys: list[str], sources: Sources, fetched: Source | None, notes: list[str]
+        self,
+        grid: Grid,
+        keys: list[str],
+        sources: WeatherSources,
+        fetched: WeatherSource | None,
+        notes: list[Note],
     ) -> Iterator[tuple[str, _Shared, WeatherForecasts | None]]:
         outside = [*sources.files, *filter(None, [fetched])]
         sample = [sources.sample[key] for key in keys if key in sources.sample] or [sources.own(keys[0])]
         spread = {source: _spread(grid, source, notes) for source in (*sample, *outside)}
-        named = named_stations(list(spread.values()))
-        columns = {source: with_lone_columns_unnamed(one, named) for source, one in spread.items()}
+        named = _named_stations(list(spread.values()))
+        columns = {source: _with_lone_columns_unnamed(one, named) for source, one in spread.items()}
         filed = [column for source in sources.files for column in columns[source]]
-        forecasts = gather_forecasts(filed, grid)
+        forecasts = _gather_forecasts(filed, grid)
         findings = tuple(finding for source in outside for finding in source.findings)
 
         common, from_files, from_forecasts, from_place = None, {}, {}, {}
         if outside:
             every_column = [column for group in columns.values() for column in group]
             common = _covering(grid, [self._ends[key] for key in keys], every_column, notes)
-            from_files = observed_layer(filed, common, forecasts)
-            from_forecasts = forecast_layer(forecasts, common)
-            from_place = observed_layer(columns[fetched], common, None) if fetched else {}
+            from_files = _observed_layer(filed, common, forecasts)
+            from_forecasts = _forecast_layer(forecasts, common)
+            from_place = _observed_layer(columns[fetched], common, None) if fetched else {}
 
         bare = None
         for key in keys:
@@ -291,12 +139,13 @@ class Attacher:
             if bare and own.is_empty:
                 yield key, bare, forecasts
                 continue
-            rows = columns.get(own) or with_lone_columns_unnamed(_spread(grid, own, notes), named)
+            rows = columns.get(own) or _with_lone_columns_unnamed(_spread(grid, own, notes), named)
             intervals = common or _covering(grid, [self._ends[key]], rows, notes)
-            from_rows = observed_layer(rows, intervals, forecasts)
-            merged = merge([from_files, from_rows], from_forecasts, from_place, intervals)
-            notes += describe_bias(from_rows | from_files, from_place)
-            notes += describe_precedence(_rivals([*sources.files, own, *filter(None, [fetched])]))
+            from_rows = _observed_layer(rows, intervals, forecasts)
+            merged = _merge([from_files, from_rows], from_forecasts, from_place, intervals)
+            notes += _describe_bias(from_rows | from_files, from_place)
+            if len(rivals := _rivals([*sources.files, own, *filter(None, [fetched])])) > 1:
+                notes.append(Note("weather.precedence", files=tuple(rivals)))
             shared = _Shared(merged, (*own.findings, *findings))
             bare = shared if outside and own.is_empty else bare
             yield key, shared, forecasts
@@ -346,14 +195,14 @@ class _Attached(Mapping[str, LoadSeries]):
         return repr(self._series)
 
 
-def _spread(grid: Grid, source: Source, notes: list[str]) -> list[Column]:
+def _spread(grid: Grid, source: WeatherSource, notes: list[Note]) -> list[WeatherColumn]:
     columns = [one.centred(grid.step) for one in spread_daily(source.table, grid, notes)]
-    notes += describe_source(source.table.title, columns, grid.step)
+    notes += _describe_source(source.table.title, columns, grid.step)
     return columns
 
 
 def _covering(
-    grid: Grid, indexes: Sequence[pd.Index], columns: Sequence[Column], notes: list[str]
+    grid: Grid, indexes: Sequence[pd.Index], columns: Sequence[WeatherColumn], notes: list[Note]
 ) -> Intervals:
     """The stamps of the grid from the earliest row or value to the latest."""
     first = min(int(micros(pd.DatetimeIndex(index[:1]))[0]) for index in indexes)
@@ -363,7 +212,7 @@ def _covering(
         times = column.samples.times
         samples = column.samples.where((times > first - _EARLIEST) & (times < last + _LATEST))
         if len(samples) < len(times):
-            notes.append("Weather from over 100 years before the load, or 25 years after it, is left out.")
+            notes.append(Note("weather.far_from_load", Severity.CAUTION))
         if len(samples):
             start, end = min(start, int(samples.times.min())), max(end, end_of(samples))
     if len(indexes) == 1 and start == first and end <= last + min(in_micros(grid.step), 23 * HOUR):
@@ -372,7 +221,7 @@ def _covering(
     return Intervals(grid.between(edges[0], edges[1]), grid)
 
 
-def _rivals(sources: Sequence[Source]) -> list[str]:
+def _rivals(sources: Sequence[WeatherSource]) -> list[str]:
     """The titles of the sources that observe a kind of weather that another does too."""
     kinds = [{one.name.kind for one in source.table.columns if not one.is_forecast} for source in sources]
     return [
@@ -380,3 +229,138 @@ def _rivals(sources: Sequence[Source]) -> list[str]:
         for source, own in zip(sources, kinds, strict=True)
         if sum(bool(own & other) for other in kinds) > 1
     ]
+
+
+def _named_stations(sources: Sequence[Sequence[WeatherColumn]]) -> set[tuple[str, str]]:
+    """The kinds and names of the stations that some source lists beside another."""
+    named = set()
+    for columns in sources:
+        places = {(column.name.kind, column.station) for column in columns}
+        kinds = [kind for kind, _ in places]
+        named |= {place for place in places if kinds.count(place[0]) > 1}
+        named |= {(column.name.kind, column.station) for column in columns if column.is_named}
+    return named
+
+
+def _with_lone_columns_unnamed(
+    columns: Sequence[WeatherColumn], named: set[tuple[str, str]]
+) -> list[WeatherColumn]:
+    """A source's only temperature, say, is the same thing as another's, whatever each is called."""
+    return [one if (one.name.kind, one.station) in named else replace(one, station="") for one in columns]
+
+
+def _gather_forecasts(columns: Sequence[WeatherColumn], grid: Grid) -> WeatherForecasts | None:
+    """Of columns with the same issue, the first wins."""
+    parts: dict[str, dict[str, list[WeatherSamples]]] = {}
+    for column in columns:
+        if column.is_forecast:
+            parts.setdefault(column.name.kind, {}).setdefault(column.station, []).insert(0, column.samples)
+    runs = {
+        kind: {station: Interpolator.of(samples, kind, grid) for station, samples in parts[kind].items()}
+        for kind in WEATHER_UNITS
+        if kind in parts
+    }
+    return WeatherForecasts(grid, runs) if runs else None
+
+
+def _observed_layer(
+    columns: Sequence[WeatherColumn], intervals: Intervals, forecasts: WeatherForecasts | None
+) -> _Layer:
+    """Of columns that overlap, the first wins."""
+    layers = []
+    for column in columns:
+        if not column.is_forecast:
+            kind = column.name.kind
+            # Beside issued forecasts, a long bridge would carry observations back to before an origin.
+            bridge = 2 * HOUR if forecasts and kind in forecasts.kinds else LONGEST_BRIDGE
+            layers.append({kind: {column.station: observed_on(intervals, column.samples, kind, bridge)}})
+    return _stacked(layers)
+
+
+def _forecast_layer(forecasts: WeatherForecasts | None, intervals: Intervals) -> _Layer:
+    """At each stamp, the latest forecast issued by then."""
+    return {
+        kind: {station: runs.on(intervals) for station, runs in stations.items()}
+        for kind, stations in (forecasts.runs if forecasts else {}).items()
+    }
+
+
+def _merge(observed: Sequence[_Layer], forecast: _Layer, fetched: _Layer, intervals: Intervals) -> _Merged:
+    """Observations win, in their order; then forecasts; then what was fetched."""
+    layer, step = _stacked(observed), intervals.grid.step
+    weather, temperatures = {}, {}
+    for kind in WEATHER_UNITS:
+        seen, expected = dict(layer.get(kind, {})), dict(forecast.get(kind, {}))
+        seen_anywhere, expected_anywhere = seen.pop("", None), expected.pop("", None)
+        stations = {name: _first_of([values, expected.get(name)]) for name, values in seen.items()}
+        if not seen and seen_anywhere is None:
+            stations = expected
+        seen_mean, expected_mean = (
+            station_mean(list(group.values()), kind, step) if group else None
+            for group in (stations, expected)
+        )
+        choices = [seen_mean, seen_anywhere, expected_mean, expected_anywhere, fetched.get(kind, {}).get("")]
+        if any(values is not None and not np.isnan(values).all() for values in choices):
+            *own, from_place = choices
+            if kind == "temperature" and from_place is not None and any(one is not None for one in own):
+                # A model that learns from one thermometer is misled by another that reads differently.
+                choices = [filled_from(_first_of(own), from_place, step)]
+            weather[kind] = _first_of(choices)
+            if kind == "temperature" and len(stations) > 1:
+                temperatures = stations
+    return _Merged(pd.DataFrame(weather, intervals.stamps), pd.DataFrame(temperatures, intervals.stamps))
+
+
+def _stacked(layers: Sequence[_Layer]) -> _Layer:
+    stacked: _Layer = {}
+    for layer in layers:
+        for kind, stations in layer.items():
+            held = stacked.setdefault(kind, {})
+            for station, values in stations.items():
+                held[station] = _first_of([held.get(station), values])
+    return stacked
+
+
+def _first_of(choices: Sequence[Floats | None]) -> Floats:
+    """At each stamp, the first value there is."""
+    first, *others = (values for values in choices if values is not None)
+    for values in others:
+        first = np.where(np.isnan(first), values, first)
+    return first
+
+
+def _describe_source(title: str, columns: Sequence[WeatherColumn], step: pd.Timedelta) -> list[Note]:
+    """What weather a source gave, and how it was put on the load's `step`."""
+    if not columns:
+        return []
+    kinds = []
+    for kind, unit in WEATHER_UNITS.items():
+        if own := [column for column in columns if column.name.kind == kind]:
+            headers = tuple(dict.fromkeys(column.header for column in own))
+            stations = tuple(dict.fromkeys(column.station for column in own))
+            kinds.append(Note("weather.kind", kind=kind, unit=unit, columns=headers, stations=stations))
+    notes = [Note("weather.source", file=title, kinds=tuple(kinds))]
+    for apart in sorted({pd.Timedelta(microseconds=column.samples.step) for column in columns} - {step}):
+        notes.append(Note("weather.interpolated" if apart > step else "weather.averaged", apart=apart))
+    if any(_has_short_gaps(column) for column in columns):
+        notes.append(Note("weather.gaps_bridged", hours=LONGEST_BRIDGE // HOUR))
+    if issues := [column.samples.issued for column in columns if column.samples.issued is not None]:
+        count = max(int(np.count_nonzero(np.diff(issued))) + 1 for issued in issues)
+        notes.append(Note("weather.issues", file=title, count=count))
+    return notes
+
+
+def _describe_bias(own: _Layer, fetched: _Layer) -> list[Note]:
+    """A note if fetched temperatures differ from the user's by 1 °C or more, as a wrong place's would."""
+    if "temperature" not in own or "temperature" not in fetched:
+        return []
+    differences = fetched["temperature"][""] - np.array(list(own["temperature"].values()))
+    shared = differences[~np.isnan(differences)]
+    if not len(shared) or abs(bias := round(float(shared.mean()), 1)) < 1:
+        return []
+    return [Note("open_meteo.bias", Severity.CAUTION, option="location", effect=abs(bias), degrees=bias)]
+
+
+def _has_short_gaps(column: WeatherColumn) -> bool:
+    spacings = np.diff(column.samples.times)
+    return bool(((spacings > 1.5 * column.samples.step) & (spacings <= LONGEST_BRIDGE)).any())

@@ -1,11 +1,12 @@
 """Brings weather to Kilovar's units, masks impossible values, and refuses a unit that changes midway.
 
-Real weather has no seams. A change of unit is a jump, which reading one side in another unit takes away.
+A change of unit shows as a jump that vanishes when one side of it is read in another unit.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import tzinfo
+from typing import Any
 
 import numpy as np
 
@@ -17,15 +18,15 @@ from kilovar.load.weather.samples import (
     CELSIUS,
     FAHRENHEIT,
     KELVIN,
-    Column,
     Conversion,
+    WeatherColumn,
     WeatherTable,
     as_stamps,
     parse_name,
     run_edges,
     thinned,
 )
-from kilovar.load.wording import counted, time_text
+from kilovar.notes import Note, Severity
 
 #: What weather can be where people live. The usual marks for a missing value lie outside, -99 °F included.
 _POSSIBLE = {
@@ -40,81 +41,6 @@ _POSSIBLE = {
 #: Sound sensors stray a little past these ends of their scale.
 _SCALES = {"%": (0, 100), "W/m²": (0, np.inf), "mm": (0, np.inf)}
 
-
-def clean_table(
-    table: WeatherTable, temperature_unit: Conversion, zone: tzinfo | None, notes: list[str]
-) -> tuple[WeatherTable, tuple[Finding, ...]]:
-    """`temperature_unit` is for the columns that state none."""
-    columns, findings = [], list[Finding]()
-    for column in table.columns:
-        kind, written = column.name.kind, column.samples.values
-        unit = written_unit(column, temperature_unit)
-        values = (written - unit.zero) * unit.size
-        possible = (values >= _POSSIBLE[kind][0]) & (values <= _POSSIBLE[kind][1])
-        if not possible.all():
-            if _is_in_another_unit(column, possible):
-                _refuse(table, column, unit, possible, notes)
-                continue
-            findings += _findings(column, possible, zone)
-            notes.append(
-                f"Impossible values of {kind} in {table.title}, such as marks for missing data, are "
-                "treated as gaps."
-            )
-        if unit.symbol != WEATHER_UNITS[kind]:
-            notes.append(
-                f"In {table.title}, {kind} was converted from {unit.symbol} to {WEATHER_UNITS[kind]}."
-            )
-        if scale := _SCALES.get(WEATHER_UNITS[kind]):
-            values = values.clip(*scale)
-        if possible.any():
-            columns.append(replace(column, samples=replace(column.samples, values=values).where(possible)))
-    return replace(table, columns=tuple(columns)), tuple(findings)
-
-
-def written_unit(column: Column, temperature_unit: Conversion) -> Conversion:
-    own, values = WEATHER_UNITS[column.name.kind], column.samples.values
-    if column.name.unit:
-        return column.name.unit
-    if own == "%" and np.mean(values <= 1.1) > 0.95 and ((values > 0) & (values < 1)).any():
-        return Conversion("fractions", 100.0)
-    return temperature_unit if own == "°C" else Conversion(own)
-
-
-def _is_in_another_unit(column: Column, possible: Flags) -> bool:
-    """Marks and stuck sensors repeat a few values, whereas a wrong unit gives many that cannot be."""
-    share, distinct = 1 - possible.mean(), len(np.unique(column.samples.values[~possible]))
-    return bool((share > 0.2 and distinct >= 10) or (share > 0.9 and distinct >= 4))
-
-
-def _refuse(table: WeatherTable, column: Column, unit: Conversion, possible: Flags, notes: list[str]) -> None:
-    example = np.quantile(column.samples.values[~possible], 0.5, method="lower")
-    cause = f"{column.header!r} has many values, such as {example:g}, that cannot be in {unit.symbol}"
-    if column.name.kind == "temperature":
-        raise InputError(
-            f"{table.title}: {cause}. Put the right unit in its name, as in 'temperature (F)' or "
-            "'temperature (0.1 C)', or rename the column if it is not the air's temperature."
-        )
-    notes.append(f"In {table.title}, {cause}, and is left out.")
-
-
-def _findings(column: Column, possible: Flags, zone: tzinfo | None) -> list[Finding]:
-    samples, rows = column.samples, np.flatnonzero(~possible)
-    masked, step = samples.take(rows), min(samples.step, DAY)
-    adjoining = (np.diff(rows) == 1) & (np.diff(masked.times) <= 1.5 * step)
-    firsts, lasts = run_edges(adjoining & masked.same_issue)
-    starts, ends = as_stamps(masked.times[firsts], zone), as_stamps(masked.times[lasts] + step, zone)
-    label = column.header if column.station in column.header else f"{column.header} at {column.station}"
-    noun = "forecast" if column.is_forecast else "value"
-    details = (
-        f"{label}: {counted(count, noun)} of {value:g}" + (" or the like" if count > 1 else "")
-        for count, value in zip(lasts - firsts + 1, masked.values[firsts], strict=True)
-    )
-    return [
-        Finding(start, end, "sentinel", "masked", detail, column.name.kind)
-        for start, end, detail in zip(starts, ends, details, strict=True)
-    ]
-
-
 _USUAL_MARKS = (-99.9, -99.0, 0.0, 99.0, 99.9)
 _HOTTEST_CELSIUS = 56
 #: Wherever people live it passes 56 °F (13 °C) at some time in so many days.
@@ -124,9 +50,179 @@ _DOUBTFUL_MEDIAN, _DOUBTFUL_TOP = 30, 43
 #: In °C: how far weather may stray from that of the days around, and how near it usually is.
 _FAR, _NEAR = 12, 6
 
+#: A weather forecast reaches no further. Earlier jumps have these days after them to be judged by.
+_RECENT = 16 * DAY
+#: Values up to this far apart are compared with each other, and others by their days.
+_ADJACENT = 3 * HOUR
+#: For adjacent values, and for others: the least jump in °C, and the share of it that another unit may leave.
+_DOUBTFUL, _PLAIN = ((8, 1 / 4), (13, 1 / 2.5)), ((12, 1 / 5), (25, 1 / 3))
+#: Kinds that are also written in a unit a hundred or a thousand times as large.
+_LARGE_UNITS = {"humidity": "fractions", "cloud_cover": "fractions", "irradiance": "kW/m²"}
+#: Values in that unit stay below the first, and those in Kilovar's pass the second.
+_SMALL, _LARGE = 1.5, 30
+
+
+def parse_temperature_unit(text: str | None) -> Conversion | None:
+    if text is None:
+        return None
+    name = parse_name(f"temperature {text}", in_weather_file=False)
+    if name is None or name.unit is None:
+        raise InputError("weather.unknown_temperature_unit", option="temperature_unit", given=text)
+    return name.unit
+
+
+def unstated_units(
+    files: Sequence[Sequence[WeatherTable]],
+    named: Conversion | None,
+    uses_fahrenheit: bool | None,
+    notes: list[Note],
+) -> list[Conversion]:
+    """For each file, given as its tables, the unit of the temperatures and dew points that state none.
+
+    `uses_fahrenheit` is whether the load's place has winters in °F, if that is known.
+    """
+    if named:
+        return [named] * len(files)
+    evidence = [_temperatures(tables) for tables in files]
+    units = [CELSIUS] * len(files)
+    settled: list[tuple[_Temperatures, Conversion]] = []
+    # The surest file goes first, so that a day or two of forecast can be judged beside its history.
+    for number in sorted(range(len(files)), key=lambda n: (not evidence[n].stated, -evidence[n].span_days)):
+        one = evidence[number]
+        if len(one.values):
+            units[number] = one.stated or _inferred(one, settled, uses_fahrenheit, notes)
+            settled.append((one, units[number]))
+    return units
+
+
+def check_units(
+    tables: Sequence[tuple[WeatherTable, Conversion]], zone: tzinfo | None, *, is_named: bool
+) -> None:
+    """Raise if a column's unit changes part of the way through, or from one table to the next.
+
+    Each table comes with the unit of its temperatures that state none. `is_named` if the user gave that.
+    """
+    for kind in ("temperature", "dew_point", *_LARGE_UNITS):
+        records = [
+            record
+            for table, unit in tables
+            for column in table.columns
+            if column.name.kind == kind and len((record := _Record.of(table.title, column, unit)).times)
+        ]
+        history = min(records, key=lambda one: (one.times[0], one.column.is_forecast), default=None)
+        for record in records:
+            for earlier, time in _suspect_times(record, history or record):
+                before, after = earlier.between(time - _RECENT, time), record.between(time, time + _RECENT)
+                if not len(before.times):
+                    continue
+                if kind in _LARGE_UNITS:
+                    change = _change_of_scale(before, after)
+                else:
+                    # The air dries faster than it warms, so only a plain jump tells of a dew point's unit.
+                    is_recent = record.times[-1] - time < _RECENT
+                    takes_doubt = is_recent and kind == "temperature" and not is_named
+                    change = _change_of_degrees(before, after, is_recent=is_recent, takes_doubt=takes_doubt)
+                if change:
+                    start = as_stamps(after.times[:1], zone)[0]
+                    raise InputError(
+                        "weather.unit_changes",
+                        option=change.option,
+                        file=record.title,
+                        column=record.column.header,
+                        start=start,
+                        change=change,
+                    )
+
+
+def clean_table(
+    table: WeatherTable, temperature_unit: Conversion, zone: tzinfo | None, notes: list[Note]
+) -> tuple[WeatherTable, tuple[Finding, ...]]:
+    """The table in Kilovar's units, and a finding for each run of impossible values that was dropped.
+
+    `temperature_unit` is for the temperatures that state none.
+    """
+    columns, findings = [], list[Finding]()
+    for column in table.columns:
+        kind, written = column.name.kind, column.samples.values
+        unit = _written_unit(column, temperature_unit)
+        values = (written - unit.zero) * unit.size
+        possible = (values >= _POSSIBLE[kind][0]) & (values <= _POSSIBLE[kind][1])
+        if not possible.all():
+            if _is_in_another_unit(column, possible):
+                _refuse(table, column, unit, possible, notes)
+                continue
+            findings += _findings(column, possible, zone)
+            notes.append(Note("weather.impossible_values", Severity.CAUTION, file=table.title, kind=kind))
+        if unit.symbol != WEATHER_UNITS[kind]:
+            notes.append(
+                Note(
+                    "weather.converted",
+                    file=table.title,
+                    kind=kind,
+                    written=unit.symbol,
+                    unit=WEATHER_UNITS[kind],
+                )
+            )
+        if scale := _SCALES.get(WEATHER_UNITS[kind]):
+            values = values.clip(*scale)
+        if possible.any():
+            columns.append(replace(column, samples=replace(column.samples, values=values).where(possible)))
+    return replace(table, columns=tuple(columns)), tuple(findings)
+
+
+def _written_unit(column: WeatherColumn, temperature_unit: Conversion) -> Conversion:
+    own, values = WEATHER_UNITS[column.name.kind], column.samples.values
+    if column.name.unit:
+        return column.name.unit
+    if own == "%" and np.mean(values <= 1.1) > 0.95 and ((values > 0) & (values < 1)).any():
+        return Conversion("fractions", 100.0)
+    return temperature_unit if own == "°C" else Conversion(own)
+
+
+def _is_in_another_unit(column: WeatherColumn, possible: Flags) -> bool:
+    """Marks and stuck sensors repeat a few values, whereas a wrong unit gives many that cannot be."""
+    share, distinct = 1 - possible.mean(), len(np.unique(column.samples.values[~possible]))
+    return bool((share > 0.2 and distinct >= 10) or (share > 0.9 and distinct >= 4))
+
+
+def _refuse(
+    table: WeatherTable, column: WeatherColumn, unit: Conversion, possible: Flags, notes: list[Note]
+) -> None:
+    """Raise for a temperature. Any other kind is only left out."""
+    example = float(np.quantile(column.samples.values[~possible], 0.5, method="lower"))
+    facts: dict[str, Any] = {
+        "file": table.title,
+        "column": column.header,
+        "example": example,
+        "unit": unit.symbol,
+    }
+    if column.name.kind == "temperature":
+        raise InputError("weather.impossible_temperatures", **facts)
+    notes.append(Note("weather.impossible_column", Severity.CAUTION, **facts))
+
+
+def _findings(column: WeatherColumn, possible: Flags, zone: tzinfo | None) -> list[Finding]:
+    samples, rows = column.samples, np.flatnonzero(~possible)
+    masked, step = samples.take(rows), min(samples.step, DAY)
+    adjoining = (np.diff(rows) == 1) & (np.diff(masked.times) <= 1.5 * step)
+    firsts, lasts = run_edges(adjoining & masked.same_issue)
+    starts, ends = as_stamps(masked.times[firsts], zone), as_stamps(masked.times[lasts] + step, zone)
+    label = column.header if column.station in column.header else f"{column.header} at {column.station}"
+    noun = "forecast" if column.is_forecast else "value"
+    details = (
+        f"{label}: 1 {noun} of {value:g}"
+        if count == 1
+        else f"{label}: {count:,} {noun}s of {value:g} or the like"
+        for count, value in zip(lasts - firsts + 1, masked.values[firsts], strict=True)
+    )
+    return [
+        Finding(start, end, "sentinel", "masked", detail, column.name.kind)
+        for start, end, detail in zip(starts, ends, details, strict=True)
+    ]
+
 
 @dataclass(frozen=True)
-class _Evidence:
+class _Temperatures:
     """A sample of one file's temperatures, as written."""
 
     title: str
@@ -153,7 +249,7 @@ class _Evidence:
         return CELSIUS if self.span_days >= _ALL_SEASONS_DAYS else None
 
     def fits_hard_winter(self, uses_fahrenheit: bool | None) -> bool:
-        """In °F. As °C it would be warm weather in the northern winter, and more changeable than that is."""
+        """Whether this may be a northern winter in °F: as °C it would be too warm, or too changeable."""
         days, rows = np.unique(self.days, return_inverse=True)
         months = days.astype(np.int64).astype("datetime64[D]").astype("datetime64[M]").astype(int) % 12 + 1
         if uses_fahrenheit is False or ((months >= 4) & (months <= 10)).any():
@@ -165,93 +261,67 @@ class _Evidence:
         return bool(is_changeable or top >= 35 or top - low >= 36 or (uses_fahrenheit and median >= 18))
 
 
-def parse_temperature_unit(text: str | None) -> Conversion | None:
-    if text is None:
-        return None
-    name = parse_name(f"temperature {text}", in_weather_file=False)
-    if name is None or name.unit is None:
-        raise InputError(f"--temperature-unit must be C, F or K, not {text!r}.")
-    return name.unit
-
-
-def unstated_units(
-    files: Sequence[Sequence[WeatherTable]],
-    named: Conversion | None,
-    uses_fahrenheit: bool | None,
-    notes: list[str],
-) -> list[Conversion]:
-    """For each file, given as its tables, the unit of the temperatures and dew points that state none.
-
-    `uses_fahrenheit` is whether the load's place has winters in °F, if that is known.
-    """
-    if named:
-        return [named] * len(files)
-    evidence = [_evidence(tables) for tables in files]
-    units = [CELSIUS] * len(files)
-    settled: list[tuple[_Evidence, Conversion]] = []
-    # The surest file goes first, so that a day or two of forecast can be judged beside its history.
-    for number in sorted(range(len(files)), key=lambda n: (not evidence[n].stated, -evidence[n].span_days)):
-        one = evidence[number]
-        if len(one.values):
-            units[number] = one.stated or _inferred(one, settled, uses_fahrenheit, notes)
-            settled.append((one, units[number]))
-    return units
-
-
-def are_telling(values: Floats) -> Flags:
+def _could_be_real(values: Floats) -> Flags:
     """False for what may be a mark for a missing temperature, in any unit."""
     return (values > -100) & (values < 400) & ~np.isin(values, _USUAL_MARKS)
 
 
-def _evidence(tables: Sequence[WeatherTable]) -> _Evidence:
-    columns: list[Column] = []
+def _temperatures(tables: Sequence[WeatherTable]) -> _Temperatures:
+    columns: list[WeatherColumn] = []
     for kind in ("temperature", "dew_point"):
         columns = columns or [one for table in tables for one in table.columns if one.name.kind == kind]
     if not columns:
-        return _Evidence("", np.empty(0), np.empty(0), None)
+        return _Temperatures("", np.empty(0), np.empty(0), None)
     columns = [one for one in columns if one.name.unit is None] or [
         one for one in columns if one.name.unit == columns[0].name.unit
     ]
     columns = columns[:: len(columns) // 50 + 1]
     days = np.concatenate([thinned(one.samples.times) // DAY for one in columns])
     values = np.concatenate([thinned(one.samples.values) for one in columns])
-    telling = are_telling(values)
-    return _Evidence(tables[0].title, days[telling], values[telling], columns[0].name.unit)
+    telling = _could_be_real(values)
+    return _Temperatures(tables[0].title, days[telling], values[telling], columns[0].name.unit)
 
 
 def _inferred(
-    one: _Evidence,
-    settled: list[tuple[_Evidence, Conversion]],
+    one: _Temperatures,
+    settled: list[tuple[_Temperatures, Conversion]],
     uses_fahrenheit: bool | None,
-    notes: list[str],
+    notes: list[Note],
 ) -> Conversion:
-    beside = next(((*pair, usual) for pair in settled if (usual := _usual(one, *pair)) is not None), None)
+    beside = next(
+        ((*pair, usual) for pair in settled if (usual := _means_nearby(one, *pair)) is not None), None
+    )
+    beside_file = None
     if beside:
         other, other_unit, usual = beside
         unit = _unit_beside(one, usual, FAHRENHEIT if other_unit == FAHRENHEIT else CELSIUS)
-        reason = f"judged by its values and those in {other.title}"
-    elif unit := one.certain_unit:
-        reason = "as only that fits its values"
-    else:
+        beside_file = other.title
+    elif not (unit := one.certain_unit):
         median, top = np.quantile(one.values, [0.5, 0.98])
         is_doubtful = (
             median > _DOUBTFUL_MEDIAN or top > _DOUBTFUL_TOP or one.fits_hard_winter(uses_fahrenheit)
         )
-        unit, reason = None if is_doubtful else CELSIUS, "as that fits its values and season best"
+        unit = None if is_doubtful else CELSIUS
     if unit is None:
-        low, high = np.quantile(one.values, [0.01, 0.99])
+        low, high = np.quantile(one.values, [0.01, 0.99]).tolist()
         raise InputError(
-            f"{one.title}: temperatures from {low:.0f} to {high:.0f} could be in °C or in °F. Give "
-            "--temperature-unit C or F, or put the unit in the column's name, as in 'temperature (F)'."
+            "weather.doubtful_unit", option="temperature_unit", file=one.title, low=low, high=high
         )
     if unit != CELSIUS or not one.certain_unit:
         notes.append(
-            f"Temperature in {one.title} is taken to be in {unit.symbol}, {reason} (--temperature-unit)."
+            Note(
+                "weather.assumed_unit",
+                option="temperature_unit",
+                file=one.title,
+                unit=unit.symbol,
+                beside=beside_file,
+                is_certain=bool(one.certain_unit),
+            )
         )
     return unit
 
 
-def _usual(one: _Evidence, other: _Evidence, unit: Conversion) -> Floats | None:
+def _means_nearby(one: _Temperatures, other: _Temperatures, unit: Conversion) -> Floats | None:
     """For each of one file's values, the other's mean in °C on the nearest days, if any is within a week."""
     days, rows = np.unique(other.days, return_inverse=True)
     means = (np.bincount(rows, other.values) / np.bincount(rows) - unit.zero) * unit.size
@@ -259,7 +329,7 @@ def _usual(one: _Evidence, other: _Evidence, unit: Conversion) -> Floats | None:
     return np.where(near, np.interp(one.days, days, means), np.nan) if near.any() else None
 
 
-def _unit_beside(one: _Evidence, usual: Floats, expected: Conversion) -> Conversion | None:
+def _unit_beside(one: _Temperatures, usual: Floats, expected: Conversion) -> Conversion | None:
     def share_within(degrees: float, unit: Conversion) -> float:
         misses = np.abs((one.values - unit.zero) * unit.size - usual)
         return float(np.mean(misses[~np.isnan(misses)] <= degrees))
@@ -274,37 +344,25 @@ def _unit_beside(one: _Evidence, usual: Floats, expected: Conversion) -> Convers
     return other if len(np.unique(one.days[~np.isnan(usual)])) > 14 else None
 
 
-#: A weather forecast reaches no further. Earlier jumps have these days after them to be judged by.
-_RECENT = 16 * DAY
-#: Values up to this far apart are compared with each other, and others by their days.
-_ADJACENT = 3 * HOUR
-#: For adjacent values, and for others: the least jump in °C, and the share of it that another unit may leave.
-_DOUBTFUL, _PLAIN = ((8, 1 / 4), (13, 1 / 2.5)), ((12, 1 / 5), (25, 1 / 3))
-#: Kinds that are also written in a unit a hundred or a thousand times as large.
-_LARGE_UNITS = {"humidity": "fractions", "cloud_cover": "fractions", "irradiance": "kW/m²"}
-#: Values in that unit stay below the first, and those in Kilovar's pass the second.
-_SMALL, _LARGE = 1.5, 30
-
-
 @dataclass(frozen=True)
 class _Record:
     """One column's values as written, in order of time. Of forecasts, each time's latest."""
 
     title: str
-    column: Column
+    column: WeatherColumn
     unit: Conversion
     times: Integers
     values: Floats
 
     @classmethod
-    def of(cls, title: str, column: Column, temperature_unit: Conversion) -> "_Record":
+    def of(cls, title: str, column: WeatherColumn, temperature_unit: Conversion) -> "_Record":
         times, values = column.samples.times, column.samples.values
         if column.is_forecast:
             times, latest = np.unique(times[::-1], return_index=True)
             values = values[::-1][latest]
         is_degrees = WEATHER_UNITS[column.name.kind] == "°C"
-        kept = are_telling(values) if is_degrees else (values >= 0) & (values < 2000)
-        return cls(title, column, written_unit(column, temperature_unit), times[kept], values[kept])
+        kept = _could_be_real(values) if is_degrees else (values >= 0) & (values < 2000)
+        return cls(title, column, _written_unit(column, temperature_unit), times[kept], values[kept])
 
     def between(self, start: int, end: int) -> "_Record":
         rows = slice(*self.times.searchsorted([start, end]))
@@ -315,36 +373,7 @@ class _Record:
         return (self.values - unit.zero) * unit.size
 
 
-def check_units(
-    tables: Sequence[tuple[WeatherTable, Conversion]], zone: tzinfo | None, *, is_named: bool
-) -> None:
-    """Each table comes with the unit of temperatures that state none. `is_named` if the user gave that."""
-    for kind in ("temperature", "dew_point", *_LARGE_UNITS):
-        records = [
-            record
-            for table, unit in tables
-            for column in table.columns
-            if column.name.kind == kind and len((record := _Record.of(table.title, column, unit)).times)
-        ]
-        history = min(records, key=lambda one: (one.times[0], one.column.is_forecast), default=None)
-        for record in records:
-            for earlier, time in _seams(record, history or record):
-                before, after = earlier.between(time - _RECENT, time), record.between(time, time + _RECENT)
-                if not len(before.times):
-                    continue
-                if kind in _LARGE_UNITS:
-                    cause = _change_of_scale(before, after)
-                else:
-                    # The air dries faster than it warms, so only a plain jump tells of a dew point's unit.
-                    is_recent = record.times[-1] - time < _RECENT
-                    takes_doubt = is_recent and kind == "temperature" and not is_named
-                    cause = _change_of_degrees(before, after, is_recent=is_recent, takes_doubt=takes_doubt)
-                if cause:
-                    when = time_text(as_stamps(after.times[:1], zone)[0])
-                    raise InputError(f"{record.title}: from {when}, {record.column.header!r} {cause}")
-
-
-def _seams(record: _Record, history: _Record) -> Iterator[tuple[_Record, int]]:
+def _suspect_times(record: _Record, history: _Record) -> Iterator[tuple[_Record, int]]:
     """Each time from which the unit may be another, with the record that holds what came before."""
     if record.times[0] > history.times[0] + DAY:
         yield history, int(record.times[0])
@@ -362,14 +391,14 @@ def _seams(record: _Record, history: _Record) -> Iterator[tuple[_Record, int]]:
         yield record, int(record.times[row + 1])
 
 
-def _change_of_degrees(before: _Record, after: _Record, *, is_recent: bool, takes_doubt: bool) -> str:
+def _change_of_degrees(before: _Record, after: _Record, *, is_recent: bool, takes_doubt: bool) -> Note | None:
     last_day, next_day = before.times > before.times[-1] - DAY, after.times < after.times[0] + DAY
     if len(np.unique(after.values[next_day])) < min(next_day.sum(), 3):
-        return ""  # a stuck sensor
+        return None  # a stuck sensor
     is_apart = bool(after.times[0] - before.times[-1] > _ADJACENT)
 
     def misses(old_unit: Conversion, new_unit: Conversion) -> tuple[float, float]:
-        """In °C: at the seam, and of the days after it from the last day and the last weeks."""
+        """In °C: the jump itself, and how far the next days lie from the last day and the last weeks."""
         old, new = before.read(old_unit), after.read(new_unit)
         low, high = sorted([np.median(old[last_day]), np.median(old)])
         level = np.median(new[next_day] if is_recent else new)
@@ -392,13 +421,16 @@ def _change_of_degrees(before: _Record, after: _Record, *, is_recent: bool, take
         # No weather moves so far, whatever the other unit leaves.
         is_plain |= jump > 30 and left < jump / 2
         if is_plain or (is_doubtful and takes_doubt):
-            advice = "" if is_plain else f" If it is right, give --temperature-unit {after.unit.symbol[-1]}."
-            return (
-                f"seems to be in {new.symbol}, and what comes before in {old.symbol}: it goes from "
-                f"{before.values[-1]:.4g} to {after.values[0]:.4g}. Write it in one unit, or give each part "
-                f"as a --weather file with its unit in the column's name, as in 'temperature (F)'.{advice}"
+            return Note(
+                "weather.other_degrees",
+                option=None if is_plain else "temperature_unit",
+                old=old.symbol,
+                new=new.symbol,
+                before=float(before.values[-1]),
+                after=float(after.values[0]),
+                as_read=None if is_plain else after.unit.symbol[-1],
             )
-    return ""
+    return None
 
 
 def _varies_alike(before: _Record, after: _Record, old: Conversion, new: Conversion) -> bool:
@@ -413,7 +445,7 @@ def _varies_alike(before: _Record, after: _Record, old: Conversion, new: Convers
     return bool(np.argmin(np.abs(np.log(ratios))) == 0)
 
 
-def _change_of_scale(before: _Record, after: _Record) -> str:
+def _change_of_scale(before: _Record, after: _Record) -> Note | None:
     kind = after.column.name.kind
     units = [_LARGE_UNITS[kind], WEATHER_UNITS[kind]]
     # Within one column, the unit that was found for all of it says nothing.
@@ -427,5 +459,5 @@ def _change_of_scale(before: _Record, after: _Record) -> str:
         is_small = small.max() <= _SMALL and len(np.unique(fractions)) >= 5 and span >= 21 * HOUR
         is_large = len(np.unique(large[large > _LARGE])) >= 3
         if is_small and is_large and len(fractions) / len(small) > 5 * len(usual) / len(large):
-            return f"seems to be in {first}, and what comes before in {second}. Write it in one unit."
-    return ""
+            return Note("weather.other_scale", old=second, new=first)
+    return None

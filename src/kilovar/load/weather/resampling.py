@@ -15,12 +15,13 @@ from kilovar.load.grid import Grid, in_micros, in_zone, micros, wall_clock
 from kilovar.load.weather.samples import (
     LONGEST_STEP,
     SHORTEST_DAY,
-    Column,
-    Samples,
+    WeatherColumn,
+    WeatherSamples,
     WeatherTable,
     as_stamps,
     run_edges,
 )
+from kilovar.notes import Note, Severity
 
 #: Values up to this far apart are joined by a straight line. Over longer, it would miss the daily cycle.
 LONGEST_BRIDGE = 6 * HOUR
@@ -28,6 +29,26 @@ LONGEST_BRIDGE = 6 * HOUR
 _ENOUGH_COVER = 0.75
 _SECOND = 1_000_000
 _ALWAYS_KNOWN = np.iinfo(np.int64).min
+
+#: In °C, from night to afternoon, where the data do not give it.
+_USUAL_RANGE = 8.0
+_COLDEST_HOUR, _WARMEST_HOUR = 6, 15
+#: The share of the day's range that is left at midnight.
+_LEFT_AT_MIDNIGHT = 0.3
+
+_HOURS = np.arange(24)
+#: The weight of the midnight temperature in each hour, which falls to nothing at dawn.
+_NIGHT = np.clip(1 - _HOURS / _COLDEST_HOUR, 0, 1) ** 1.3
+#: The share of the day's range: it rises from dawn, and falls fastest around sunset.
+_DAYTIME = np.where(
+    _HOURS <= _WARMEST_HOUR,
+    np.sin(np.pi / 2 * np.clip((_HOURS - _COLDEST_HOUR) / (_WARMEST_HOUR - _COLDEST_HOUR), 0, 1)) ** 1.5,
+    np.interp(_HOURS, [_WARMEST_HOUR, 16, 17, 20, 24], [1, 0.96, 0.87, 0.53, _LEFT_AT_MIDNIGHT]),
+)
+_MEAN_SHARE = float((_DAYTIME + _LEFT_AT_MIDNIGHT * _NIGHT).mean())
+
+#: How much warmer one station is than another is measured over this long, just before it is needed.
+_OFFSET_SPAN = pd.Timedelta(days=7)
 
 
 @dataclass(frozen=True)
@@ -50,10 +71,11 @@ class Intervals:
 
 
 @dataclass(frozen=True)
-class Runs:
-    """Stretches of values with no long gap, each from one issue, in order of issue.
+class Interpolator:
+    """Puts values on a load's grid: interpolated where they are coarser, and averaged where they are finer.
 
-    They lie end to end on one axis, so that one call interpolates in any of them, and never between two.
+    A run is a stretch of values from one issue, with no long gap. The runs lie end to end on one axis, in
+    order of issue, so that one call interpolates within any of them, and never between two.
     """
 
     #: In seconds, which floats hold exactly.
@@ -72,7 +94,9 @@ class Runs:
     is_amount: bool
 
     @classmethod
-    def of(cls, parts: Sequence[Samples], kind: str, grid: Grid, bridge: int = LONGEST_BRIDGE) -> "Runs":
+    def of(
+        cls, parts: Sequence[WeatherSamples], kind: str, grid: Grid, bridge: int = LONGEST_BRIDGE
+    ) -> "Interpolator":
         """Of parts with the same issue, the later wins."""
         is_amount, step = kind == "precipitation", in_micros(grid.step)
         found = [_runs(part, 0 if is_amount else bridge) for part in parts]
@@ -117,221 +141,13 @@ class Runs:
         return owners
 
 
-def observed_on(intervals: Intervals, samples: Samples, kind: str, bridge: int) -> Floats:
-    if np.array_equal(samples.times, intervals.starts):
-        return samples.values
-    return Runs.of([samples], kind, intervals.grid, bridge).on(intervals)
-
-
-def end_of(samples: Samples) -> int:
-    """The end of the latest value's interval."""
-    tail = samples if samples.issued is not None else samples.take(np.arange(len(samples))[-3:])
-    return int(_runs(tail, LONGEST_BRIDGE)[-1].max())
-
-
-def _runs(samples: Samples, bridge: int) -> tuple[Integers, Integers, Integers, Integers, Integers]:
-    """Each run's count of values, issue, first and last time, and end."""
-    times = samples.times
-    firsts, lasts = run_edges((np.diff(times) <= max(bridge, 1.5 * samples.step)) & samples.same_issue)
-    # Forecasts thin out with lead time, so a run that ends at a steady pace of its own keeps to it.
-    before, earlier = times[np.maximum(lasts - 1, firsts)], times[np.maximum(lasts - 2, firsts)]
-    pace = times[lasts] - before
-    holds = np.where((pace == before - earlier) & (pace > samples.step), pace, samples.step)
-    issued = np.full(len(firsts), _ALWAYS_KNOWN) if samples.issued is None else samples.issued[firsts]
-    ends = times[lasts] + np.minimum(holds, SHORTEST_DAY)
-    return lasts - firsts + 1, issued, times[firsts], times[lasts], ends
-
-
-#: In °C, from night to afternoon, where the data do not give it.
-USUAL_RANGE = 8.0
-_COLDEST_HOUR, _WARMEST_HOUR = 6, 15
-#: The share of the day's range that is left at midnight.
-_LEFT_AT_MIDNIGHT = 0.3
-
-_HOURS = np.arange(24)
-#: The weight of the midnight temperature in each hour, which falls to nothing at dawn.
-_NIGHT = np.clip(1 - _HOURS / _COLDEST_HOUR, 0, 1) ** 1.3
-#: The share of the day's range: it rises from dawn, and falls fastest around sunset.
-_DAYTIME = np.where(
-    _HOURS <= _WARMEST_HOUR,
-    np.sin(np.pi / 2 * np.clip((_HOURS - _COLDEST_HOUR) / (_WARMEST_HOUR - _COLDEST_HOUR), 0, 1)) ** 1.5,
-    np.interp(_HOURS, [_WARMEST_HOUR, 16, 17, 20, 24], [1, 0.96, 0.87, 0.53, _LEFT_AT_MIDNIGHT]),
-)
-_MEAN_SHARE = float((_DAYTIME + _LEFT_AT_MIDNIGHT * _NIGHT).mean())
-
-
-def spread_daily(table: WeatherTable, grid: Grid, notes: list[str]) -> list[Column]:
-    """The columns, with those of daily values rebuilt for this grid. The most detailed come first."""
-    days = _Days(table.zone, grid)
-    plain, rebuilt, from_one_value = [], [], []
-    extremes: dict[tuple[str, bool], dict[str, Column]] = {}
-    for column in table.columns:
-        kind, samples = column.name.kind, column.samples
-        if samples.step > LONGEST_STEP:
-            notes.append(f"In {table.title}, {column.header!r} has too few values to use: under one a day.")
-        elif column.name.statistic in ("max", "min"):
-            extremes.setdefault((column.station, column.is_forecast), {})[column.name.statistic] = column
-        elif not _is_daily(column):
-            plain.append(column)
-        elif kind == "temperature":
-            from_one_value.append(_from_one_value(table, column, days, notes))
-        else:
-            rebuilt.append(replace(column, samples=days.level(days.of(samples), kind == "precipitation")))
-            if not days.is_step:
-                notes.append(f"In {table.title}, {kind} has one value a day, which stands for the whole day.")
-    for pair in extremes.values():
-        if len(pair) == 2:
-            rebuilt.append(_from_extremes(table, pair["min"], pair["max"], days, notes))
-        else:
-            from_one_value += [
-                _from_one_value(table, column, days, notes) for column in pair.values() if _is_daily(column)
-            ]
-    return [column for column in plain + rebuilt + from_one_value if len(column.samples)]
-
-
-@dataclass(frozen=True)
-class _Days:
-    """Goes from instants to dates, and from dates to the instants of the load's days."""
-
-    written_zone: tzinfo | None
-    grid: Grid
-
-    @property
-    def is_step(self) -> bool:
-        return in_micros(self.grid.step) == DAY
-
-    def of(self, samples: Samples) -> Samples:
-        """One value for each date, whose time is its midnight on the wall clock."""
-        zone = self.written_zone if samples.step >= SHORTEST_DAY else self.grid.zone
-        if zone and samples.step >= SHORTEST_DAY and not (samples.times % DAY).any():
-            zone = UTC  # midnight UTC is how programs write a bare date
-        dates = micros(wall_clock(as_stamps(samples.times, zone))) // DAY * DAY
-        firsts, lasts = run_edges((np.diff(dates) == 0) & samples.same_issue)
-        return replace(samples, times=dates, step=DAY).take((firsts + lasts) // 2)
-
-    def level(self, daily: Samples, is_amount: bool = False) -> Samples:
-        """Each date's value, all day."""
-        if not self.is_step:
-            return self.hourly(daily, np.repeat(daily.values[:, None], 24, axis=1) / (24 if is_amount else 1))
-        wall = self.grid.follows_wall_clock or self.grid.zone is None
-        return replace(daily, times=self._instants(daily.times + (self.grid.phase if wall else 0)))
-
-    def hourly(self, daily: Samples, values: Floats) -> Samples:
-        times = self._instants((daily.times[:, None] + _HOURS * HOUR).ravel())
-        issued = None if daily.issued is None else np.repeat(daily.issued, 24)
-        samples = Samples(times, values.ravel(), issued, HOUR)
-        # The hour that the clocks skip falls on the next one.
-        return samples.where(np.append((np.diff(times) != 0) | ~samples.same_issue, True))
-
-    def _instants(self, wall: Integers) -> Integers:
-        return micros(in_zone(as_stamps(wall, None), self.grid.zone))
-
-
-def _is_daily(column: Column) -> bool:
-    """One value a day, or a day's statistic that is repeated on each of its rows."""
-    samples = column.samples
-    if samples.step >= SHORTEST_DAY or not column.name.statistic:
-        return samples.step >= SHORTEST_DAY
-    changes = np.count_nonzero((np.diff(samples.values) != 0) & samples.same_issue)
-    return bool(changes <= 1.2 * len(samples) * samples.step / DAY + 1)
-
-
-def _from_extremes(table: WeatherTable, low: Column, high: Column, days: _Days, notes: list[str]) -> Column:
-    header = f"{high.header} and {low.header}"
-    if not (_is_daily(low) and _is_daily(high)):  # the extremes of each hour, say
-        lows, highs = _paired(low.samples, high.samples)
-        return replace(high, header=header, samples=replace(lows, values=(lows.values + highs) / 2))
-    lows, highs = _paired(days.of(low.samples), days.of(high.samples))
-    if days.is_step or not len(lows):
-        means = replace(lows, values=(lows.values + highs) / 2)
-        return replace(high, header=header, samples=days.level(means) if len(means) else means)
-    notes.append(
-        f"In {table.title}, each day's minimum and maximum temperature are joined by a usual daily curve, "
-        f"coldest at {_COLDEST_HOUR:02}:00 and warmest at {_WARMEST_HOUR}:00."
-    )
-    return replace(high, header=header, samples=days.hourly(lows, _curve(lows, highs, within_range=True)))
-
-
-def _from_one_value(table: WeatherTable, column: Column, days: _Days, notes: list[str]) -> Column:
-    daily, statistic = days.of(column.samples), column.name.statistic or "mean"
-    share = {"min": 0.0, "mean": _MEAN_SHARE, "max": 1.0}[statistic]
-    if days.is_step:
-        return replace(column, samples=days.level(daily))
-    notes.append(
-        f"In {table.title}, temperature is taken as each day's {statistic}, and given a usual daily curve "
-        f"with a range of {USUAL_RANGE:g} °C."
-    )
-    lows = replace(daily, values=daily.values - share * USUAL_RANGE)
-    return replace(column, samples=days.hourly(lows, _curve(lows, lows.values + USUAL_RANGE)))
-
-
-def _paired(lows: Samples, highs: Samples) -> tuple[Samples, Floats]:
-    """The lows that have a high for the same time and issue, and those highs."""
-    low_keys, high_keys = (
-        pd.MultiIndex.from_arrays([one.times] if one.issued is None else [one.issued, one.times])
-        for one in (lows, highs)
-    )
-    rows = high_keys.get_indexer(low_keys)
-    return lows.where(rows >= 0), highs.values[rows[rows >= 0]]
-
-
-def _curve(lows: Samples, highs: Floats, *, within_range: bool = False) -> Floats:
-    """Days by hours. No day draws on the next, so the last is whole and stays the same when more follow."""
-    ranges = highs - lows.values
-    evenings = lows.values + _LEFT_AT_MIDNIGHT * ranges
-    follows = np.append(False, (np.diff(lows.times) == DAY) & lows.same_issue)
-    midnights = np.where(follows, np.roll(evenings, 1), evenings)
-    if within_range:
-        midnights = midnights.clip(lows.values, highs)
-    return lows.values[:, None] + np.outer(ranges, _DAYTIME) + np.outer(midnights - lows.values, _NIGHT)
-
-
-#: How much warmer one station is than another is measured over this long, just before it is needed.
-OFFSET_SPAN = pd.Timedelta(days=7)
-
-
-def station_mean(stations: Sequence[Floats], kind: str, step: pd.Timedelta) -> Floats:
-    """For temperature, a missing station counts as the others plus its recent difference from them."""
-    if len(stations) == 1:
-        return stations[0]
-    if kind != "temperature" or not are_ragged(stations):
-        return mean_of_present(np.array(stations), axis=0)
-    mean = stations[0]
-    for count, station in enumerate(stations[1:], start=1):
-        mean = (count * filled_from(mean, station, step) + filled_from(station, mean, step)) / (count + 1)
-    return mean
-
-
-def are_ragged(stations: Sequence[Floats]) -> bool:
-    """Whether at some time only some of them have a value."""
-    missing = np.isnan(stations)
-    return bool((missing != missing[0]).any())
-
-
-def filled_from(values: Floats, others: Floats, step: pd.Timedelta) -> Floats:
-    """Gaps filled by the others, shifted by the mean difference over the last week that the two shared.
-
-    Until they have shared a week, the first one that they do share serves.
-    """
-    gaps = np.flatnonzero(np.isnan(values) & ~np.isnan(others))
-    if not len(gaps):
-        return values
-    differences = values - others
-    shared = np.flatnonzero(~np.isnan(differences))
-    filled = values.copy()
-    filled[gaps] = others[gaps]
-    if window := min(OFFSET_SPAN // step, len(shared)):
-        sums = np.append(0, np.cumsum(differences[shared]))
-        ends = np.maximum(shared.searchsorted(gaps), window)
-        filled[gaps] += (sums[ends] - sums[ends - window]) / window
-    return filled
-
-
 @dataclass(frozen=True, eq=False)
 class WeatherForecasts:
+    """Weather forecasts by time of issue, so that an origin sees only those that it could have had."""
+
     grid: Grid
     #: By kind of weather, then by station.
-    runs: dict[str, dict[str, Runs]]
+    runs: dict[str, dict[str, Interpolator]]
 
     @property
     def kinds(self) -> tuple[str, ...]:
@@ -364,11 +180,204 @@ class WeatherForecasts:
     def _mean(self, kind: str, intervals: Intervals, by: int) -> Floats:
         count, stations = len(intervals.stamps), self.runs[kind].values()
         values = [runs.on(intervals, by) for runs in stations]
-        if kind == "temperature" and len(values) > 1 and are_ragged(values):
+        if kind == "temperature" and len(values) > 1 and _are_ragged(values):
             # Earlier forecasts show how a station that is now missing differs from the rest.
             first = intervals.stamps[0]
-            earlier = self.grid.between(first - 4 * OFFSET_SPAN, first).append(intervals.stamps)
+            earlier = self.grid.between(first - 4 * _OFFSET_SPAN, first).append(intervals.stamps)
             longer = Intervals(pd.DatetimeIndex(earlier), self.grid)
             values = [runs.on(longer, by) for runs in stations]
         mean = station_mean(values, kind, self.grid.step)
         return mean[len(mean) - count :]
+
+
+def observed_on(intervals: Intervals, samples: WeatherSamples, kind: str, bridge: int) -> Floats:
+    """A value for each interval. Gaps of up to `bridge` microseconds are interpolated."""
+    if np.array_equal(samples.times, intervals.starts):
+        return samples.values
+    return Interpolator.of([samples], kind, intervals.grid, bridge).on(intervals)
+
+
+def end_of(samples: WeatherSamples) -> int:
+    """The end of the latest value's interval."""
+    tail = samples if samples.issued is not None else samples.take(np.arange(len(samples))[-3:])
+    return int(_runs(tail, LONGEST_BRIDGE)[-1].max())
+
+
+def station_mean(stations: Sequence[Floats], kind: str, step: pd.Timedelta) -> Floats:
+    """The mean at each stamp. A missing temperature counts as the others' plus its recent difference."""
+    if len(stations) == 1:
+        return stations[0]
+    if kind != "temperature" or not _are_ragged(stations):
+        return mean_of_present(np.array(stations), axis=0)
+    mean = stations[0]
+    for count, station in enumerate(stations[1:], start=1):
+        mean = (count * filled_from(mean, station, step) + filled_from(station, mean, step)) / (count + 1)
+    return mean
+
+
+def filled_from(values: Floats, others: Floats, step: pd.Timedelta) -> Floats:
+    """Gaps filled by the others, shifted by the mean difference over the last week that the two shared.
+
+    Until they have shared a week, the first one that they do share serves.
+    """
+    gaps = np.flatnonzero(np.isnan(values) & ~np.isnan(others))
+    if not len(gaps):
+        return values
+    differences = values - others
+    shared = np.flatnonzero(~np.isnan(differences))
+    filled = values.copy()
+    filled[gaps] = others[gaps]
+    if window := min(_OFFSET_SPAN // step, len(shared)):
+        sums = np.append(0, np.cumsum(differences[shared]))
+        ends = np.maximum(shared.searchsorted(gaps), window)
+        filled[gaps] += (sums[ends] - sums[ends - window]) / window
+    return filled
+
+
+def spread_daily(table: WeatherTable, grid: Grid, notes: list[Note]) -> list[WeatherColumn]:
+    """The columns, with those of daily values rebuilt for this grid. The most detailed come first."""
+    days = _LocalDays(table.zone, grid)
+    plain, rebuilt, from_one_value = [], [], []
+    extremes: dict[tuple[str, bool], dict[str, WeatherColumn]] = {}
+    for column in table.columns:
+        kind, samples = column.name.kind, column.samples
+        if samples.step > LONGEST_STEP:
+            notes.append(
+                Note("weather.too_few_values", Severity.CAUTION, file=table.title, column=column.header)
+            )
+        elif column.name.statistic in ("max", "min"):
+            extremes.setdefault((column.station, column.is_forecast), {})[column.name.statistic] = column
+        elif not _is_daily(column):
+            plain.append(column)
+        elif kind == "temperature":
+            from_one_value.append(_from_one_value(table, column, days, notes))
+        else:
+            rebuilt.append(replace(column, samples=days.level(days.of(samples), kind == "precipitation")))
+            if not days.is_step:
+                notes.append(Note("weather.daily_level", file=table.title, kind=kind))
+    for pair in extremes.values():
+        if len(pair) == 2:
+            rebuilt.append(_from_extremes(table, pair["min"], pair["max"], days, notes))
+        else:
+            from_one_value += [
+                _from_one_value(table, column, days, notes) for column in pair.values() if _is_daily(column)
+            ]
+    return [column for column in plain + rebuilt + from_one_value if len(column.samples)]
+
+
+def _runs(samples: WeatherSamples, bridge: int) -> tuple[Integers, Integers, Integers, Integers, Integers]:
+    """Each run's count of values, issue, first and last time, and end."""
+    times = samples.times
+    firsts, lasts = run_edges((np.diff(times) <= max(bridge, 1.5 * samples.step)) & samples.same_issue)
+    # Forecasts thin out with lead time, so a run that ends at a steady pace of its own keeps to it.
+    before, earlier = times[np.maximum(lasts - 1, firsts)], times[np.maximum(lasts - 2, firsts)]
+    pace = times[lasts] - before
+    holds = np.where((pace == before - earlier) & (pace > samples.step), pace, samples.step)
+    issued = np.full(len(firsts), _ALWAYS_KNOWN) if samples.issued is None else samples.issued[firsts]
+    ends = times[lasts] + np.minimum(holds, SHORTEST_DAY)
+    return lasts - firsts + 1, issued, times[firsts], times[lasts], ends
+
+
+@dataclass(frozen=True)
+class _LocalDays:
+    """Goes from instants to dates, and from dates to the instants of the load's days."""
+
+    written_zone: tzinfo | None
+    grid: Grid
+
+    @property
+    def is_step(self) -> bool:
+        return in_micros(self.grid.step) == DAY
+
+    def of(self, samples: WeatherSamples) -> WeatherSamples:
+        """One value for each date, whose time is its midnight on the wall clock."""
+        zone = self.written_zone if samples.step >= SHORTEST_DAY else self.grid.zone
+        if zone and samples.step >= SHORTEST_DAY and not (samples.times % DAY).any():
+            zone = UTC  # midnight UTC is how programs write a bare date
+        dates = micros(wall_clock(as_stamps(samples.times, zone))) // DAY * DAY
+        firsts, lasts = run_edges((np.diff(dates) == 0) & samples.same_issue)
+        return replace(samples, times=dates, step=DAY).take((firsts + lasts) // 2)
+
+    def level(self, daily: WeatherSamples, is_amount: bool = False) -> WeatherSamples:
+        """Each date's value, all day."""
+        if not self.is_step:
+            return self.hourly(daily, np.repeat(daily.values[:, None], 24, axis=1) / (24 if is_amount else 1))
+        wall = self.grid.follows_wall_clock or self.grid.zone is None
+        return replace(daily, times=self._instants(daily.times + (self.grid.phase if wall else 0)))
+
+    def hourly(self, daily: WeatherSamples, values: Floats) -> WeatherSamples:
+        times = self._instants((daily.times[:, None] + _HOURS * HOUR).ravel())
+        issued = None if daily.issued is None else np.repeat(daily.issued, 24)
+        samples = WeatherSamples(times, values.ravel(), issued, HOUR)
+        # The hour that the clocks skip falls on the next one.
+        return samples.where(np.append((np.diff(times) != 0) | ~samples.same_issue, True))
+
+    def _instants(self, wall: Integers) -> Integers:
+        return micros(in_zone(as_stamps(wall, None), self.grid.zone))
+
+
+def _is_daily(column: WeatherColumn) -> bool:
+    """One value a day, or a day's statistic that is repeated on each of its rows."""
+    samples = column.samples
+    if samples.step >= SHORTEST_DAY or not column.name.statistic:
+        return samples.step >= SHORTEST_DAY
+    changes = np.count_nonzero((np.diff(samples.values) != 0) & samples.same_issue)
+    return bool(changes <= 1.2 * len(samples) * samples.step / DAY + 1)
+
+
+def _from_extremes(
+    table: WeatherTable, low: WeatherColumn, high: WeatherColumn, days: _LocalDays, notes: list[Note]
+) -> WeatherColumn:
+    header = f"{high.header} and {low.header}"
+    if not (_is_daily(low) and _is_daily(high)):  # the extremes of each hour, say
+        lows, highs = _paired(low.samples, high.samples)
+        return replace(high, header=header, samples=replace(lows, values=(lows.values + highs) / 2))
+    lows, highs = _paired(days.of(low.samples), days.of(high.samples))
+    if days.is_step or not len(lows):
+        means = replace(lows, values=(lows.values + highs) / 2)
+        return replace(high, header=header, samples=days.level(means) if len(means) else means)
+    notes.append(
+        Note("weather.daily_extremes", file=table.title, coldest=_COLDEST_HOUR, warmest=_WARMEST_HOUR)
+    )
+    return replace(high, header=header, samples=days.hourly(lows, _curve(lows, highs, within_range=True)))
+
+
+def _from_one_value(
+    table: WeatherTable, column: WeatherColumn, days: _LocalDays, notes: list[Note]
+) -> WeatherColumn:
+    daily, statistic = days.of(column.samples), column.name.statistic or "mean"
+    share = {"min": 0.0, "mean": _MEAN_SHARE, "max": 1.0}[statistic]
+    if days.is_step:
+        return replace(column, samples=days.level(daily))
+    notes.append(
+        Note("weather.daily_temperature", file=table.title, statistic=statistic, degrees=_USUAL_RANGE)
+    )
+    lows = replace(daily, values=daily.values - share * _USUAL_RANGE)
+    return replace(column, samples=days.hourly(lows, _curve(lows, lows.values + _USUAL_RANGE)))
+
+
+def _paired(lows: WeatherSamples, highs: WeatherSamples) -> tuple[WeatherSamples, Floats]:
+    """The lows that have a high for the same time and issue, and those highs."""
+    low_keys, high_keys = (
+        pd.MultiIndex.from_arrays([one.times] if one.issued is None else [one.issued, one.times])
+        for one in (lows, highs)
+    )
+    rows = high_keys.get_indexer(low_keys)
+    return lows.where(rows >= 0), highs.values[rows[rows >= 0]]
+
+
+def _curve(lows: WeatherSamples, highs: Floats, *, within_range: bool = False) -> Floats:
+    """Days by hours. No day draws on the next, so the last is whole and stays the same when more follow."""
+    ranges = highs - lows.values
+    evenings = lows.values + _LEFT_AT_MIDNIGHT * ranges
+    follows = np.append(False, (np.diff(lows.times) == DAY) & lows.same_issue)
+    midnights = np.where(follows, np.roll(evenings, 1), evenings)
+    if within_range:
+        midnights = midnights.clip(lows.values, highs)
+    return lows.values[:, None] + np.outer(ranges, _DAYTIME) + np.outer(midnights - lows.values, _NIGHT)
+
+
+def _are_ragged(stations: Sequence[Floats]) -> bool:
+    """Whether at some time only some of them have a value."""
+    missing = np.isnan(stations)
+    return bool((missing != missing[0]).any())

@@ -14,29 +14,6 @@ from kilovar.io.times import HOUR
 from kilovar.load import grid
 from kilovar.load.series import WEATHER_UNITS
 
-
-@dataclass(frozen=True)
-class Conversion:
-    """From a unit that weather is written in, to Kilovar's."""
-
-    symbol: str
-    size: float = 1.0
-    zero: float = 0.0
-
-
-CELSIUS, FAHRENHEIT, KELVIN = Conversion("°C"), Conversion("°F", 5 / 9, 32.0), Conversion("K", 1.0, 273.15)
-
-
-@dataclass(frozen=True)
-class WeatherName:
-    kind: str
-    #: `max`, `min` or `mean`, where the name of a temperature says so.
-    statistic: str = ""
-    unit: Conversion | None = None
-    #: What tells this column's place from its neighbours': a number, or words such as a town's name.
-    place: str = ""
-
-
 # All patterns are of lower-case words without accents.
 _KINDS = {
     "dew_point": (
@@ -69,24 +46,6 @@ _KINDS = {
         "precip(itations?|itacion|itacao|itazion[ei])?|prcp|rain(fall)?|niederschlag(shoehe|shohe)?|neerslag"
         "|pluie|lluvia|pioggia|opady?|nederbord"
     ),
-}
-#: By Kilovar's unit, the words for each unit that converts to it.
-_UNITS = {
-    "°C": {
-        "(0 1|tenths( of)?)( deg| degrees?)? (c|celsius)": Conversion("tenths of °C", 0.1),
-        "c|oc|degc|celsius|centigrade": CELSIUS,
-        "f|degf|fahrenheit": FAHRENHEIT,
-        "k|degk|kelvin": KELVIN,
-    },
-    "%": {"pct|percent": Conversion("%"), "o[kc]tas?|eighths": Conversion("oktas", 12.5)},
-    "W/m²": {"k w m ?2|kw m ?2": Conversion("kW/m²", 1000.0), "w m ?2|wm ?2": Conversion("W/m²")},
-    "m/s": {
-        "km h|km hr|kmh|kph|kmph": Conversion("km/h", 1 / 3.6),
-        "m s|ms|mps": Conversion("m/s"),
-        "mph|mp h": Conversion("mph", 0.44704),
-        "knots?|kts?|kn": Conversion("knots", 0.51444),
-    },
-    "mm": {"mm": Conversion("mm"), "inch(es)?|in$": Conversion("inches", 25.4)},
 }
 _STATISTICS = {
     "max": "max(imum|imale?|ima|imo)?|massima|high(est)?",
@@ -129,6 +88,135 @@ _WEATHER_FILE_CODES = {
     "wind": "windspeed", "ws": "windspeed", "ff": "windspeed", "cloud": "clouds",
 }  # fmt: skip
 
+#: In microseconds, as are all instants and durations in this package (see `grid.micros`).
+SHORTEST_DAY = 23 * HOUR
+#: Weather at a longer step than this is not daily, and is of no use.
+LONGEST_STEP = 36 * HOUR
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """From a unit that weather is written in, to Kilovar's."""
+
+    symbol: str
+    size: float = 1.0
+    zero: float = 0.0
+
+
+CELSIUS, FAHRENHEIT, KELVIN = Conversion("°C"), Conversion("°F", 5 / 9, 32.0), Conversion("K", 1.0, 273.15)
+
+
+@dataclass(frozen=True)
+class WeatherName:
+    """What a column's name says of the weather in it."""
+
+    #: A key of `WEATHER_UNITS`.
+    kind: str
+    #: `max`, `min` or `mean`, where the name of a temperature says so.
+    statistic: str = ""
+    unit: Conversion | None = None
+    #: What tells this column's place from its neighbours': a number, or words such as a town's name.
+    place: str = ""
+
+
+#: By Kilovar's unit, the words for each unit that converts to it.
+_UNITS = {
+    "°C": {
+        "(0 1|tenths( of)?)( deg| degrees?)? (c|celsius)": Conversion("tenths of °C", 0.1),
+        "c|oc|degc|celsius|centigrade": CELSIUS,
+        "f|degf|fahrenheit": FAHRENHEIT,
+        "k|degk|kelvin": KELVIN,
+    },
+    "%": {"pct|percent": Conversion("%"), "o[kc]tas?|eighths": Conversion("oktas", 12.5)},
+    "W/m²": {"k w m ?2|kw m ?2": Conversion("kW/m²", 1000.0), "w m ?2|wm ?2": Conversion("W/m²")},
+    "m/s": {
+        "km h|km hr|kmh|kph|kmph": Conversion("km/h", 1 / 3.6),
+        "m s|ms|mps": Conversion("m/s"),
+        "mph|mp h": Conversion("mph", 0.44704),
+        "knots?|kts?|kn": Conversion("knots", 0.51444),
+    },
+    "mm": {"mm": Conversion("mm"), "inch(es)?|in$": Conversion("inches", 25.4)},
+}
+
+
+@dataclass(frozen=True)
+class WeatherSamples:
+    """Values without gaps or repeats, in order of issue and then of time."""
+
+    times: Integers
+    values: Floats
+    #: When each was issued, if they are forecasts.
+    issued: Integers | None
+    #: The usual time from one to the next.
+    step: int
+
+    @classmethod
+    def of(cls, times: Integers, values: Floats, issued: Integers | None = None) -> "WeatherSamples":
+        """From rows that are in order. NaN values are dropped."""
+        present = cls(times, values, issued, HOUR).where(~np.isnan(values))
+        spacings = np.diff(present.times)
+        if issued is not None:
+            spacings = spacings[present.same_issue]
+            # An issue may have one value, or one a day, and leave the hours between to other issues.
+            if not len(spacings) or np.median(spacings) >= SHORTEST_DAY:
+                spacings = np.diff(np.unique(present.times))
+        if not len(spacings):
+            return present
+        return replace(present, step=int(np.quantile(thinned(spacings), 0.5, method="lower")))
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    @property
+    def same_issue(self) -> Flags:
+        """For each value after the first, whether it was issued with the one before."""
+        return np.ones(max(len(self) - 1, 0), bool) if self.issued is None else np.diff(self.issued) == 0
+
+    def where(self, kept: Flags) -> "WeatherSamples":
+        return self if kept.all() else self.take(np.flatnonzero(kept))
+
+    def take(self, rows: Integers) -> "WeatherSamples":
+        issued = None if self.issued is None else self.issued[rows]
+        return WeatherSamples(self.times[rows], self.values[rows], issued, self.step)
+
+
+@dataclass(frozen=True)
+class WeatherColumn:
+    """One kind of weather at one place: its observations, or its forecasts."""
+
+    header: str
+    name: WeatherName
+    #: What to call its place, should there be several.
+    station: str
+    samples: WeatherSamples
+    #: It is known to be one of several stations, though its own table has no other.
+    is_named: bool = False
+    #: Each value is the mean of the interval that ends at its time.
+    is_trailing: bool = False
+
+    @property
+    def is_forecast(self) -> bool:
+        return self.samples.issued is not None
+
+    def centred(self, load_step: pd.Timedelta) -> "WeatherColumn":
+        """With trailing means moved to the start of the load's interval that has the same middle."""
+        if not self.is_trailing:
+            return self
+        own = self.samples.step
+        earlier = (own + min(grid.in_micros(load_step), own)) // 2
+        return replace(self, samples=replace(self.samples, times=self.samples.times - earlier))
+
+
+@dataclass(frozen=True)
+class WeatherTable:
+    """The weather of one file, frame or place."""
+
+    #: What messages call it.
+    title: str
+    columns: tuple[WeatherColumn, ...]
+    #: The zone in which its dates are written.
+    zone: tzinfo | None
+
 
 def weather_kind(column: str) -> str | None:
     """Kilovar's name for the weather in this column of a load file, if it holds any."""
@@ -138,6 +226,7 @@ def weather_kind(column: str) -> str | None:
 
 @lru_cache(maxsize=4096)
 def parse_name(column: str, *, in_weather_file: bool) -> WeatherName | None:
+    """None if the column holds no weather. In a weather file, unknown words name a place."""
     text = _spelled_out(words(column), in_weather_file)
     for kind, pattern in _KINDS.items():
         rest, found = _without(rf"({pattern})(?=\d*\b)", text, whole=False)
@@ -155,15 +244,15 @@ def parse_name(column: str, *, in_weather_file: bool) -> WeatherName | None:
 
 
 def as_station(column: str) -> WeatherName | None:
-    """The name read as that of a place whose temperature this is, unless it tells of something else."""
+    """Read the name as a station's, whose temperature this is. None if it names another quantity."""
     text = words(column)
     if _NOT_PLACES.search(text) or any(_without(pattern, text)[1] for pattern in _KINDS.values()):
         return None
     # A lone letter is a unit only where it is marked as one: `Station F` is a name.
     text, unit = _take_unit(text, "temperature") if re.search(r"[°º(\[]", column) else (text, None)
-    text, statistic = (
-        (text, "") if text.startswith(("high ", "low ")) else _take_statistic(text)
-    )  # High Point
+    statistic = ""
+    if not text.startswith(("high ", "low ")):  # High Point is a town
+        text, statistic = _take_statistic(text)
     return WeatherName("temperature", statistic, unit, text)
 
 
@@ -172,6 +261,23 @@ def words(column: str) -> str:
     letters = unicodedata.normalize("NFKD", column.replace("º", " ").replace("ı", "i"))
     plain = "".join(letter for letter in letters if not unicodedata.combining(letter))
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", plain).casefold()))
+
+
+def thinned(values: Integers | Floats, most: int = 5000) -> Floats:
+    """Enough values to judge by. The stride has no factor in common with a day's rows, which would alias."""
+    stride = len(values) // most
+    return np.asarray(values if stride < 2 else values[:: stride // 30 * 30 + 7], dtype=float)
+
+
+def as_stamps(times: Integers, zone: tzinfo | None) -> pd.DatetimeIndex:
+    stamps = pd.DatetimeIndex(times.astype("datetime64[us]"))
+    return stamps if zone is None else stamps.tz_localize("UTC").tz_convert(zone)
+
+
+def run_edges(continues: Flags) -> tuple[Integers, Integers]:
+    """The first and last row of each run, given whether each row after the first continues one."""
+    breaks = np.flatnonzero(~continues)
+    return np.append(0, breaks + 1), np.append(breaks, len(continues))
 
 
 def _spelled_out(text: str, in_weather_file: bool) -> str:
@@ -205,103 +311,3 @@ def _without(pattern: str, text: str, *, whole: bool = True) -> tuple[str, bool]
     """The text without the words that match, and whether there were any."""
     rest, count = re.subn(rf"\b({pattern})" + (r"\b" if whole else ""), " ", text)
     return " ".join(rest.split()), count > 0
-
-
-#: In microseconds, as are all instants and durations in this package (see `grid.micros`).
-SHORTEST_DAY = 23 * HOUR
-#: Weather at a longer step than this is not daily, and is of no use.
-LONGEST_STEP = 36 * HOUR
-
-
-@dataclass(frozen=True)
-class Samples:
-    """Values without gaps or repeats, in order of issue and then of time."""
-
-    times: Integers
-    values: Floats
-    #: When each was issued, if they are forecasts.
-    issued: Integers | None
-    #: The usual time from one to the next.
-    step: int
-
-    @classmethod
-    def of(cls, times: Integers, values: Floats, issued: Integers | None = None) -> "Samples":
-        """From rows that are in order, and may have gaps."""
-        present = cls(times, values, issued, HOUR).where(~np.isnan(values))
-        spacings = np.diff(present.times)
-        if issued is not None:
-            spacings = spacings[present.same_issue]
-            # An issue may have one value, or one a day, and leave the hours between to other issues.
-            if not len(spacings) or np.median(spacings) >= SHORTEST_DAY:
-                spacings = np.diff(np.unique(present.times))
-        if not len(spacings):
-            return present
-        return replace(present, step=int(np.quantile(thinned(spacings), 0.5, method="lower")))
-
-    def __len__(self) -> int:
-        return len(self.times)
-
-    @property
-    def same_issue(self) -> Flags:
-        """For each value after the first, whether it was issued with the one before."""
-        return np.ones(max(len(self) - 1, 0), bool) if self.issued is None else np.diff(self.issued) == 0
-
-    def where(self, kept: Flags) -> "Samples":
-        return self if kept.all() else self.take(np.flatnonzero(kept))
-
-    def take(self, rows: Integers) -> "Samples":
-        issued = None if self.issued is None else self.issued[rows]
-        return Samples(self.times[rows], self.values[rows], issued, self.step)
-
-
-@dataclass(frozen=True)
-class Column:
-    """One kind of weather at one place: its observations, or its forecasts."""
-
-    header: str
-    name: WeatherName
-    #: What to call its place, should there be several.
-    station: str
-    samples: Samples
-    #: It is known to be one of several stations, though its own table has no other.
-    is_named: bool = False
-    #: Each value is the mean of the interval that ends at its time.
-    is_trailing: bool = False
-
-    @property
-    def is_forecast(self) -> bool:
-        return self.samples.issued is not None
-
-    def centred(self, load_step: pd.Timedelta) -> "Column":
-        """With trailing means moved to the start of the load's interval that has the same middle."""
-        if not self.is_trailing:
-            return self
-        own = self.samples.step
-        earlier = (own + min(grid.in_micros(load_step), own)) // 2
-        return replace(self, samples=replace(self.samples, times=self.samples.times - earlier))
-
-
-@dataclass(frozen=True)
-class WeatherTable:
-    #: What messages call it.
-    title: str
-    columns: tuple[Column, ...]
-    #: The zone in which its dates are written.
-    zone: tzinfo | None
-
-
-def thinned(values: Integers | Floats, most: int = 5000) -> Floats:
-    """Enough values to judge by. The stride has no factor in common with a day's rows, which would alias."""
-    stride = len(values) // most
-    return np.asarray(values if stride < 2 else values[:: stride // 30 * 30 + 7], dtype=float)
-
-
-def as_stamps(times: Integers, zone: tzinfo | None) -> pd.DatetimeIndex:
-    stamps = pd.DatetimeIndex(times.astype("datetime64[us]"))
-    return stamps if zone is None else stamps.tz_localize("UTC").tz_convert(zone)
-
-
-def run_edges(continues: Flags) -> tuple[Integers, Integers]:
-    """The first and last row of each run, given whether each row after the first continues one."""
-    breaks = np.flatnonzero(~continues)
-    return np.append(0, breaks + 1), np.append(breaks, len(continues))

@@ -12,14 +12,15 @@ import pandas as pd
 
 from kilovar.arrays import Floats, Integers
 from kilovar.errors import InputError
-from kilovar.io.table import listed, words
+from kilovar.io.table import words
 from kilovar.io.times import DAY, HOUR
 from kilovar.load.grid import micros, wall_clock
 from kilovar.load.series import LoadSeries
 from kilovar.load.weather.resampling import filled_from, station_mean
+from kilovar.notes import Note, Severity
 
 #: With fewer days of load beside the weather, the choice would be luck.
-ENOUGH_DAYS = 56
+_ENOUGH_DAYS = 56
 #: Each such part of the day has its own regression, on means: that is what makes this fast.
 _BLOCK = 4 * HOUR
 _BLOCKS = DAY // _BLOCK
@@ -33,7 +34,7 @@ def choose_stations(load: pd.Series, stations: pd.DataFrame) -> tuple[str, ...]:
     """The stations to average, best first. All of them, if the load is too short or too flat to tell."""
     names = tuple(str(name) for name in stations.columns)
     readings = load.dropna()
-    if len(names) < 2 or len(readings) < ENOUGH_DAYS:
+    if len(names) < 2 or len(readings) < _ENOUGH_DAYS:
         return names
     beside = stations.reindex(readings.index).to_numpy(dtype=float).T
     cover = np.count_nonzero(~np.isnan(beside), axis=1)
@@ -43,7 +44,7 @@ def choose_stations(load: pd.Series, stations: pd.DataFrame) -> tuple[str, ...]:
     overall = station_mean(list(means[1:]), "temperature", step)
     usable = ~np.isnan(overall)
     blocks, target = blocks[usable], means[0, usable]
-    if len(np.unique(blocks // _BLOCKS)) < ENOUGH_DAYS or not np.ptp(target):
+    if len(np.unique(blocks // _BLOCKS)) < _ENOUGH_DAYS or not np.ptp(target):
         return names
     temperatures = np.array([filled_from(one, overall, step)[usable] for one in means[1:]])
     ranking = np.argsort(_squared_errors(blocks, target, temperatures), kind="stable")
@@ -59,7 +60,7 @@ def with_stations(series: LoadSeries, names: Sequence[str]) -> LoadSeries:
     Where none of them has a value, the series' temperature fills in, shifted to their recent level.
     """
     if not names or any(name not in series.stations for name in names):
-        raise InputError(f"Name one or more of the weather stations: {listed(list(series.stations))}.")
+        raise InputError("weather.name_stations", stations=tuple(series.stations))
     if set(names) == set(series.stations):
         return series
     chosen = [values.to_numpy() for name, values in series.stations.items() if name in names]
@@ -69,21 +70,25 @@ def with_stations(series: LoadSeries, names: Sequence[str]) -> LoadSeries:
     return replace(series, weather=series.weather.assign(temperature=temperature), forecasts=forecasts)
 
 
-def station_named(series: str, wanted: str | None, stations: pd.DataFrame, notes: list[str]) -> str | None:
+def station_named(series: str, wanted: str | None, stations: pd.DataFrame, notes: list[Note]) -> str | None:
     """The station that a fleet table means, by its whole name or by the end of it: `2` for `temp_2`."""
     if wanted is None:
         return None
     names, said = [str(name) for name in stations.columns], words(wanted)
     if not names:
-        notes.append("The weather stations of --fleet were not used, as the weather is not by station.")
+        notes.append(Note("weather.stations_unused", Severity.CAUTION, option="weather"))
         return None
     found = [name for name in names if words(name) == said]
     found = found or [n for n in names if words(n).endswith(f" {said}") or said.endswith(f" {words(n)}")]
     if len(found) != 1:
         raise InputError(
-            f"--fleet gives {series!r} the weather station {wanted!r}. Name one of: {listed(found or names)}."
+            "weather.unknown_station",
+            option="fleet",
+            name=series,
+            station=wanted,
+            stations=tuple(found or names),
         )
-    notes.append("Series take their temperature from the weather station that --fleet gives them.")
+    notes.append(Note("weather.stations_of_fleet"))
     return found[0]
 
 
