@@ -1,0 +1,51 @@
+"""Each option once: its type, help, choices, default and parser.
+
+`declarations` holds them. The command line, config files, signatures, JSON schemas and the reference page
+are all made from that. Nothing here imports a numerical library.
+"""
+
+from kilovar.options.base import Option, Options, each_of, names_in, takes_options
+from kilovar.options.declarations import (
+    COMMAND_OPTIONS,
+    BacktestOptions,
+    ComputeOptions,
+    ForecastOptions,
+    InspectOptions,
+    PlanOptions,
+    PredictOptions,
+    ReadOptions,
+    ScanOptions,
+    SelectOptions,
+    ShortTermOptions,
+    SimulateOptions,
+    StudyOptions,
+    TrainOptions,
+    TuneOptions,
+    WatchOptions,
+    options_schema,
+)
+
+__all__ = [
+    "COMMAND_OPTIONS",
+    "BacktestOptions",
+    "ComputeOptions",
+    "ForecastOptions",
+    "InspectOptions",
+    "Option",
+    "Options",
+    "PlanOptions",
+    "PredictOptions",
+    "ReadOptions",
+    "ScanOptions",
+    "SelectOptions",
+    "ShortTermOptions",
+    "SimulateOptions",
+    "StudyOptions",
+    "TrainOptions",
+    "TuneOptions",
+    "WatchOptions",
+    "each_of",
+    "names_in",
+    "options_schema",
+    "takes_options",
+]

@@ -1,0 +1,640 @@
+"""Every option of every command.
+
+To add one, add a field to the `TypedDict` of the commands that take it, and read it as an attribute of their
+`Options`. The field's type is what Python accepts, and the attribute holds what its parser returns. An option
+that is not given has its parsed default, or else None.
+"""
+
+from collections.abc import Mapping, Sequence
+from datetime import date, time, timedelta
+from os import PathLike
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict
+
+from kilovar.errors import InputError
+from kilovar.options import parsers, ratings
+from kilovar.options.base import Heading, Option, Options, closest, json_schema
+
+if TYPE_CHECKING:
+    from pandas import DataFrame, Series
+else:  # the help must not wait for pandas
+    DataFrame = Series = object
+
+_Path = str | PathLike[str]
+#: A name, a settings file, a `Forecaster` or a scikit-learn regressor, or a list of them.
+_Models = _Path | object | Sequence[_Path | object]
+_DAY = timedelta(days=1)
+
+OPTIMIZERS = ("pso", "gwo", "hpo", "ohpo", "tpe", "random")
+EVENT_MODELS = ("default", "stack", "mlp", "tree", "svm", "logistic")
+
+# fmt: off
+# The formatter would give each argument a line, and double the length of these declarations.
+
+# Options that several commands share
+_Seed = Annotated[int | None, Option(
+    Heading.MODEL, "N", "Seeds the random numbers.", default=0, least=0, most=2**31 - 1,
+)]
+_Jobs = Annotated[int | None, Option(
+    Heading.MODEL, "N", "Processes to share the work among; -1 for all cores. Default: automatic.",
+    parse=parsers.jobs,
+)]
+_Channels = Annotated[_Path | None, Option(
+    Heading.PHASORS, "FILE", "A channel map: which column or channel holds what.", locate=parsers.path_from,
+)]
+_Known = Annotated[str | Sequence[str] | None, Option(
+    Heading.WEATHER, "COLUMN", "A column, other than weather, whose values are known ahead.",
+    parse=parsers.column_names,
+)]
+_Quantiles = Annotated[str | Sequence[float] | None, Option(
+    Heading.MODEL, "LIST", "The quantiles to write.",
+    parse=parsers.quantiles, default="0.05,0.1,0.25,0.5,0.75,0.9,0.95",
+)]
+
+
+# Reading load
+
+
+class _Tables(TypedDict, total=False):
+    load: Annotated[str | Sequence[str] | None, Option(
+        Heading.READING, "COLUMN",
+        "A column of load, or a pattern such as F*. One named load needs no option.",
+        parse=parsers.column_names,
+    )]
+    time: Annotated[str | Sequence[str] | None, Option(
+        Heading.READING, "COLUMN", "The column of time stamps, or those of date and time.",
+        parse=parsers.column_names,
+    )]
+    sheet: Annotated[str | None, Option(
+        Heading.READING, "NAME", "The workbook's sheet, or a pattern such as 2024*.",
+    )]
+    decimal: Annotated[Literal["point", "comma"] | None, Option(
+        Heading.READING, "", "The decimal mark, where every number is like 1,234.",
+        parse=parsers.decimal_mark,
+    )]
+    rename: Annotated[str | Sequence[str] | Mapping[str, str] | None, Option(
+        Heading.READING, "OLD=NEW", "Joins a column that changed its name between files.",
+        parse=parsers.renames,
+    )]
+    exclude: Annotated[_Path | Sequence[_Path] | None, Option(
+        Heading.READING, "COLUMN|FILE",
+        "Periods not to learn from: a column that flags them, or a file with a start and end a line.",
+        locate=parsers.column_or_path_from,
+    )]
+    unit: Annotated[str | None, Option(
+        Heading.READING, "UNIT", "The load's unit, such as MW, MVA, kWh or A.", parse=parsers.unit,
+    )]
+    timezone: Annotated[str | None, Option(
+        Heading.CLOCKS, "ZONE", "Where the load is, such as Europe/London.", parse=parsers.zone,
+    )]
+    file_timezone: Annotated[str | None, Option(
+        Heading.CLOCKS, "ZONE", "The zone that the stamps are written in, if another, such as UTC.",
+        parse=parsers.zone,
+    )]
+    stamps: Annotated[Literal["start", "end"] | None, Option(
+        Heading.CLOCKS, "",
+        "Which end of its interval a stamp marks. Default: as the file shows, or else start.",
+    )]
+    date_order: Annotated[Literal["dmy", "mdy"] | None, Option(
+        Heading.CLOCKS, "", "Whether 03/04 is 3 April or March 4.",
+    )]
+    country: Annotated[str | None, Option(
+        Heading.WEATHER, "CC", "The country whose public holidays apply, such as GB.",
+    )]
+    subdivision: Annotated[str | None, Option(
+        Heading.WEATHER, "CODE", "Its state or province, such as VIC.",
+    )]
+    holidays: Annotated[_Path | None, Option(
+        Heading.WEATHER, "FILE", "Your own days off: a date, or a range of dates, on each line.",
+        locate=parsers.path_from,
+    )]
+    weather: Annotated[_Path | Sequence[_Path] | DataFrame | None, Option(
+        Heading.WEATHER, "FILE", "Weather at any step: observed, forecast, or both.",
+        locate=parsers.path_from,
+    )]
+    weather_timezone: Annotated[str | None, Option(
+        Heading.WEATHER, "ZONE", "The zone of the weather file's stamps. Default: as the load's.",
+        parse=parsers.zone,
+    )]
+    temperature_unit: Annotated[str | None, Option(
+        Heading.WEATHER, "C|F|K", "The unit of temperatures, where their column does not say.",
+        parse=parsers.temperature_unit,
+    )]
+    location: Annotated[str | tuple[float, float] | None, Option(
+        Heading.WEATHER, "LAT,LON",
+        "Fetch this place's weather from Open-Meteo, over the network. `fleet`: each series' own.",
+        parse=parsers.location,
+    )]
+
+
+class ReadKeywords(_Tables, total=False):
+    series: Annotated[str | None, Option(
+        Heading.READING, "COLUMN",
+        "The column that names each row's feeder or zone; or `file`, for its file's name.",
+    )]
+    fleet: Annotated[_Path | DataFrame | None, Option(
+        Heading.READING, "FILE", "A table that gives each series its parent, rating and location.",
+        locate=parsers.path_from,
+    )]
+    known: _Known
+
+
+class ReadOptions(Options, keywords=ReadKeywords):
+    """How load is read. Every command on load has these, though some leave a few at None."""
+
+    command = "read_load"
+    series: Any = None
+    fleet: Any = None
+    known: Any = None
+
+    @property
+    def given_for_reading(self) -> dict[str, Any]:
+        return {name: value for name, value in self.given.items() if name in ReadOptions.declared}
+
+    def check(self) -> None:
+        if self.location == "fleet" and self.fleet is None:
+            raise InputError("options.no_fleet", option="fleet")
+        if self.subdivision and not self.country:
+            raise InputError("options.no_country", option="country", subdivision=self.subdivision)
+
+
+class _Compute(TypedDict, total=False):
+    jobs: _Jobs
+    scheduler: Annotated[str | None, Option(
+        Heading.MODEL, "ADDRESS", "Run the work on this Dask cluster, such as tcp://10.0.0.5:8786.",
+    )]
+
+
+class ComputeOptions(Options, keywords=_Compute):
+    """Where the work runs."""
+
+
+class InspectKeywords(ReadKeywords, _Compute, total=False):
+    pass
+
+
+class InspectOptions(ReadOptions, ComputeOptions, keywords=InspectKeywords, command="inspect"):
+    pass
+
+
+# Forecasts and plans
+
+
+class _Rated(InspectKeywords, total=False):
+    rating: Annotated[str | float | Sequence[str] | None, Option(
+        Heading.RATINGS, "LIMIT",
+        "The limit that a peak may pass: 20MVA, summer=18MVA, or a bare number in the load's unit.",
+        parse=ratings.ratings,
+    )]
+    season: Annotated[str | Sequence[str] | None, Option(
+        Heading.RATINGS, "NAME=MONTHS", "The months of a rating's season, such as summer=may-sep.",
+        parse=ratings.seasons,
+    )]
+    power_factor: Annotated[float | None, Option(
+        Heading.RATINGS, "NUMBER", "Turns a rating in MVA into MW, or back, such as 0.95.",
+        parse=ratings.power_factor,
+    )]
+    quantiles: _Quantiles
+    seed: _Seed
+
+
+class RatedOptions(ReadOptions, ComputeOptions, keywords=_Rated):
+    def check(self) -> None:
+        super().check()
+        for rating in ratings.ratings_by_month(self.rating or (), self.season or {}):
+            if self.unit:
+                rating.check_unit(self.unit, "rating")
+
+
+class _ShortTerm(_Rated, total=False):
+    horizon: Annotated[str | timedelta | None, Option(
+        Heading.TIME, "SPAN", "How far ahead, up to 14d: 24h is elapsed time, 1d a local day.",
+        parse=parsers.forecast_horizon, default="1d",
+    )]
+    gate: Annotated[str | time | None, Option(
+        Heading.TIME, "HH:MM", "Forecast a whole day as at this time on the day before, such as 10:00.",
+        parse=parsers.time_of_day,
+    )]
+    data_delay: Annotated[str | timedelta | None, Option(
+        Heading.TIME, "SPAN", "How late readings arrive, such as 10h. Newer ones are not used.",
+        parse=parsers.span, default="0",
+    )]
+    model: Annotated[_Models | None, Option(
+        Heading.MODEL, "NAME|settings.json",
+        "default, vanilla, naive, chronos, lstm, a preset such as lightgbm, or what tune wrote. A backtest "
+        "compares several.",
+        parse=parsers.models, default="default", locate=parsers.models_from,
+    )]
+    chronos_folder: Annotated[_Path | None, Option(
+        Heading.MODEL, "DIR", "Chronos-2's files. Default: fetched once from Hugging Face.",
+        locate=parsers.path_from,
+    )]
+
+
+class ShortTermOptions(RatedOptions, keywords=_ShortTerm):
+    """What a live forecast and a backtest share."""
+
+    def check(self) -> None:
+        super().check()
+        if self.gate is not None and _DAY - self.gate + self.horizon.nominal > parsers.LONGEST_HORIZON:
+            raise InputError("options.horizon_after_gate", option="horizon", value=str(self.given["horizon"]))
+
+
+class ForecastKeywords(_ShortTerm, total=False):
+    day: Annotated[str | date | None, Option(
+        Heading.TIME, "tomorrow|DATE", "Forecast this whole local day, however old the last reading is.",
+        parse=parsers.day,
+    )]
+    origin: Annotated[str | date | None, Option(
+        Heading.TIME, "TIME", "When the forecast is made. Default: the step after the last reading.",
+        parse=parsers.moment,
+    )]
+    max_age: Annotated[str | timedelta | None, Option(
+        Heading.TIME, "SPAN", "Refuse data that is older than this, such as 36h.", parse=parsers.span,
+    )]
+    weather_error: Annotated[Literal["typical", "none"] | None, Option(
+        Heading.WEATHER, "", "Widen the bands for the error of a weather forecast.", default="typical",
+    )]
+
+
+class ForecastOptions(ShortTermOptions, keywords=ForecastKeywords, command="forecast"):
+    def check(self) -> None:
+        super().check()
+        if self.origin and self.day is not None and self.gate is not None:
+            raise InputError("options.origin_and_gate", option="origin")
+        if len(self.model) > 1:
+            raise InputError("options.one_forecast_model", option="model")
+
+
+class BacktestKeywords(_ShortTerm, total=False):
+    start: Annotated[str | date | None, Option(
+        Heading.TIME, "DATE",
+        "The first origin, in local time, as 2024-01-31 or 2024-01-31T06:00. Default: the last third of the "
+        "data, up to a year.",
+        parse=parsers.moment,
+    )]
+    end: Annotated[str | date | None, Option(
+        Heading.TIME, "DATE", "The last origin. Default: as late as the readings allow.",
+        parse=parsers.moment,
+    )]
+    every: Annotated[str | timedelta | None, Option(
+        Heading.TIME, "SPAN", "The time between origins.", parse=parsers.span, default="1d",
+    )]
+    weather_error: Annotated[Literal["typical", "none"] | None, Option(
+        Heading.WEATHER, "", "Widen the bands for the error of a weather forecast.", default="none",
+    )]
+
+
+class BacktestOptions(ShortTermOptions, keywords=BacktestKeywords, command="backtest"):
+    def check(self) -> None:
+        super().check()
+        if self.gate is not None and self.every.nominal % _DAY:
+            raise InputError("options.every_and_gate", option="every", value=str(self.given["every"]))
+
+
+class PlanKeywords(_Rated, total=False):
+    horizon: Annotated[str | timedelta | None, Option(
+        Heading.TIME, "SPAN", "How far ahead, from 1mo to 20y.", parse=parsers.plan_horizon, default="10y",
+    )]
+    origin: Annotated[str | date | None, Option(
+        Heading.TIME, "DATE", "Where the plan starts. Default: the step after the last reading.",
+        parse=parsers.moment,
+    )]
+    year_start: Annotated[str | int | None, Option(
+        Heading.YEARS, "MONTH", "The first month of a fiscal year, such as apr.",
+        parse=ratings.month, default="jan",
+    )]
+    growth: Annotated[str | float | None, Option(
+        Heading.YEARS, "RATE", "The yearly growth, such as 2%. Default: estimated from the history.",
+        parse=parsers.growth,
+    )]
+    growth_from: Annotated[int | None, Option(
+        Heading.YEARS, "YEAR", "Estimate growth from this year on.",
+    )]
+    driver: Annotated[_Path | DataFrame | Series | None, Option(
+        Heading.YEARS, "FILE", "Yearly values that the load follows, such as customers or GDP.",
+        locate=parsers.path_from,
+    )]
+    new_load: Annotated[str | Sequence[str] | None, Option(
+        Heading.YEARS, "DATE=SIZE",
+        "A load that is to come: 2028-06-01=2MW, or with its series and load factor, "
+        "North:2028-06-01=2MW@45%.",
+        parse=ratings.new_loads,
+    )]
+    actual_weather: Annotated[bool | None, Option(
+        Heading.YEARS, "", "With a past origin, use the weather that then came.", default=False,
+    )]
+    model: Annotated[_Models | None, Option(
+        Heading.MODEL, "NAME|settings.json",
+        "default, vanilla, naive (without weather), lstm, a preset, or what tune wrote.",
+        parse=parsers.models, default="default", locate=parsers.models_from,
+    )]
+
+
+class PlanOptions(RatedOptions, keywords=PlanKeywords, command="plan"):
+    def check(self) -> None:
+        super().check()
+        for other in ("growth_from", "driver"):
+            if "growth" in self.given and other in self.given:
+                raise InputError("options.not_both", option=other, names=("growth", other))
+        if self.actual_weather and self.origin is None:
+            raise InputError("options.no_origin", option="origin")
+        if len(self.model) > 1:
+            raise InputError("options.one_plan_model", option="model")
+        for new_load in self.new_load or ():
+            if self.unit:
+                new_load.size.check_unit(self.unit, "new_load")
+
+
+# Studies of models
+
+
+class _Study(_Tables, _Compute, total=False):
+    target: Annotated[str | None, Option(
+        Heading.TARGET, "COLUMN", "The column to predict. A load series needs none.",
+    )]
+    predictors: Annotated[str | Sequence[str] | None, Option(
+        Heading.TARGET, "A,B", "Use only these predictors. Default: all that are known ahead.",
+        parse=parsers.column_names,
+    )]
+    drop: Annotated[str | Sequence[str] | None, Option(
+        Heading.TARGET, "COLUMN", "A predictor to leave out.", parse=parsers.column_names,
+    )]
+    series: Annotated[str | Sequence[str] | None, Option(
+        Heading.READING, "COLUMN",
+        "The column that names each row's feeder or zone; or `file`, for its file's name.",
+        parse=parsers.series_columns,
+    )]
+    validation: Annotated[Literal["time", "group", "shuffled"] | None, Option(
+        Heading.VALIDATION, "",
+        "Which rows test a model. Default: group where groups are named, else time where there is a time "
+        "column.",
+    )]
+    group: Annotated[str | None, Option(
+        Heading.VALIDATION, "COLUMN",
+        "Rows with the same value here are never split between training and test.",
+    )]
+    known: _Known
+    seed: _Seed
+
+
+class _Ranking(_Study, total=False):
+    folds: Annotated[int | None, Option(
+        Heading.VALIDATION, "N", "How many times each model is fitted and tested. Default: 5.", least=2,
+    )]
+    holdout: Annotated[str | float | date | None, Option(
+        Heading.VALIDATION, "30%|DATE",
+        "Keep this share of the rows, or those from this date on, for a last test.",
+        parse=parsers.holdout,
+    )]
+
+
+class CompareKeywords(_Ranking, total=False):
+    models: Annotated[_Path | Sequence[_Path] | None, Option(
+        Heading.MODEL, "A,B", "Models or families by name, paper for the paper's, or what tune wrote.",
+        parse=parsers.models, default="all", locate=parsers.models_from,
+    )]
+    time_limit: Annotated[str | float | timedelta | None, Option(
+        Heading.MODEL, "SPAN", "Stop a model whose folds take longer than this in all.",
+        parse=parsers.time_limit, default="5min",
+    )]
+
+
+class StudyOptions(ReadOptions, ComputeOptions, keywords=CompareKeywords, command="compare"):
+    """Those of `compare`, on which `select` and `tune` build."""
+
+    def check(self) -> None:
+        super().check()
+        if self.target is not None and self.load is not None:
+            raise InputError("options.not_both", option="load", names=("target", "load"))
+        if self.validation == "group" and self.group is None:
+            raise InputError("options.no_group", option="group")
+
+
+class SelectKeywords(_Ranking, total=False):
+    models: Annotated[str | Sequence[str] | None, Option(
+        Heading.MODEL, "A,B", "Models by name, or paper for the paper's. Default: all.",
+        parse=parsers.lower_case_names,
+    )]
+
+
+class SelectOptions(StudyOptions, keywords=SelectKeywords, command="select"):
+    pass
+
+
+class TuneKeywords(_Study, total=False):
+    folds: Annotated[int | None, Option(
+        Heading.VALIDATION, "N", "The fits of a trial. Default: 3, or 1 for an LSTM and for plan.",
+        least=1, most=100,
+    )]
+    holdout: Annotated[str | float | date | None, Option(
+        Heading.VALIDATION, "20%|DATE", "The rows of the last test. Default: 20%, or the last year.",
+        parse=parsers.holdout,
+    )]
+    optimizer: Annotated[str | Sequence[str] | None, Option(
+        Heading.SEARCH, "NAME", "pso, gwo, hpo, ohpo, tpe or random; several, or all, to compare them.",
+        parse=parsers.with_all(OPTIMIZERS), default="tpe", choices=(*OPTIMIZERS, "all"),
+    )]
+    trials: Annotated[int | None, Option(
+        Heading.SEARCH, "N", "How many settings each optimiser tries.", default=30, least=1, most=10_000,
+    )]
+    agents: Annotated[int | None, Option(
+        Heading.SEARCH, "N", "A swarm's size, and how many trials run side by side.",
+        default=5, least=3, most=10_000,
+    )]
+    objective: Annotated[Literal["fitness", "rmse", "mae", "mse", "mape", "smape"] | None, Option(
+        Heading.SEARCH, "NAME",
+        "What to minimise: fitness (the paper's), rmse, mae, mse, mape or smape. Default: fitness, or rmse "
+        "where values come near zero.",
+    )]
+    for_: Annotated[Literal["forecast", "plan"] | None, Option(
+        Heading.SEARCH, "", "The command that a load series is tuned for. Default: forecast.",
+    )]
+    model: Annotated[str | None, Option(
+        Heading.MODEL, "NAME", "lstm, or a preset of compare. Default: lightgbm.",
+        parse=parsers.lower_case_names,
+    )]
+    models: Annotated[str | None, Option(
+        Heading.MODEL, "NAME", "Another name for the option model.", parse=parsers.lower_case_names,
+    )]
+    time_limit: Annotated[str | float | timedelta | None, Option(
+        Heading.MODEL, "SPAN", "Give up a trial that takes longer than this.",
+        parse=parsers.time_limit, default="5min",
+    )]
+
+
+class TuneOptions(StudyOptions, keywords=TuneKeywords, command="tune"):
+    @property
+    def follows_time(self) -> bool:
+        return self.validation in (None, "time") and self.group is None
+
+    def check(self) -> None:
+        if self.for_ and not self.follows_time:
+            raise InputError("options.tuned_in_time_order", option="validation", purpose=self.for_)
+        super().check()
+
+
+class PredictKeywords(_Tables, total=False):
+    """The model settles the series, and the columns that are known ahead."""
+
+    normal_weather: Annotated[bool | None, Option(
+        Heading.TARGET, "", "Fill in each month's usual weather where the rows have none.", default=False,
+    )]
+
+
+class PredictOptions(ReadOptions, keywords=PredictKeywords, command="predict"):
+    pass
+
+
+# Events
+
+
+class ScanKeywords(TypedDict, total=False):
+    nominal: Annotated[str | float | Sequence[str | float] | None, Option(
+        Heading.PHASORS, "VALUE",
+        "The nominal voltage between phases (138kV), one circuit's (R1=138kV), or the frequency (50Hz). "
+        "Default: from the data.",
+        parse=parsers.nominal_values,
+    )]
+    channels: _Channels
+    timezone: Annotated[str | None, Option(
+        Heading.CLOCKS, "ZONE",
+        "Show times in this zone, such as America/Chicago. Stamps without a zone are in it.",
+        parse=parsers.zone,
+    )]
+    #: In Python, also what `train` returned.
+    model: Annotated[_Path | object | None, Option(
+        Heading.MODEL, "FILE", "Also apply this model.kilovar, from events train.", locate=parsers.path_from,
+    )]
+
+
+class ScanOptions(Options, keywords=ScanKeywords, command="events scan"):
+    pass
+
+
+class WatchKeywords(ScanKeywords, total=False):
+    idcode: Annotated[int | None, Option(
+        Heading.STREAM, "N", "The stream's ID code. Default: ask as 1, and take what answers.",
+        least=0, most=65535,
+    )]
+    udp: Annotated[bool | None, Option(
+        Heading.STREAM, "", "Use UDP, not TCP.", default=False,
+    )]
+    listen: Annotated[bool | None, Option(
+        Heading.STREAM, "", "HOST:PORT is on this computer, and a device sends UDP to it unasked.",
+        default=False,
+    )]
+    record: Annotated[_Path | None, Option(
+        Heading.STREAM, "FILE", "Also write the stream to this file, which scan reads.",
+        locate=parsers.path_from,
+    )]
+
+
+class WatchOptions(ScanOptions, keywords=WatchKeywords, command="events watch"):
+    pass
+
+
+class TrainKeywords(TypedDict, total=False):
+    drop: Annotated[str | Sequence[str] | None, Option(
+        Heading.TARGET, "COLUMN", "A column not to learn from.", parse=parsers.column_names,
+    )]
+    group: Annotated[str | None, Option(
+        Heading.VALIDATION, "COLUMN",
+        "Names each row's recording, which is held out whole. Default: each file is one.",
+    )]
+    folds: Annotated[int | None, Option(
+        Heading.VALIDATION, "N", "How many times each model is fitted and tested.",
+        default=5, least=2, most=100,
+    )]
+    channels: _Channels
+    label: Annotated[str | None, Option(
+        Heading.PHASORS, "COLUMN", "The column that says what each row is. Default: found by its name.",
+    )]
+    normal: Annotated[str | int | None, Option(
+        Heading.PHASORS, "LABEL", "The label that means no event. Default: one such as normal or NoEvents.",
+    )]
+    keep: Annotated[str | Sequence[str] | None, Option(
+        Heading.PHASORS, "COLUMN", "Learn from a column that would be left out, such as relay*_log.",
+        parse=parsers.column_names,
+    )]
+    model: Annotated[str | Sequence[str] | None, Option(
+        Heading.MODEL, "NAME",
+        "default (boosted trees), stack (the paper's), mlp, tree, svm, logistic or all. Saves the first.",
+        parse=parsers.with_all(EVENT_MODELS), default="default", choices=(*EVENT_MODELS, "all"),
+    )]
+    oversample: Annotated[Literal["smote", "borderline", "svm", "adasyn", "tomek", "enn", "none"] | None, Option(
+        Heading.MODEL, "NAME", "For the paper's models: smote, borderline, svm, adasyn, tomek, enn or none.",
+        default="smote",
+    )]
+    jobs: _Jobs
+    seed: _Seed
+
+
+class TrainOptions(Options, keywords=TrainKeywords, command="events train"):
+    def check(self) -> None:
+        if "oversample" in self.given and self.model == ("default",):
+            raise InputError("options.oversample_unused", option="model")
+
+
+class SimulateKeywords(TypedDict, total=False):
+    runs: Annotated[int | None, Option(
+        Heading.SIMULATION, "N", "How many runs to make, taking the scenarios in turn. Default: one of each.",
+        least=1, most=1_000_000,
+    )]
+    scenarios: Annotated[str | int | Sequence[str | int] | None, Option(
+        Heading.SIMULATION, "LIST",
+        "The paper's numbers, ranges or kinds, such as 1-6,41,false_data. Default: all 37.",
+        parse=parsers.words,
+    )]
+    per_run: Annotated[int | None, Option(
+        Heading.SIMULATION, "N", "Scenarios in each run, one after another.",
+        default=1, least=1, most=1_000_000,
+    )]
+    #: The slowest clearing and the reclosing after it fit into 4 seconds.
+    seconds: Annotated[float | None, Option(
+        Heading.SIMULATION, "N", "The time given to each scenario, from 4 to 600.",
+        default=6, least=4, most=600,
+    )]
+    rate: Annotated[int | None, Option(
+        Heading.SIMULATION, "N", "Frames a second, from 10 to 240.", default=60, least=10, most=240,
+    )]
+    noise: Annotated[float | None, Option(
+        Heading.SIMULATION, "FACTOR", "Scales the errors of measurement; 0 gives exact values.",
+        default=1, least=0, most=20,
+    )]
+    seed: _Seed
+
+
+class SimulateOptions(Options, keywords=SimulateKeywords, command="events simulate"):
+    pass
+
+
+# fmt: on
+
+#: By the command's name, such as `forecast` or `events scan`.
+COMMAND_OPTIONS: Mapping[str, type[Options]] = Options.by_command
+
+
+def options_schema(command: str) -> dict[str, Any]:
+    """The JSON Schema of a command's options, from which a form can be built.
+
+    Parameters
+    ----------
+    command : str
+        Such as `forecast` or `events scan`.
+
+    Returns
+    -------
+    dict
+        Its properties are the Python keywords, each with its type, help, choices, limits and default. They
+        also have `x-heading`, the group in the help; `x-form`, what a value looks like; and `x-file`.
+
+    Examples
+    --------
+    >>> import kilovar as kv
+    >>> kv.options_schema("forecast")["properties"]["horizon"]["default"]
+    '1d'
+    """
+    if command not in COMMAND_OPTIONS:
+        known = tuple(COMMAND_OPTIONS)
+        raise InputError("options.no_command", name=command, close=closest(command, known), known=known)
+    return json_schema(command, COMMAND_OPTIONS[command].declared)
