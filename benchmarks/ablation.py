@@ -13,9 +13,10 @@ from benchmarks.protocols import make_task
 from benchmarks.scores import geometric_mean, score
 from benchmarks.tables import RATIO, formatted, print_table
 from kilovar.forecasting import backtest
-from kilovar.forecasting.model import bands, default, history
+from kilovar.forecasting.model import bands, default
 from kilovar.forecasting.model.default import Experts
 from kilovar.load.audit.repair import Audit
+from kilovar.predictors import timeline
 
 
 def without_experts(*prefixes: str) -> AbstractContextManager:
@@ -47,7 +48,7 @@ REMOVALS: dict[str, Callable[[], AbstractContextManager]] = {
     "similar days": lambda: patch.object(default, "similar_days", lambda *_: 0),
     "boosted trees": lambda: patch.object(default, "boosted_trees", lambda *_: 0),
     "learned spread": lambda: patch.object(default, "learned_spread", plain_spread),
-    "root of the load": lambda: patch.object(history, "_ROOT", 1),
+    "root of the load": lambda: patch.object(timeline, "_ROOT", 1),
     "repair": lambda: patch.object(backtest, "audit", unrepaired),
 }
 

@@ -13,9 +13,9 @@ from kilovar.forecasting.model.baselines import seasonal_naive, vanilla
 from kilovar.forecasting.model.cases import (
     USUAL_DAYS,
     Case,
-    Piece,
-    Planner,
-    WeatherDesk,
+    CaseBuilder,
+    LeadRange,
+    WeatherLookup,
     usual_conditions,
     usual_day,
     weather_changes,
@@ -25,7 +25,7 @@ from kilovar.forecasting.model.cases import (
 from kilovar.forecasting.model.chronos import Chronos
 from kilovar.forecasting.model.default import DefaultModel
 from kilovar.forecasting.model.forecaster import replay_forecaster
-from kilovar.forecasting.model.history import Block, History, Query, View
+from kilovar.forecasting.model.history import History, LeadBlock, Query, View
 from kilovar.forecasting.model.regression import PresetModel
 from kilovar.forecasting.request import Prediction, Refusal, Request, Settings
 from kilovar.forecasting.switching import with_switching
@@ -36,7 +36,7 @@ from kilovar.load.grid import DAY
 from kilovar.load.series import LoadData
 from kilovar.load.weather.stations import choose_stations, with_stations
 from kilovar.notes import Note
-from kilovar.predictors.timeline import Timeline
+from kilovar.predictors.timeline import Timeline, station_note
 
 #: Stations are chosen after this many days of readings, and again after each year.
 _FIRST_CHOICE_DAYS, _YEAR_DAYS = 91, 364
@@ -52,13 +52,13 @@ def predict(
     """One answer a request. No answer depends on which other requests come with it."""
     model = _model(settings)
     answers: dict[int, Prediction | Refusal] = {}
-    for era in eras(audit, calendar, [request.readings_until for request in requests]):
-        asked = [requests[number] for number in era.numbers]
-        answered = model(Timeline(era.audit, calendar), asked, settings)
-        for number, answer in zip(era.numbers, answered, strict=True):
+    for vintage in vintages(audit, calendar, [request.readings_until for request in requests]):
+        asked = [requests[number] for number in vintage.numbers]
+        answered = model(Timeline(vintage.audit, calendar), asked, settings)
+        for number, answer in zip(vintage.numbers, answered, strict=True):
             if isinstance(answer, Prediction):
-                answer = with_switching(answer, era.audit, requests[number], settings)
-                answer = replace(answer, notes=(*era.notes, *answer.notes))
+                answer = with_switching(answer, vintage.audit, requests[number], settings)
+                answer = replace(answer, notes=(*vintage.notes, *answer.notes))
             answers[number] = answer
     return [answers[number] for number in range(len(requests))]
 
@@ -87,7 +87,7 @@ def weather_notes(
 
 
 @dataclass(frozen=True)
-class Era:
+class Vintage:
     """The data as it stood for some origins.
 
     Rescaling the load, or choosing other weather stations, rewrites all of the past. An origin must not see
@@ -100,8 +100,8 @@ class Era:
     notes: tuple[Note, ...]
 
 
-def eras(whole: Audit, calendar: Calendar, moments: Sequence[pd.Timestamp]) -> Iterator[Era]:
-    """Each moment is the time up to which an origin sees the readings. The audit must reach them all."""
+def vintages(whole: Audit, calendar: Calendar, moments: Sequence[pd.Timestamp]) -> Iterator[Vintage]:
+    """Groups the moments up to which origins see the readings. The audit must reach them all."""
     series, slots = whole.series, DAY // whole.series.step
 
     @cache
@@ -115,7 +115,9 @@ def eras(whole: Audit, calendar: Calendar, moments: Sequence[pd.Timestamp]) -> I
     for number, moment in enumerate(moments):
         seen = series.readings_by(moment)
         days = seen // slots
-        chosen_after = days // _YEAR_DAYS * _YEAR_DAYS or _FIRST_CHOICE_DAYS * (days >= _FIRST_CHOICE_DAYS)
+        chosen_after = days // _YEAR_DAYS * _YEAR_DAYS
+        if _FIRST_CHOICE_DAYS <= days < _YEAR_DAYS:
+            chosen_after = _FIRST_CHOICE_DAYS
         members[sum(one.known <= seen for one in whole.rescales), stations_after(chosen_after)].append(number)
 
     for (rescales, stations), numbers in members.items():
@@ -123,15 +125,11 @@ def eras(whole: Audit, calendar: Calendar, moments: Sequence[pd.Timestamp]) -> I
         if rescales < len(whole.rescales):
             known = audit(series, calendar, max(moments[number] for number in numbers))
         if stations:
-            yield Era(
+            yield Vintage(
                 replace(known, series=with_stations(series, stations)), numbers, (station_note(stations),)
             )
         else:
-            yield Era(known, numbers, ())
-
-
-def station_note(stations: Sequence[str]) -> Note:
-    return Note("origin.stations", origins=None, stations=tuple(stations))
+            yield Vintage(known, numbers, ())
 
 
 def _model(settings: Settings) -> _Model:
@@ -149,8 +147,8 @@ def _model(settings: Settings) -> _Model:
     return models[settings.model]
 
 
-#: A case's number, and one of its pieces.
-_Task = tuple[int, Piece]
+#: A case's number, and one of its ranges.
+_Task = tuple[int, LeadRange]
 
 
 @dataclass(frozen=True)
@@ -158,42 +156,42 @@ class BlockModel:
     """Answers requests with a model of blocks. Requests that can share a block's learning do."""
 
     #: From a history and a seed, the function that forecasts its blocks.
-    prepare: Callable[[History, int], Callable[[Block], Centre]]
+    prepare: Callable[[History, int], Callable[[LeadBlock], Centre]]
     uses_inputs: bool = True
     takes_root: bool = True
 
     def __call__(
         self, timeline: Timeline, requests: Sequence[Request], settings: Settings
     ) -> list[Prediction | Refusal]:
-        desk = WeatherDesk(timeline, settings.weather_error) if self.uses_inputs else None
-        planner = Planner(timeline, desk, self.takes_root)
-        plans = [planner.plan(request) for request in requests]
+        weather = WeatherLookup(timeline, settings.weather_error) if self.uses_inputs else None
+        builder = CaseBuilder(timeline, weather, self.takes_root)
+        cases = [builder.build(request) for request in requests]
         answers = {
-            number: _Answer(timeline, plan, settings)
-            for number, plan in enumerate(plans)
-            if isinstance(plan, Case)
+            number: _Answer(timeline, case, settings)
+            for number, case in enumerate(cases)
+            if isinstance(case, Case)
         }
-        for view, blocks in _share_out(answers).items():
-            origins = max(piece.origin for tasks in blocks.values() for _, piece in tasks) + 1
+        for view, blocks in _tasks_by_block(answers).items():
+            origins = max(lead_range.origin for tasks in blocks.values() for _, lead_range in tasks) + 1
             history = History(timeline, view, origins)
             forecast = self.prepare(history, settings.seed)
             for (first, end), tasks in blocks.items():
-                queries = [answers[number].queries(piece) for number, piece in tasks]
-                block = Block(history, first, end, [query for some in queries for query in some.all()])
+                queries = [answers[number].queries(lead_range) for number, lead_range in tasks]
+                block = LeadBlock(history, first, end, [query for some in queries for query in some.all()])
                 bands, row = Bands(block, forecast(block)), 0
-                for (number, piece), some in zip(tasks, queries, strict=True):
-                    answers[number].fill(piece, some, bands, row)
+                for (number, lead_range), some in zip(tasks, queries, strict=True):
+                    answers[number].fill(lead_range, some, bands, row)
                     row += len(some.all())
         return [
-            plan if isinstance(plan, Refusal) else answers[n].prediction() for n, plan in enumerate(plans)
+            case if isinstance(case, Refusal) else answers[n].prediction() for n, case in enumerate(cases)
         ]
 
 
-def _share_out(answers: dict[int, "_Answer"]) -> dict[View, dict[tuple[int, int], list[_Task]]]:
+def _tasks_by_block(answers: dict[int, "_Answer"]) -> dict[View, dict[tuple[int, int], list[_Task]]]:
     shared: dict[View, dict[tuple[int, int], list[_Task]]] = defaultdict(lambda: defaultdict(list))
     for number, answer in answers.items():
-        for piece in answer.case.pieces:
-            shared[piece.view][piece.first, piece.end].append((number, piece))
+        for lead_range in answer.case.ranges:
+            shared[lead_range.view][lead_range.first, lead_range.end].append((number, lead_range))
     return shared
 
 
@@ -208,7 +206,7 @@ class _Queries:
 
 
 class _Answer:
-    """One request's forecast, as its pieces come in."""
+    """One request's forecast, as its ranges of lead times come in."""
 
     def __init__(self, timeline: Timeline, case: Case, settings: Settings) -> None:
         self.case, self._timeline, self._settings = case, timeline, settings
@@ -219,32 +217,36 @@ class _Answer:
         self._medians = np.empty((3, len(case.leads)))
         self._notes: list[Note] = []
 
-    def queries(self, piece: Piece) -> _Queries:
+    def queries(self, lead_range: LeadRange) -> _Queries:
         timeline, case = self._timeline, self.case
-        query = Query(piece.origin, {name: case.outlook.values[name] for name, _ in piece.view.inputs})
+        query = Query(
+            lead_range.origin, {name: case.inputs.values[name] for name, _ in lead_range.view.inputs}
+        )
         return _Queries(
             query,
             weather_errors(case, query),
-            usual_conditions(timeline, case, piece, query) if case.request.explain else [],
+            usual_conditions(timeline, case, lead_range, query) if case.request.explain else [],
         )
 
-    def fill(self, piece: Piece, queries: _Queries, bands: Bands, row: int) -> None:
-        """Takes the piece's stamps from the rows of `bands` that start at `row`."""
+    def fill(self, lead_range: LeadRange, queries: _Queries, bands: Bands, row: int) -> None:
+        """Takes the range's stamps from the rows of `bands` that start at `row`."""
         median, *others = bands.medians[row : row + len(queries.all())]
         if row in bands.notes:
             self._notes.append(bands.notes[row])
-        longest_lag = -(-self.case.pieces[-1].end // self._timeline.slots)
-        offsets = bands.offsets(row, piece.origin, self._levels)
-        deviations = bands.deviations(row, piece.origin, longest_lag, self._settings.seed)
+        longest_lag = -(-self.case.ranges[-1].end // self._timeline.slots)
+        offsets = bands.offsets(row, lead_range.origin, self._levels)
+        deviations = bands.deviations(row, lead_range.origin, longest_lag, self._settings.seed)
         if count := len(queries.weather_errors):
-            changes = weather_changes(self.case, others[:count] - median, np.arange(piece.first, piece.end))
+            changes = weather_changes(
+                self.case, others[:count] - median, np.arange(lead_range.first, lead_range.end)
+            )
             offsets, deviations = with_weather_error(offsets, deviations, changes, self._settings)
-        undo, columns = piece.view.scale.undo, self.case.leads[piece.stamps] - piece.first
-        self._quantiles[piece.stamps] = undo(median[:, None] + offsets)[columns]
-        self._paths[:, piece.stamps] = undo(median + deviations)[:, columns]
+        undo, columns = lead_range.view.scale.undo, self.case.leads[lead_range.stamps] - lead_range.first
+        self._quantiles[lead_range.stamps] = undo(median[:, None] + offsets)[columns]
+        self._paths[:, lead_range.stamps] = undo(median + deviations)[:, columns]
         if queries.usual_conditions:
             usual = undo(np.array(others[count:]))
-            self._medians[:, piece.stamps] = np.array([undo(median), usual[0], usual[1:].mean(axis=0)])[
+            self._medians[:, lead_range.stamps] = np.array([undo(median), usual[0], usual[1:].mean(axis=0)])[
                 :, columns
             ]
 
@@ -252,7 +254,7 @@ class _Answer:
         case = self.case
         drivers = self._drivers() if case.request.explain else None
         notes = (*case.notes, *dict.fromkeys(self._notes))
-        return Prediction(self._quantiles, self._paths, case.data_end, notes, drivers, case.outlook.check)
+        return Prediction(self._quantiles, self._paths, case.data_end, notes, drivers, case.inputs.check)
 
     def _drivers(self) -> pd.DataFrame:
         case, slots = self.case, self._timeline.slots

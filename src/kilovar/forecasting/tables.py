@@ -16,6 +16,12 @@ from kilovar.load.calendar import Calendar
 from kilovar.load.grid import DAY, HOUR, commonest, in_micros, micros, wall_clock
 from kilovar.load.series import LoadSeries
 
+Codes = NDArray[np.int64]
+
+DAY_TYPES = ("weekday", "weekend", "holiday")
+_MOST_LEAD_GROUPS = 14
+_LEAD_WIDTHS = tuple(map(pd.Timedelta, ("15min", "30min", "1h", "3h", "6h", "12h", "24h")))
+
 
 def all_stamps(requests: Sequence[Request]) -> pd.DatetimeIndex:
     return pd.DatetimeIndex(requests[0].stamps.append([request.stamps for request in requests[1:]]))
@@ -27,7 +33,7 @@ def first_rows(requests: Sequence[Request]) -> NDArray[np.int64]:
 
 
 def readings_at(load: pd.Series, stamps: pd.DatetimeIndex) -> Floats:
-    """NaN where there is none."""
+    """The load at these stamps, with NaN where there is no reading."""
     read, wanted = micros(pd.DatetimeIndex(load.index)), micros(stamps)
     positions = np.searchsorted(read, wanted).clip(max=len(read) - 1)
     return np.where(read[positions] == wanted, load.to_numpy(dtype=float)[positions], np.nan)
@@ -58,6 +64,7 @@ def daily_peaks(
 ) -> pd.DataFrame:
     """A row for each local day of each request: `origin, date, q10, q50, q90, likely_time, partial`.
 
+    Peaks come from whole sample paths, as the largest q90 of a day is not the q90 of its peak.
     `rating` and `actual` have a value for each stamp of all the requests. The first adds `p_over_rating`.
     The second adds `actual` and `actual_time`, on days with no reading missing.
     """
@@ -88,31 +95,6 @@ def daily_peaks(
         peaks["actual_time"] = stamps[firsts + np.array(slots)].where(~np.isnan(peaks["actual"]))
     peaks["partial"] = ends - firsts < _stamps_in_day(series, stamps, dates[firsts])
     return pd.DataFrame(peaks)
-
-
-def _likely_slot(paths: Floats, reach: int) -> int:
-    """The slot around which the most paths peak. Votes count for `reach` slots either side, fading."""
-    votes = np.bincount(paths.argmax(axis=1), minlength=paths.shape[1])
-    weights = reach + 1 - np.abs(np.arange(-reach, reach + 1))
-    support = np.convolve(votes, weights)[reach : reach + len(votes)]
-    return int(np.where(votes > 0, support, 0).argmax())
-
-
-def _stamps_in_day(series: LoadSeries, stamps: pd.DatetimeIndex, dates: pd.DatetimeIndex) -> np.ndarray:
-    margin = pd.Timedelta(days=2)
-    grid_dates = np.sort(
-        micros(wall_clock(series.stamps(stamps.min() - margin, stamps.max() + margin)).normalize())
-    )
-    return np.searchsorted(grid_dates, micros(dates), side="right") - np.searchsorted(
-        grid_dates, micros(dates)
-    )
-
-
-Codes = NDArray[np.int64]
-
-DAY_TYPES = ("weekday", "weekend", "holiday")
-_MOST_LEAD_GROUPS = 14
-_LEAD_WIDTHS = tuple(map(pd.Timedelta, ("15min", "30min", "1h", "3h", "6h", "12h", "24h")))
 
 
 def score_rows(rows: Mapping[str, Floats], levels: Sequence[float]) -> dict[str, float]:
@@ -182,6 +164,24 @@ def score_table(
                 }
             )
     return pd.DataFrame(scores)
+
+
+def _likely_slot(paths: Floats, reach: int) -> int:
+    """The slot around which the most paths peak. Votes count for `reach` slots either side, fading."""
+    votes = np.bincount(paths.argmax(axis=1), minlength=paths.shape[1])
+    weights = reach + 1 - np.abs(np.arange(-reach, reach + 1))
+    support = np.convolve(votes, weights)[reach : reach + len(votes)]
+    return int(np.where(votes > 0, support, 0).argmax())
+
+
+def _stamps_in_day(series: LoadSeries, stamps: pd.DatetimeIndex, dates: pd.DatetimeIndex) -> np.ndarray:
+    margin = pd.Timedelta(days=2)
+    grid_dates = np.sort(
+        micros(wall_clock(series.stamps(stamps.min() - margin, stamps.max() + margin)).normalize())
+    )
+    return np.searchsorted(grid_dates, micros(dates), side="right") - np.searchsorted(
+        grid_dates, micros(dates)
+    )
 
 
 def _first_rows_of_days(origins: pd.DatetimeIndex, dates: pd.DatetimeIndex, peaks: pd.DataFrame) -> Codes:

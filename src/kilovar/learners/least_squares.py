@@ -1,6 +1,7 @@
 """The mean, and linear regressions: plain, with interactions, robust and stepwise.
 
-The sweep operator (Goodnight, 1979) moves a column in or out of the regression without reading a row.
+Stepwise regression uses the sweep operator (Goodnight, 1979), which moves a column in or out without reading
+a row.
 """
 
 from collections.abc import Sequence
@@ -20,6 +21,11 @@ _COLLINEAR = 1e-9
 #: A smaller share of the target's variance is rounding, and must not draw in more columns.
 _EXACT = 1e-11
 
+#: Products are made of this many predictors at most, which gives 990 of them.
+_MOST_INTERACTING = 45
+#: Tukey's constant, which loses 5% of the efficiency of least squares on normal errors.
+_BISQUARE = 4.685
+
 
 @dataclass(frozen=True)
 class Step:
@@ -30,7 +36,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Search:
+class StepwiseFit:
     #: For each column, whether its group is in the final regression.
     kept: Flags
     #: For each column. Zero for those left out, and for those that repeat others.
@@ -46,7 +52,7 @@ def stepwise_aic(
     *,
     start: Sequence[int] | Integers = (),
     max_steps: int = 1000,
-) -> Search:
+) -> StepwiseFit:
     """Adds or drops whichever group of columns lowers the AIC most, until none does.
 
     `gram` is Z'Z, where Z has `rows` rows of the centred predictors and, as its last column, the centred
@@ -64,7 +70,9 @@ def stepwise_aic(
             break
         entered = regression.move(group)
         steps.append(Step(group, entered, regression.aic))
-    return Search(np.isin(labels, labels[regression.inside]), regression.coefficients, regression.aic, steps)
+    return StepwiseFit(
+        np.isin(labels, labels[regression.inside]), regression.coefficients, regression.aic, steps
+    )
 
 
 class _Regression:
@@ -127,12 +135,6 @@ class _Regression:
         aic = self._rows * np.log(error / self._rows) + 2 * count
         # The criterion falls without end as a regression comes to pass through every row.
         return np.where((added > 0) & (count > max(self._rows / 2, 2)), np.inf, aic)
-
-
-#: Products are made of this many predictors at most, which gives 990 of them.
-_MOST_INTERACTING = 45
-#: Tukey's constant, which loses 5% of the efficiency of least squares on normal errors.
-_BISQUARE = 4.685
 
 
 class MeanRegressor(StandardisedRegressor):

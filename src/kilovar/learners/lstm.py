@@ -82,7 +82,7 @@ class LstmRegressor(RegressorMixin, BaseEstimator):
         """Like `fit`, on runs by rows by columns. The runs are in time order, and none sees another."""
         self._check_settings()
         require_torch()
-        from kilovar.learners.recurrent import Chunks, Training, one_torch_thread
+        from kilovar.learners.recurrent import Chunks, LstmTraining, one_torch_thread
 
         known = ~np.isnan(y)
         if not known.any():
@@ -92,7 +92,7 @@ class LstmRegressor(RegressorMixin, BaseEstimator):
         with one_thread(), one_torch_thread():
             rows, left, unexplained = self._fit_line(x, y)
             shape = (self.units, self.layers, self.learning_rate, self.dropout, self.batch_size)
-            self.weights_, self.n_iter_ = Training(Chunks(rows, self.window), left, *shape, random).run(
+            self.weights_, self.n_iter_ = LstmTraining(Chunks(rows, self.window), left, *shape, random).run(
                 held,
                 self.max_epochs,
                 self.effort,
@@ -103,12 +103,12 @@ class LstmRegressor(RegressorMixin, BaseEstimator):
     def predict_runs(self, x: Floats, *, first: int = 0, double: bool = False) -> Floats:
         """Runs by rows, from row `first` on. With `double`, no run's last digits depend on the others."""
         require_torch()
-        from kilovar.learners.recurrent import Chunks, Network, one_torch_thread
+        from kilovar.learners.recurrent import Chunks, LstmNetwork, one_torch_thread
 
         rows = self._standardised(x, np.float64 if double else np.float32)
         chunks, wanted = Chunks(rows, self.window), np.arange(x.shape[1]) >= first
         with one_thread(), one_torch_thread():
-            network = Network(x.shape[2], self.units, self.layers, double=double)
+            network = LstmNetwork(x.shape[2], self.units, self.layers, double=double)
             network.load(network.tensor(self.weights_))
             outputs = chunks.outputs(network, chunks.covering(np.tile(wanted, (len(x), 1))), self.units)
             line = rows[:, first:] @ self.slopes_.astype(rows.dtype)

@@ -12,6 +12,14 @@ from kilovar.learners.standardised import StandardisedRegressor, chunks
 #: A layer of up to this many units is crippled by the loss of one.
 _NARROW = 4
 
+_SOLVERS = ("auto", "adam", "lm")
+#: Rows times weights squared, which is the work of one Levenberg-Marquardt step.
+_MOST_WORK_A_STEP = 2e10
+_MOST_ADAM_STEPS = 60_000
+_MOST_HELD_OUT = 20_000
+_RATE_CUTS = 3
+_MOST_REVIVALS = 20
+
 
 class Perceptron:
     """`sizes` runs from the inputs to the output. Each layer is a view of `weights`, with biases last."""
@@ -94,15 +102,6 @@ class Perceptron:
         earlier: Floats = np.dot(slopes, self.layers[number][0].T)
         earlier *= inputs > 0
         return earlier
-
-
-_SOLVERS = ("auto", "adam", "lm")
-#: Rows times weights squared, which is the work of one Levenberg-Marquardt step.
-_MOST_WORK_A_STEP = 2e10
-_MOST_ADAM_STEPS = 60_000
-_MOST_HELD_OUT = 20_000
-_RATE_CUTS = 3
-_MOST_REVIVALS = 20
 
 
 class NetworkRegressor(StandardisedRegressor):

@@ -2,8 +2,6 @@
 
 Targets are tables of rows in time order by columns. Each run of `group` neighbouring columns has a
 regression of its own.
-
-A coefficient that does not drift makes this a ridge regression that is refitted after every row.
 """
 
 from collections.abc import Sequence
@@ -14,6 +12,14 @@ import numpy as np
 import pandas as pd
 
 from kilovar.arrays import Floats, Integers, Term
+
+_GROWTH_PER_REFIT = 0.04
+_MOST_ROWS_PER_REFIT = 14
+
+#: Rows that one Cholesky factorisation filters together. It changes the speed, and not the result.
+_BATCH = 16
+_HUBER_LIMIT = 2.0
+_ERROR_HALF_LIFE = 40
 
 
 @dataclass(frozen=True)
@@ -103,13 +109,9 @@ def blur(values: Floats, width: float) -> Floats:
     return (np.where(present, values, 0) @ bells) / np.where(weights > 1e-6, weights, np.nan)
 
 
-_GROWTH_PER_REFIT = 0.04
-_MOST_ROWS_PER_REFIT = 14
-
-
 @dataclass(frozen=True)
 class NormalEquations:
-    """Of each group's weighted least squares."""
+    """The normal equations of each group's weighted least squares."""
 
     gram: Floats
     moments: Floats
@@ -175,17 +177,11 @@ def refit_rows(count: int) -> Integers:
         refits.append(rows)
 
 
-#: Rows that one Cholesky factorisation filters together. It changes the speed, and not the result.
-_BATCH = 16
-_HUBER_LIMIT = 2.0
-_ERROR_HALF_LIFE = 40
-
-
 def fit_kalman(design: Design, target: Floats, weights: Floats, *, robust: bool = True) -> Coefficients:
     """Fits after each row of `target`, which the design's first rows belong to. NaN is skipped.
 
     Each group learns from the mean of its columns. If `robust`, a row with a surprise of more than twice the
-    usual size counts for less.
+    usual size counts for less. Without drift, this is a ridge regression that is refitted after every row.
     """
     groups, _, group, size = design.values.shape
     observed = design.grouped(target).mean(axis=2)
@@ -224,11 +220,6 @@ def fit_kalman(design: Design, target: Floats, weights: Floats, *, robust: bool 
         np.einsum("gpp->gp", covariance)[:] += drift[-1]
         covariance *= batch_decay
     return Coefficients(coefficients, np.arange(len(target) + 1), persistence)
-
-
-def _factor(signal: Floats, noise: Floats) -> Floats:
-    """Only the lower triangle of `signal` is right, and only that is read."""
-    return np.linalg.cholesky(signal + noise[..., None] * np.eye(noise.shape[1]))
 
 
 class _UsualSurprise:
@@ -274,3 +265,8 @@ def predict_in_order(kernel: Floats, noise: Floats, target: Floats, lag: int, ro
         means[back:] -= np.diagonal(factor, -back)[:, None] * surprises[: count - back]
     links = solve_triangular(factor, kernel[count:].T, lower=True, check_finite=False).T
     return np.vstack([means, (links * (np.arange(count) < rows_known[:, None])) @ surprises])
+
+
+def _factor(signal: Floats, noise: Floats) -> Floats:
+    """Only the lower triangle of `signal` is right, and only that is read."""
+    return np.linalg.cholesky(signal + noise[..., None] * np.eye(noise.shape[1]))

@@ -16,6 +16,16 @@ from kilovar.learners.standardised import chunks
 _LONGEST_GRADIENT = 1.0
 _WEIGHT_DECAY = 0.05
 
+#: The work of a fit, in about the microseconds that it takes on one core of a recent server.
+_WORK = 4e6
+_WORK_A_BATCH, _WORK_A_ROW, _WORK_A_WEIGHT = 450, 0.4, 6e-5
+_MOST_JUDGED_ROWS = 6000
+PATIENCE = 12
+#: The share of the batches over which the learning rate rises.
+_RISE = 0.08
+#: The last pass takes in the held-out rows: its batches and learning rate, as shares of the others'.
+_LAST_BATCHES, _LAST_RATE = 0.2, 0.2
+
 
 @contextmanager
 def one_torch_thread() -> Iterator[None]:
@@ -28,7 +38,7 @@ def one_torch_thread() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-class Network:
+class LstmNetwork:
     """LSTM layers, a hidden layer that sees their output beside the row itself, and a linear output."""
 
     def __init__(self, columns: int, units: int, layers: int, *, double: bool = False) -> None:
@@ -81,7 +91,7 @@ class Network:
 class Adam:
     """Kingma and Ba's method, with decoupled weight decay. `torch.optim` takes seconds to import."""
 
-    def __init__(self, network: Network, weights: Floats) -> None:
+    def __init__(self, network: LstmNetwork, weights: Floats) -> None:
         self._network, self._weights, self._steps = network, network.tensor(weights), 0
         self._mean, self._square = torch.zeros_like(self._weights), torch.zeros_like(self._weights)
         network.load(self._weights)
@@ -107,17 +117,6 @@ class Adam:
         self._weights *= 1 - rate * _WEIGHT_DECAY
         self._weights.addcdiv_(self._mean, self._square.sqrt() + 1e-8, value=-rate * unbiased)
         network.load(self._weights)
-
-
-#: The work of a fit, in about the microseconds that it takes on one core of a recent server.
-_WORK = 4e6
-_WORK_A_BATCH, _WORK_A_ROW, _WORK_A_WEIGHT = 450, 0.4, 6e-5
-_MOST_JUDGED_ROWS = 6000
-PATIENCE = 12
-#: The share of the batches over which the learning rate rises.
-_RISE = 0.08
-#: The last pass takes in the held-out rows: its batches and learning rate, as shares of the others'.
-_LAST_BATCHES, _LAST_RATE = 0.2, 0.2
 
 
 @dataclass(frozen=True)
@@ -150,22 +149,14 @@ class Chunks:
     def targets(self, y: Floats, pairs: Integers) -> Floats:
         return _take(y, pairs, np.arange(self.scored), np.nan)
 
-    def outputs(self, network: Network, pairs: Integers, units: int) -> Floats:
+    def outputs(self, network: LstmNetwork, pairs: Integers, units: int) -> Floats:
         """Scored steps by chunks."""
         some = chunks(len(pairs), (self.window + 1) * max(4 * units, self.x.shape[2]))
         return np.hstack([network.predict(self.inputs(pairs[one]), self.scored) for one in some])
 
 
-def _take(table: Floats, pairs: Integers, offsets: Integers, outside: float) -> Floats:
-    rows = pairs[:, 1] + offsets[:, None]
-    inside = rows.clip(0, table.shape[1] - 1)
-    taken = table[pairs[:, 0], inside]
-    taken[inside != rows] = outside
-    return taken
-
-
 @dataclass(frozen=True)
-class Training:
+class LstmTraining:
     chunks: Chunks
     #: Runs by rows, with NaN where there is nothing to learn.
     y: Floats
@@ -180,7 +171,7 @@ class Training:
         self, held: Flags, epochs: int, effort: float, on_epoch: Callable[[int, float], bool | None]
     ) -> tuple[Floats, int]:
         """The weights and the number of epochs. `on_epoch` gets each one's mean squared error on `held`."""
-        network = Network(self.chunks.x.shape[2], self.units, self.layers)
+        network = LstmNetwork(self.chunks.x.shape[2], self.units, self.layers)
         best = network.drawn_weights(self.random)
         learned = np.where(held, np.nan, self.y)
         judged_y = np.where(held, self.y, np.nan) if held.any() else self.y
@@ -228,6 +219,14 @@ class Training:
             if self.dropout:  # the same units at every step of a chunk
                 kept = (random.random((self.layers, size, self.units)) >= self.dropout) / (1 - self.dropout)
             adam.step(self.chunks.inputs(batch), self.chunks.targets(y, batch), kept, float(rate))
+
+
+def _take(table: Floats, pairs: Integers, offsets: Integers, outside: float) -> Floats:
+    rows = pairs[:, 1] + offsets[:, None]
+    inside = rows.clip(0, table.shape[1] - 1)
+    taken = table[pairs[:, 0], inside]
+    taken[inside != rows] = outside
+    return taken
 
 
 def _schedule(batches: int) -> Floats:

@@ -1,4 +1,7 @@
-"""Swarm optimisers as Optuna samplers."""
+"""Swarm optimisers as Optuna samplers.
+
+Each setting is one coordinate from -1 to 1. Some moves pull toward zero, so zero must be the middle.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,6 +17,16 @@ from optuna.study import Study, StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from kilovar.arrays import Floats
+
+_LEADERS = 3
+_DRAWS = 6
+
+_Space = dict[str, BaseDistribution]
+
+_INERTIA, _PULL = 0.5, 1.5
+_HUNTING = 0.1
+
+__all__ = ["SWARMS", "GwoSampler", "HpoSampler", "OhpoSampler", "PsoSampler", "SwarmSampler"]
 
 
 def to_value(coordinate: float, distribution: Any) -> Any:
@@ -34,19 +47,6 @@ def to_coordinate(value: Any, distribution: Any) -> float:
     number = distribution.to_internal_repr(value)
     number = log(number) if getattr(distribution, "log", False) else number
     return min(max(2 * (number - first) / (last - first) - 1, -1), 1)
-
-
-def _ends(distribution: Any) -> tuple[float, float]:
-    """Half a step beyond the bounds, so that the first and last values get as much room as the others."""
-    if isinstance(distribution, CategoricalDistribution):
-        return -0.5, len(distribution.choices) - 0.5
-    margin = (distribution.step or 0) / 2
-    first, last = distribution.low - margin, distribution.high + margin
-    return (log(first), log(last)) if distribution.log else (first, last)
-
-
-_LEADERS = 3
-_DRAWS = 6
 
 
 def draws(seed: int, generation: int, name: str, agents: int) -> Floats:
@@ -75,6 +75,8 @@ class Places:
 
 @dataclass(frozen=True)
 class Flock:
+    """What a swarm knows after some generations."""
+
     #: Where each agent is, and its best place.
     agents: Places
     own_best: Places
@@ -90,9 +92,6 @@ class Flock:
     def moved_to(self, agents: Places) -> "Flock":
         leaders = self.leaders.best(agents, _LEADERS)
         return Flock(agents, self.own_best.improved(agents), leaders, agents.at - self.agents.at)
-
-
-_Space = dict[str, BaseDistribution]
 
 
 @dataclass(frozen=True)
@@ -192,22 +191,6 @@ class SwarmSampler(BaseSampler):
         return earlier, rebuilt if earlier[: len(rebuilt.trials)] == rebuilt.trials else _Rebuilt()
 
 
-def _places(trials: Sequence[FrozenTrial], planned: Floats, space: _Space, sign: int) -> Places:
-    """Where the trials were. One that went as planned keeps the fractions that its integers lost."""
-    at, losses = planned.copy(), np.full(len(trials), np.inf)
-    for row, trial in enumerate(trials):
-        for column, (name, kind) in enumerate(space.items()):
-            if name in trial.params and trial.params[name] != to_value(at[row, column], kind):
-                at[row, column] = to_coordinate(trial.params[name], kind)
-        if trial.state == TrialState.COMPLETE:
-            losses[row] = sign * trial.values[0]
-    return Places(at, losses)
-
-
-_INERTIA, _PULL = 0.5, 1.5
-_HUNTING = 0.1
-
-
 class PsoSampler(SwarmSampler):
     """Particle swarm optimisation (Kennedy and Eberhart, 1995), with an inertia weight."""
 
@@ -263,11 +246,30 @@ class OhpoSampler(HpoSampler):
         return -super()._scattered(0, name) if generation == 1 else super()._scattered(generation, name)
 
 
-__all__ = ["SWARMS", "GwoSampler", "HpoSampler", "OhpoSampler", "PsoSampler", "SwarmSampler"]
-
 SWARMS: dict[str, type[SwarmSampler]] = {
     "pso": PsoSampler,
     "gwo": GwoSampler,
     "hpo": HpoSampler,
     "ohpo": OhpoSampler,
 }
+
+
+def _ends(distribution: Any) -> tuple[float, float]:
+    """Half a step beyond the bounds, so that the first and last values get as much room as the others."""
+    if isinstance(distribution, CategoricalDistribution):
+        return -0.5, len(distribution.choices) - 0.5
+    margin = (distribution.step or 0) / 2
+    first, last = distribution.low - margin, distribution.high + margin
+    return (log(first), log(last)) if distribution.log else (first, last)
+
+
+def _places(trials: Sequence[FrozenTrial], planned: Floats, space: _Space, sign: int) -> Places:
+    """Where the trials were. One that went as planned keeps the fractions that its integers lost."""
+    at, losses = planned.copy(), np.full(len(trials), np.inf)
+    for row, trial in enumerate(trials):
+        for column, (name, kind) in enumerate(space.items()):
+            if name in trial.params and trial.params[name] != to_value(at[row, column], kind):
+                at[row, column] = to_coordinate(trial.params[name], kind)
+        if trial.state == TrialState.COMPLETE:
+            losses[row] = sign * trial.values[0]
+    return Places(at, losses)

@@ -6,10 +6,11 @@ Tables have a row for each stretch of up to a day, and a column for each step of
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 
-from kilovar.arrays import Floats, Numbers, Term
+from kilovar.arrays import Floats, Integers, Numbers, Term
 from kilovar.load.conditions import WEATHER_RANGES, Days, degree_curves
 from kilovar.load.series import WEATHER_UNITS
 
@@ -17,6 +18,8 @@ from kilovar.load.series import WEATHER_UNITS
 WINDOW_DAYS = 4
 
 ONE = np.ones((1, 1))
+#: Just enough to settle the classes that overlap, and months that have not been seen.
+_VANILLA_PENALTY = 0.01
 
 
 @dataclass(frozen=True)
@@ -57,28 +60,6 @@ class WeatherWindows:
         return (self.values[:, first:] @ weights[first:]).astype(np.float32)
 
 
-def _hours(slots: int) -> Floats:
-    """The time of each step of a window, up to zero at its last."""
-    return np.arange(1 - WINDOW_DAYS * slots, 1) * 24 / slots
-
-
-@lru_cache(maxsize=64)
-def _trailing_weights(slots: int, steps: int, half_life_hours: float) -> Floats:
-    ages = _hours(slots)[-steps:] - _hours(slots)[:, None]
-    return _normalised(np.where((ages >= 0) & (ages <= 72), 0.5 ** (np.abs(ages) / half_life_hours), 0))
-
-
-@lru_cache(maxsize=64)
-def _bell_weights(slots: int, times: tuple[float, ...], width_hours: float) -> Floats:
-    distances = ((_hours(slots)[:, None] - np.array(times)) / width_hours) ** 2
-    return _normalised(np.exp(-0.5 * (distances - distances.min(axis=0))))
-
-
-def _normalised(weights: Floats) -> Floats:
-    weights = np.where(weights > 1e-4, weights, 0)
-    return weights / weights.sum(axis=0)
-
-
 @dataclass(frozen=True)
 class Temperatures:
     """In °C, as it is now and as buildings still feel it."""
@@ -100,7 +81,7 @@ class Temperatures:
 
 
 class Predictors:
-    """Of any rows of weather and known columns, on any days."""
+    """Heating and cooling degrees, other weather and calendar terms, for any rows of inputs on any days."""
 
     def __init__(self, inputs: Mapping[str, WeatherWindows], days: Days) -> None:
         self.inputs, self.days = inputs, days
@@ -125,12 +106,12 @@ class Predictors:
 
     @cached_property
     def degrees(self) -> list[Floats]:
-        """Of the last hour, with heating and cooling from 16 °C first."""
+        """Degree curves of the last hour's temperature, with heating and cooling from 16 °C first."""
         return [] if self.temperature is None else degree_curves(self.temperature.last_hour, 8)
 
     @cached_property
     def brief_degrees(self) -> list[Floats]:
-        """Few enough to learn from some weeks."""
+        """Fewer degree curves, which some weeks of history are enough to fit."""
         if (temperature := self.temperature) is None:
             return []
         slow = (temperature.now, temperature.last_day, temperature.mean)
@@ -177,3 +158,70 @@ class Predictors:
             day_mean = windows.last_day.mean(axis=1, keepdims=True)
             shapes += [windows.now, np.sqrt(np.abs(windows.now)), windows.trailing(9), day_mean]
         return shapes
+
+
+class VanillaEquations:
+    """The least squares of a `vanilla_design`, over the rows that have been added."""
+
+    def __init__(self, design: Any) -> None:
+        from scipy import sparse
+
+        self._design = design
+        self._gram = _VANILLA_PENALTY * sparse.eye_array(design.shape[1], format="csc")
+        self._moments = np.zeros(design.shape[1])
+
+    def add(self, rows: Integers, target: Floats) -> None:
+        rows = rows[~np.isnan(target[rows])]
+        design = self._design[rows]
+        self._gram, self._moments = self._gram + design.T @ design, self._moments + design.T @ target[rows]
+
+    def solve(self) -> Floats:
+        from scipy.sparse.linalg import spsolve
+
+        return spsolve(self._gram.tocsc(), self._moments, permc_spec="MMD_AT_PLUS_A")
+
+
+def vanilla_design(days: Days, years: Floats, temperature: Floats | None, shape: tuple[int, int]) -> Any:
+    """Hong's predictors: a sparse row for each cell of a table. The trend comes first, then the weekdays."""
+    from scipy import sparse
+
+    month, slot, steps = days.month - 1, np.arange(shape[1]), shape[1]
+    # Each is a class, how many values it has, and a quantity.
+    terms: list[tuple[Numbers | int, int, Numbers | int]] = [
+        (0, 1, years),
+        (days.weekday * steps + slot, 7 * steps, 1),
+        (0, 1, 1),
+        (month, 12, 1),
+    ]
+    if temperature is not None:
+        tens = (temperature.astype(float) - 15) / 10
+        terms += [(*kind, tens**power) for power in (1, 2, 3) for kind in ((month, 12), (slot, steps))]
+    firsts = np.cumsum([0, *(count for _, count, _ in terms)])
+    columns = [np.broadcast_to(first + term[0], shape) for first, term in zip(firsts, terms, strict=False)]
+    values = np.stack([np.broadcast_to(quantity, shape) for *_, quantity in terms], axis=2, dtype=float)
+    starts = np.arange(0, values.size + 1, len(terms))
+    return sparse.csr_array(
+        (values.ravel(), np.stack(columns, axis=2).ravel(), starts), shape=(len(starts) - 1, firsts[-1])
+    )
+
+
+def _hours(slots: int) -> Floats:
+    """The time of each step of a window, up to zero at its last."""
+    return np.arange(1 - WINDOW_DAYS * slots, 1) * 24 / slots
+
+
+@lru_cache(maxsize=64)
+def _trailing_weights(slots: int, steps: int, half_life_hours: float) -> Floats:
+    ages = _hours(slots)[-steps:] - _hours(slots)[:, None]
+    return _normalised(np.where((ages >= 0) & (ages <= 72), 0.5 ** (np.abs(ages) / half_life_hours), 0))
+
+
+@lru_cache(maxsize=64)
+def _bell_weights(slots: int, times: tuple[float, ...], width_hours: float) -> Floats:
+    distances = ((_hours(slots)[:, None] - np.array(times)) / width_hours) ** 2
+    return _normalised(np.exp(-0.5 * (distances - distances.min(axis=0))))
+
+
+def _normalised(weights: Floats) -> Floats:
+    weights = np.where(weights > 1e-4, weights, 0)
+    return weights / weights.sum(axis=0)

@@ -4,6 +4,7 @@ A *position* counts slots of the local clock from 1970. The hour that the clocks
 hour that they repeat the first showing is kept. So "the same time yesterday" is always a day of slots back.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -17,11 +18,14 @@ from kilovar.load.calendar import Calendar
 from kilovar.load.conditions import Days
 from kilovar.load.grid import DAY, in_micros, micros, wall_clock
 from kilovar.load.series import LoadSeries
+from kilovar.notes import Note
 
 #: Weather is held at its last value over a gap of up to this long, and still counts as known.
 _LONGEST_HOLD_HOURS = 3
 #: The calendar covers this many days either side of the readings: more than any forecast can reach.
 _CALENDAR_MARGIN_DAYS = 100
+#: Weather adds to load, while growth multiplies it. This root lies between load itself and its logarithm.
+_ROOT = 0.4
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,8 @@ class Track:
 
 @dataclass(frozen=True)
 class Timeline:
+    """An audited series, with its weather and calendar, by position."""
+
     audit: Audit
     calendar: Calendar
     _loads: dict[int, Track] = field(default_factory=dict)
@@ -119,7 +125,29 @@ class Timeline:
         )
 
 
+@dataclass(frozen=True)
+class Scale:
+    """Brings load to a scale on which 0.01 is about one percent."""
+
+    size: float
+    #: Only for load that has never been negative.
+    rooted: bool
+
+    def apply(self, load: Floats) -> Floats:
+        relative = load / self.size
+        return (np.maximum(relative, 0) ** _ROOT - 1) / _ROOT if self.rooted else relative
+
+    def undo(self, scaled: Floats) -> Floats:
+        return self.size * (np.maximum(1 + _ROOT * scaled, 0) ** (1 / _ROOT) if self.rooted else scaled)
+
+
+def station_note(stations: Sequence[str]) -> Note:
+    """Says which weather stations the temperature is the mean of."""
+    return Note("origin.stations", origins=None, stations=tuple(stations))
+
+
 def hold_over_short_gaps(values: Floats, slots: int) -> Floats:
+    """Carries each value forward over a gap, for up to three hours."""
     places = np.arange(len(values))
     latest = np.maximum.accumulate(np.where(np.isnan(values), 0, places))
     return np.where(places - latest <= _LONGEST_HOLD_HOURS * slots // 24, values[latest], np.nan)

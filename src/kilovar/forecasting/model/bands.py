@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 
 from kilovar.arrays import Floats, Term, mean_of_present
-from kilovar.forecasting.model.history import Block, Conditions
+from kilovar.forecasting.model.history import Conditions, LeadBlock
 from kilovar.learners.online import Design, fading_mean, fit_ridge
 from kilovar.notes import Note
 from kilovar.predictors.terms import ONE
@@ -38,7 +38,7 @@ class Centre:
     notes: Mapping[int, Note] = field(default_factory=dict)
 
 
-def plain_spread(block: Block, median: Floats) -> Floats:
+def plain_spread(block: LeadBlock, median: Floats) -> Floats:
     return block.usual_error(block.errors(median), 40)
 
 
@@ -83,7 +83,7 @@ def learned_spread(conditions: Conditions, median: Floats, disagreement: Floats)
     return spread * _change_of_size(block, errors / spread[:count])
 
 
-def _recent_misses(block: Block, relative: Floats) -> Floats:
+def _recent_misses(block: LeadBlock, relative: Floats) -> Floats:
     """How often errors have been large of late, beside all along. This holds coverage as a series changes."""
     misses = 0.1 + np.tanh(np.square(relative / 2))
     misses[:5] = np.nan
@@ -91,7 +91,7 @@ def _recent_misses(block: Block, relative: Floats) -> Floats:
     return block.known(fading_mean(daily, 10), 1) / block.known(fading_mean(daily, 200), 1)
 
 
-def _change_of_size(block: Block, relative: Floats) -> Floats:
+def _change_of_size(block: LeadBlock, relative: Floats) -> Floats:
     """How far the last days' errors lie beyond any usual swing from what was expected of them.
 
     The means of some weeks that size the bands are too slow for a feeder that has been filled or emptied.
@@ -104,7 +104,7 @@ def _change_of_size(block: Block, relative: Floats) -> Floats:
     return np.exp(change)
 
 
-def _errors_on_like_days(block: Block, relative: Floats) -> Floats:
+def _errors_on_like_days(block: LeadBlock, relative: Floats) -> Floats:
     """How large errors are on days off, or on working days, beside those on all days."""
     off = np.broadcast_to(block.days.off, block.shape)
     on_off, on_working = (
@@ -117,7 +117,7 @@ def _errors_on_like_days(block: Block, relative: Floats) -> Floats:
 class Bands:
     """The forecast of a block's queries, with what it takes to put bands and paths around them."""
 
-    def __init__(self, block: Block, centre: Centre) -> None:
+    def __init__(self, block: LeadBlock, centre: Centre) -> None:
         self.medians, self._spreads = centre.median[block.past_rows :], centre.spread[block.past_rows :]
         self._errors = block.errors(centre.median) / centre.spread[: block.past_rows]
         self._lag, self._slots = block.lag, block.history.slots

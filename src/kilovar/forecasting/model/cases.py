@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from kilovar.arrays import Flags, Floats, Integers, mean_of_present
-from kilovar.forecasting.model.history import Query, Scale, View, slots_in_group
+from kilovar.forecasting.model.history import Query, View, slots_in_group
 from kilovar.forecasting.request import Refusal, Request, Settings, WeatherCheck
 from kilovar.load.conditions import WEATHER_RANGES, degree_curves
 from kilovar.load.grid import DAY
 from kilovar.notes import Note, Severity
 from kilovar.predictors.terms import WINDOW_DAYS
-from kilovar.predictors.timeline import Timeline, Track, hold_over_short_gaps, repeat_last_day
+from kilovar.predictors.timeline import Scale, Timeline, Track, hold_over_short_gaps, repeat_last_day
 
 _ENOUGH_HISTORY_DAYS = 60
 #: The error of archived forecasts is measured over this many earlier days, if a quarter of them have one.
@@ -27,6 +27,15 @@ _NEAR_DEGREES, _FAR_DEGREES = 1.0, 3.0
 _DOUBTED_SHARE = 0.5
 #: A history without heat shows nothing of cooling. So each such degree also adds this share of the load.
 _UNLEARNED_PER_DEGREE = 0.025
+
+#: Older history is dropped a year at a time. At least four years stay, or two of five-minute readings.
+_YEAR_DAYS, _YEARS_KEPT, _READINGS_KEPT = 364, 4, 210_000
+#: Constants are measured over the longest of these first spans of days that has passed.
+_MEASURING_DAYS = (1, 7, 56, 364)
+_LONGEST_REACH_DAYS = 75
+_YOUNG_DAYS = 14
+
+USUAL_DAYS = 28
 
 
 @dataclass(frozen=True)
@@ -53,7 +62,9 @@ TYPICAL_ERRORS = {
 
 
 @dataclass(frozen=True)
-class Outlook:
+class ExpectedInputs:
+    """What an origin expects of the weather and other known columns, and how wrong that may be."""
+
     #: Each input that can be learned from, without gaps, from `WINDOW_DAYS` before the cutoff on.
     values: dict[str, Floats] = field(default_factory=dict)
     #: For each, at which of the request's stamps it is known.
@@ -67,36 +78,38 @@ class Outlook:
 
 
 @dataclass(frozen=True)
-class WeatherDesk:
+class WeatherLookup:
+    """Looks up the weather that each origin could have known."""
+
     timeline: Timeline
     #: Allow for the typical error of weather that comes without a time of issue.
     weather_error: bool
     _issues: dict[tuple[pd.Timestamp, ...], dict[str, Track]] = field(default_factory=dict)
 
-    def outlook(self, request: Request, start: int, cutoff: int, leads: Integers) -> Outlook:
+    def expected(self, request: Request, start: int, cutoff: int, leads: Integers) -> ExpectedInputs:
         """Nothing past the horizon is read, so a file that ends with the horizon gives the same forecast."""
-        timeline, slots, outlook = self.timeline, self.timeline.slots, Outlook()
+        timeline, slots, inputs = self.timeline, self.timeline.slots, ExpectedInputs()
         first, end = cutoff - WINDOW_DAYS * slots, cutoff + int(leads.max()) + 1
         origin, stamps = self._origin(request), cutoff - first + leads
         issued, beyond, unlearned = self._issued(request, days_earlier=0), {}, None
-        for name in self._learnable(start, cutoff, outlook.notes):
+        for name in self._learnable(start, cutoff, inputs.notes):
             known = timeline.ahead[name].between(first, end)
             known[origin - first :] = self._expected(request, name, end - origin)
             held = hold_over_short_gaps(np.append(known, np.full(slots_in_group(slots, 1), np.nan)), slots)
             covered = ~np.isnan(held[stamps])
             # Holding the last observation for a few hours is no weather forecast for a longer horizon.
             covered &= covered.all() or not np.isnan(known[stamps]).all()
-            outlook.covered[name] = covered
-            values = outlook.values[name] = repeat_last_day(held, slots)
+            inputs.covered[name] = covered
+            values = inputs.values[name] = repeat_last_day(held, slots)
             if name in TYPICAL_ERRORS and (self.weather_error or name in issued):
                 ahead = self._error(request, name, values[origin - first :])
-                outlook.errors[name] = np.concatenate([np.zeros(origin - first), ahead])
+                inputs.errors[name] = np.concatenate([np.zeros(origin - first), ahead])
             if name in timeline.series.weather and covered.any():
                 record = self._record(name, start, cutoff)
                 excess = _excess(name, values, record)
                 if excess[stamps[covered]].any():
                     # The model's slope out there is as uncertain as if the weather were.
-                    outlook.errors[name] = np.hypot(outlook.errors.get(name, 0), _DOUBTED_SHARE * excess)
+                    inputs.errors[name] = np.hypot(inputs.errors.get(name, 0), _DOUBTED_SHARE * excess)
                     if name == "temperature":
                         felt = np.maximum(excess, np.convolve(excess, np.ones(slots) / slots)[: len(excess)])
                         unlearned = _UNLEARNED_PER_DEGREE * felt[cutoff - first :]
@@ -104,14 +117,14 @@ class WeatherDesk:
                     nearest = float(np.clip(furthest, *record))
                     if abs(furthest - nearest) > _FAR_DEGREES:
                         beyond[name] = furthest, nearest
-        outlook.notes.extend(_coverage_notes(outlook.covered, issued))
-        lacking = tuple(name for name, known in outlook.covered.items() if not known.all())
-        needed = tuple(name for name in lacking if self._is_needed(name, outlook.covered, cutoff))
-        without = 1 - float(np.all([outlook.covered[name] for name in needed], axis=0).mean())
-        issues = [self._last_issue(request, name) for name, known in outlook.covered.items() if known.any()]
+        inputs.notes.extend(_coverage_notes(inputs.covered, issued))
+        lacking = tuple(name for name, known in inputs.covered.items() if not known.all())
+        needed = tuple(name for name in lacking if self._is_needed(name, inputs.covered, cutoff))
+        without = 1 - float(np.all([inputs.covered[name] for name in needed], axis=0).mean())
+        issues = [self._last_issue(request, name) for name, known in inputs.covered.items() if known.any()]
         issued_at = min(filter(None, issues), default=None)
         check = WeatherCheck(lacking, needed, without, issued_at, beyond)
-        return replace(outlook, unlearned=unlearned, check=check)
+        return replace(inputs, unlearned=unlearned, check=check)
 
     def _origin(self, request: Request) -> int:
         first = int(self.timeline.positions(request.stamps[:1])[0])
@@ -159,7 +172,7 @@ class WeatherDesk:
         return float(ends[skipped]), float(ends[-1 - skipped])
 
     def _is_needed(self, name: str, covered: dict[str, Flags], cutoff: int) -> bool:
-        """Temperature is. Other weather is if it explains the load's change from week to week."""
+        """Whether the load follows this input: temperature, or weather that explains its weekly changes."""
         timeline, week = self.timeline, 7 * self.timeline.slots
         if name == "temperature" or name not in timeline.series.weather:
             return name == "temperature"
@@ -225,6 +238,158 @@ class WeatherDesk:
         return np.sqrt(enough * np.bincount(days, squares) / np.maximum(np.bincount(days, counts), 1))[days]
 
 
+@dataclass(frozen=True)
+class LeadRange:
+    """A run of a forecast's lead times that one block covers."""
+
+    view: View
+    #: The row of the view's history at whose start the readings end.
+    origin: int
+    first: int
+    end: int
+    #: Which of the request's stamps it forecasts.
+    stamps: Integers
+
+
+@dataclass(frozen=True)
+class Case:
+    """A request, with the history and weather that it may use."""
+
+    request: Request
+    #: The position after the last reading that is used, and the end of that reading.
+    cutoff: int
+    data_end: pd.Timestamp
+    #: For each stamp, its slots after the cutoff.
+    leads: Integers
+    ranges: list[LeadRange]
+    inputs: ExpectedInputs
+    notes: tuple[Note, ...]
+
+
+@dataclass(frozen=True)
+class CaseBuilder:
+    """Makes a case of each request, or refuses it."""
+
+    timeline: Timeline
+    #: None for a model that uses no weather.
+    weather: WeatherLookup | None
+    takes_root: bool
+
+    def build(self, request: Request) -> Case | Refusal:
+        timeline, slots = self.timeline, self.timeline.slots
+        seen = timeline.series.readings_by(request.readings_until)
+        usable = np.flatnonzero(timeline.audit.usable(seen)[:seen])
+        if len(usable) < slots:
+            return Refusal(Note("origin.under_a_day", Severity.ERROR, origins=None))
+        positions = timeline.positions(request.stamps)
+        cutoff = min(int(timeline.reading_positions[usable[-1]]) + 1, int(positions.min()))
+        leads = positions - cutoff
+        if leads.max() >= _LONGEST_REACH_DAYS * slots:
+            return Refusal(Note("origin.stale", Severity.ERROR, origins=None))
+        start = self._start(cutoff)
+        if start >= cutoff:
+            return Refusal(Note("origin.under_a_day", Severity.ERROR, origins=None))
+
+        data_end = timeline.audit.edges[usable[-1] + 1]
+        notes = _history_notes(len(usable) / slots, data_end + timeline.series.step <= request.readings_until)
+        inputs = self.weather.expected(request, start, cutoff, leads) if self.weather else ExpectedInputs()
+        ranges = self._ranges(start, cutoff, leads, inputs.covered)
+        return Case(request, cutoff, data_end, leads, ranges, inputs, (*notes, *inputs.notes))
+
+    def _start(self, cutoff: int) -> int:
+        """The first row with a reading. It moves once a year at most, so that origins can share it."""
+        load, slots = self.timeline.load(cutoff), self.timeline.slots
+        start = load.first + (cutoff - load.first) % slots
+        year = _YEAR_DAYS * slots
+        start += max((cutoff - start) // year - min(_YEARS_KEPT, _READINGS_KEPT // year), 0) * year
+        present = ~np.isnan(load.between(start, max(cutoff, start + 1)))
+        return start + int(present.argmax()) // slots * slots if present.any() else cutoff
+
+    def _ranges(self, start: int, cutoff: int, leads: Integers, covered: dict[str, Flags]) -> list[LeadRange]:
+        """Whole hours, up to a day of them, over which the same inputs are known."""
+        slots = self.timeline.slots
+        hour, origin = slots_in_group(slots, 1), (cutoff - start) // slots
+        measured = start + slots * max(days for days in _MEASURING_DAYS if days <= origin)
+        scale = self._scale(start, measured, cutoff)
+        sizes = {name: self._input_size(name, start, measured) for name in covered}
+        changes = {int(stamp) + 1 for known in covered.values() for stamp in np.flatnonzero(np.diff(known))}
+        ranges = []
+        for low, high in pairwise(sorted({0, *changes, len(leads)})):
+            view = View(
+                start, scale, tuple((name, size) for name, size in sizes.items() if covered[name][low])
+            )
+            run = leads[low:high]
+            end = (int(run.max()) // hour + 1) * hour
+            for first in range(int(run.min()) // hour * hour, end, slots):
+                stamps = low + np.flatnonzero((run >= first) & (run < first + slots))
+                ranges.append(LeadRange(view, origin, first, min(first + slots, end), stamps))
+        return ranges
+
+    def _scale(self, start: int, measured: int, cutoff: int) -> Scale:
+        load = self.timeline.load(cutoff).between(start, cutoff)
+        return Scale(_usual_size(load[: measured - start], load), self.takes_root and not (load < 0).any())
+
+    def _input_size(self, name: str, start: int, measured: int) -> float:
+        if name in self.timeline.series.weather:
+            return WEATHER_RANGES.get(name, 1.0)
+        track = self.timeline.ahead[name]
+        return _usual_size(track.between(start, measured), track.values[max(start - track.first, 0) :])
+
+
+def weather_errors(case: Case, query: Query) -> list[Query]:
+    """For each kind of weather in turn, the query with one standard error less, and with one more."""
+    variations = []
+    for name, error in case.inputs.errors.items():
+        for sign in (-1, 1) if name in query.inputs else ():
+            changed = query.inputs[name] + sign * error
+            possible = changed if name in ("temperature", "dew_point") else np.maximum(changed, 0)
+            variations.append(replace(query, inputs=query.inputs | {name: possible}))
+    return variations
+
+
+def weather_changes(case: Case, varied: Floats, leads: Integers, size: float = 1.0) -> Floats:
+    """`varied` is how far each of `weather_errors` moves the median. To it come the effects not yet learned.
+
+    `size` is the usual load, on the scale of `varied`.
+    """
+    if case.inputs.unlearned is None:
+        return varied
+    effect = size * case.inputs.unlearned[leads]
+    return np.vstack([varied, -effect, effect])
+
+
+def with_weather_error(
+    offsets: Floats, deviations: Floats, changes: Floats, settings: Settings
+) -> tuple[Floats, Floats]:
+    """Quantiles' offsets from the median and paths' deviations from it, with a normal error added.
+
+    `changes` is what `weather_changes` gives.
+    """
+    less, more = changes[::2], changes[1::2]
+    effects = np.copysign(np.sqrt((less**2 + more**2) / 2), more - less)
+    normal = np.array([NormalDist().inv_cdf(level) for level in settings.quantiles])
+    wider = np.sign(normal) * np.sqrt(offsets**2 + np.square(effects).sum(axis=0)[:, None] * normal**2)
+    draws = np.random.default_rng([settings.seed, 2]).standard_normal((len(effects), len(deviations)))
+    return wider, deviations + draws.T @ effects
+
+
+def usual_conditions(timeline: Timeline, case: Case, lead_range: LeadRange, query: Query) -> list[Query]:
+    """The query with the usual weather of the last weeks, and that again on each day of the last week."""
+    slots, inputs = timeline.slots, dict(query.inputs)
+    for name in query.inputs:
+        if name in timeline.series.weather:
+            past = timeline.ahead[name].between(case.cutoff - USUAL_DAYS * slots, case.cutoff)
+            before, ahead = np.split(query.inputs[name], [WINDOW_DAYS * slots])
+            inputs[name] = np.concatenate([before, np.resize(usual_day(past, slots), len(ahead))])
+    usual, days_ahead = replace(query, inputs=inputs), -(-lead_range.end // slots)
+    return [usual, *(replace(usual, days_earlier=days_ahead + back) for back in range(7))]
+
+
+def usual_day(past: Floats, slots: int) -> Floats:
+    """The mean at each time of day, of whole days."""
+    return repeat_last_day(mean_of_present(past.reshape(-1, slots), axis=0), 1)
+
+
 def _excess(name: str, values: Floats, record: tuple[float, float]) -> Floats:
     """How far each value lies past what is still near the record."""
     low, high = record
@@ -250,108 +415,6 @@ def _coverage_notes(covered: dict[str, Flags], issued: dict[str, Track]) -> list
     return notes
 
 
-#: Older history is dropped a year at a time. At least four years stay, or two of five-minute readings.
-_YEAR_DAYS, _YEARS_KEPT, _READINGS_KEPT = 364, 4, 210_000
-#: Constants are measured over the longest of these first spans of days that has passed.
-_MEASURING_DAYS = (1, 7, 56, 364)
-_LONGEST_REACH_DAYS = 75
-_YOUNG_DAYS = 14
-
-
-@dataclass(frozen=True)
-class Piece:
-    """A run of a forecast's lead times that one block covers."""
-
-    view: View
-    #: The row of the view's history at whose start the readings end.
-    origin: int
-    first: int
-    end: int
-    #: Which of the request's stamps it forecasts.
-    stamps: Integers
-
-
-@dataclass(frozen=True)
-class Case:
-    request: Request
-    #: The position after the last reading that is used, and the end of that reading.
-    cutoff: int
-    data_end: pd.Timestamp
-    #: For each stamp, its slots after the cutoff.
-    leads: Integers
-    pieces: list[Piece]
-    outlook: Outlook
-    notes: tuple[Note, ...]
-
-
-@dataclass(frozen=True)
-class Planner:
-    timeline: Timeline
-    #: None for a model that uses no weather.
-    desk: WeatherDesk | None
-    takes_root: bool
-
-    def plan(self, request: Request) -> Case | Refusal:
-        timeline, slots = self.timeline, self.timeline.slots
-        seen = timeline.series.readings_by(request.readings_until)
-        usable = np.flatnonzero(timeline.audit.usable(seen)[:seen])
-        if len(usable) < slots:
-            return Refusal(Note("origin.under_a_day", Severity.ERROR, origins=None))
-        positions = timeline.positions(request.stamps)
-        cutoff = min(int(timeline.reading_positions[usable[-1]]) + 1, int(positions.min()))
-        leads = positions - cutoff
-        if leads.max() >= _LONGEST_REACH_DAYS * slots:
-            return Refusal(Note("origin.stale", Severity.ERROR, origins=None))
-        start = self._start(cutoff)
-        if start >= cutoff:
-            return Refusal(Note("origin.under_a_day", Severity.ERROR, origins=None))
-
-        data_end = timeline.audit.edges[usable[-1] + 1]
-        notes = _history_notes(len(usable) / slots, data_end + timeline.series.step <= request.readings_until)
-        outlook = self.desk.outlook(request, start, cutoff, leads) if self.desk else Outlook()
-        pieces = self._pieces(start, cutoff, leads, outlook.covered)
-        return Case(request, cutoff, data_end, leads, pieces, outlook, (*notes, *outlook.notes))
-
-    def _start(self, cutoff: int) -> int:
-        """The first row with a reading. It moves once a year at most, so that origins can share it."""
-        load, slots = self.timeline.load(cutoff), self.timeline.slots
-        start = load.first + (cutoff - load.first) % slots
-        year = _YEAR_DAYS * slots
-        start += max((cutoff - start) // year - min(_YEARS_KEPT, _READINGS_KEPT // year), 0) * year
-        present = ~np.isnan(load.between(start, max(cutoff, start + 1)))
-        return start + int(present.argmax()) // slots * slots if present.any() else cutoff
-
-    def _pieces(self, start: int, cutoff: int, leads: Integers, covered: dict[str, Flags]) -> list[Piece]:
-        """Whole hours, up to a day of them, over which the same inputs are known."""
-        slots = self.timeline.slots
-        hour, origin = slots_in_group(slots, 1), (cutoff - start) // slots
-        measured = start + slots * max(days for days in _MEASURING_DAYS if days <= origin)
-        scale = self._scale(start, measured, cutoff)
-        sizes = {name: self._input_size(name, start, measured) for name in covered}
-        changes = {int(stamp) + 1 for known in covered.values() for stamp in np.flatnonzero(np.diff(known))}
-        pieces = []
-        for low, high in pairwise(sorted({0, *changes, len(leads)})):
-            view = View(
-                start, scale, tuple((name, size) for name, size in sizes.items() if covered[name][low])
-            )
-            run = leads[low:high]
-            end = (int(run.max()) // hour + 1) * hour
-            for first in range(int(run.min()) // hour * hour, end, slots):
-                stamps = low + np.flatnonzero((run >= first) & (run < first + slots))
-                pieces.append(Piece(view, origin, first, min(first + slots, end), stamps))
-        return pieces
-
-    def _scale(self, start: int, measured: int, cutoff: int) -> Scale:
-        load = self.timeline.load(cutoff).between(start, cutoff)
-        return Scale(_usual_size(load[: measured - start], load), self.takes_root and not (load < 0).any())
-
-    def _input_size(self, name: str, start: int, measured: int) -> float:
-        if name in self.timeline.series.weather:
-            return WEATHER_RANGES.get(name, 1.0)
-        track = self.timeline.ahead[name]
-        return _usual_size(track.between(start, measured), track.values[max(start - track.first, 0) :])
-
-
 def _usual_size(measured: Floats, later: Floats) -> float:
     """The mean size of the measured values that are not zero, or else the first such of the later ones."""
     sizes = np.abs(measured[np.abs(measured) > 0])
@@ -367,60 +430,3 @@ def _history_notes(days: float, has_gap: bool) -> list[Note]:
     if has_gap:
         notes.append(Note("origin.gap_before_origin", Severity.CAUTION, origins=None))
     return notes
-
-
-USUAL_DAYS = 28
-
-
-def weather_errors(case: Case, query: Query) -> list[Query]:
-    """For each kind of weather in turn, the query with one standard error less, and with one more."""
-    variations = []
-    for name, error in case.outlook.errors.items():
-        for sign in (-1, 1) if name in query.inputs else ():
-            changed = query.inputs[name] + sign * error
-            possible = changed if name in ("temperature", "dew_point") else np.maximum(changed, 0)
-            variations.append(replace(query, inputs=query.inputs | {name: possible}))
-    return variations
-
-
-def weather_changes(case: Case, varied: Floats, leads: Integers, size: float = 1.0) -> Floats:
-    """`varied` is how far each of `weather_errors` moves the median. To it come the effects not yet learned.
-
-    `size` is the usual load, on the scale of `varied`.
-    """
-    if case.outlook.unlearned is None:
-        return varied
-    effect = size * case.outlook.unlearned[leads]
-    return np.vstack([varied, -effect, effect])
-
-
-def with_weather_error(
-    offsets: Floats, deviations: Floats, changes: Floats, settings: Settings
-) -> tuple[Floats, Floats]:
-    """Quantiles' offsets from the median and paths' deviations from it, with a normal error added.
-
-    `changes` is what `weather_changes` gives.
-    """
-    less, more = changes[::2], changes[1::2]
-    effects = np.copysign(np.sqrt((less**2 + more**2) / 2), more - less)
-    normal = np.array([NormalDist().inv_cdf(level) for level in settings.quantiles])
-    wider = np.sign(normal) * np.sqrt(offsets**2 + np.square(effects).sum(axis=0)[:, None] * normal**2)
-    draws = np.random.default_rng([settings.seed, 2]).standard_normal((len(effects), len(deviations)))
-    return wider, deviations + draws.T @ effects
-
-
-def usual_conditions(timeline: Timeline, case: Case, piece: Piece, query: Query) -> list[Query]:
-    """The query with the usual weather of the last weeks, and that again on each day of the last week."""
-    slots, inputs = timeline.slots, dict(query.inputs)
-    for name in query.inputs:
-        if name in timeline.series.weather:
-            past = timeline.ahead[name].between(case.cutoff - USUAL_DAYS * slots, case.cutoff)
-            before, ahead = np.split(query.inputs[name], [WINDOW_DAYS * slots])
-            inputs[name] = np.concatenate([before, np.resize(usual_day(past, slots), len(ahead))])
-    usual, days_ahead = replace(query, inputs=inputs), -(-piece.end // slots)
-    return [usual, *(replace(usual, days_earlier=days_ahead + back) for back in range(7))]
-
-
-def usual_day(past: Floats, slots: int) -> Floats:
-    """The mean at each time of day, of whole days."""
-    return repeat_last_day(mean_of_present(past.reshape(-1, slots), axis=0), 1)

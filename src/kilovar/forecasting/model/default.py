@@ -1,6 +1,6 @@
 """The default model: experts, blended by their recent errors, and then corrected.
 
-Their priors were tuned once, on load series of many kinds, and are the same for every series.
+The experts' priors were tuned once, on load series of many kinds, and are the same for every series.
 """
 
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ import numpy as np
 
 from kilovar.arrays import Floats, Integers, Numbers, Term
 from kilovar.forecasting.model.bands import Centre, learned_spread
-from kilovar.forecasting.model.history import Block, Conditions, History
+from kilovar.forecasting.model.history import Conditions, History, LeadBlock
 from kilovar.learners.online import (
     Coefficients,
     Design,
@@ -24,6 +24,53 @@ from kilovar.learners.online import (
 )
 from kilovar.learners.trees import boost
 from kilovar.predictors.terms import ONE
+
+_DAYS_BETWEEN_TREES = 182
+_TREE_DAYS = 1092
+_TREE_ROWS_A_DAY = 12
+_LEAST_TREE_ROWS = 320
+_TREE_ROUNDS = 45
+_TREE_SETTINGS = {
+    "objective": "huber",
+    "alpha": 1.0,
+    "learning_rate": 0.14,
+    "num_leaves": 31,
+    "min_data_in_leaf": 40,
+    "lambda_l2": 10,
+    "feature_fraction": 0.4,
+    "extra_trees": True,
+    "max_bin": 31,
+    "force_col_wise": True,
+}
+
+#: An expert whose recent error is 5% larger than another's gets half of its weight.
+_BLEND_POWER = 15
+
+
+class DefaultModel:
+    def __init__(self, history: History, seed: int) -> None:
+        self._experts, self._seed = Experts(history), seed
+
+    def __call__(self, block: LeadBlock) -> Centre:
+        conditions = Conditions(block)
+        experts = list(self._experts.forecasts(conditions).values())
+        median, disagreement = blend(block, np.array(experts))
+        median += similar_days(conditions, median)
+        spread = learned_spread(conditions, median, disagreement)
+        if block.is_near:
+            median += boosted_trees(conditions, median, experts, self._seed)
+        return Centre(median, spread)
+
+
+def blend(block: LeadBlock, experts: Floats) -> tuple[Floats, Floats]:
+    """The weighted mean of the experts, and their mean distance from it."""
+    errors = np.nan_to_num(np.abs(experts[:, : block.past_rows] - block.target)) * block.weights
+    errors = 0.7 * block.blur(errors, 2) + 0.3 * errors.mean(axis=2, keepdims=True)
+    recent = np.array([block.known(fading_mean(one, 10), 0) for one in errors]) + 1e-12
+    weights = (recent.min(axis=0) / recent) ** _BLEND_POWER
+    weights /= weights.sum(axis=0)
+    mean = (weights * experts).sum(axis=0)
+    return mean, (weights * np.abs(experts - mean)).sum(axis=0)
 
 
 @dataclass(frozen=True)
@@ -41,14 +88,14 @@ class Structure:
         design, skipped = self._design(conditions), block.lag - 1
         first, end = (lead - skipped * self.history.slots for lead in (block.first, block.end))
         if (first, end) not in self._fits:
-            nearest = Block(self.history, first, end) if skipped else block
+            nearest = LeadBlock(self.history, first, end) if skipped else block
             target = nearest.target - self._first_day(block)
             learned = self._design(Conditions(nearest)) if skipped else design
             self._fits[first, end] = fit_kalman(learned, target, np.ones_like(target))
         change = self._fits[first, end].predict(design, block.origins, skipped)
         return self._first_day(block) + change
 
-    def _first_day(self, block: Block) -> Floats:
+    def _first_day(self, block: LeadBlock) -> Floats:
         return self.history.filled[0, np.arange(block.first, block.end) % self.history.slots]
 
     def _design(self, conditions: Conditions) -> Design:
@@ -68,6 +115,8 @@ class Structure:
 
 @dataclass(frozen=True)
 class Experts:
+    """The forecasts that are blended. Each is a table of a block's rows by lead times."""
+
     history: History
 
     def forecasts(self, conditions: Conditions) -> dict[str, Floats]:
@@ -83,7 +132,7 @@ class Experts:
         }
         return learned | departures | self.simple(conditions.block)
 
-    def simple(self, block: Block) -> dict[str, Floats]:
+    def simple(self, block: LeadBlock) -> dict[str, Floats]:
         """For erratic feeders, very short histories and the next hour."""
         days = [block.latest(self.history.filled, back) for back in range(1, 8)]
         medians = {f"median_{count}": np.sort(days[:count], axis=0)[count // 2] for count in (3, 7)}
@@ -178,7 +227,7 @@ class Experts:
     @cached_property
     def _past(self) -> Conditions:
         """The conditions of the history's own rows."""
-        return Conditions(Block(self.history, 0, self.history.slots))
+        return Conditions(LeadBlock(self.history, 0, self.history.slots))
 
     @cached_property
     def _structure_errors(self) -> Floats:
@@ -189,50 +238,8 @@ class Experts:
     def _times_of_day(self) -> slice:
         return slice(self.history.slots // 12, None, max(self.history.slots // 6, 1))
 
-    def _alike(self, block: Block) -> list[Floats]:
+    def _alike(self, block: LeadBlock) -> list[Floats]:
         return [block.recent_alike(self.history.filled, label, 3) for label in ("kind", "weekday")]
-
-
-def _day_flags(conditions: Conditions) -> list[Floats]:
-    days = conditions.block.days
-    flags = (days.off, days.kind == 2, days.holiday, days.year_end, days.weekday == 0, days.weekday == 4)
-    return [flag.astype(np.float64) for flag in flags]
-
-
-def _robust_weights(block: Block, forecast: Floats, limit: float) -> Floats:
-    """Huber's weights, which let a row count for less where this forecast missed it by much."""
-    errors = block.errors(forecast)
-    usual = limit * block.usual_error(errors, 30)[: block.past_rows]
-    return block.weights * usual / np.fmax(np.abs(errors), usual)
-
-
-def _corrected(
-    block: Block, forecast: Floats, terms: list[Term], weights: Floats, half_life: float, pooling: float
-) -> Floats:
-    """The forecast, plus what a ridge regression for each hour expects its error to be."""
-    design = block.design(terms, hours=1)
-    groups_pooled = block.history.in_slots(pooling) / block.history.group(1)
-    fit = fit_ridge(design, block.errors(forecast), weights, half_life=half_life, pooling=groups_pooled)
-    return forecast + fit.predict(design, block.rows_known)
-
-
-_DAYS_BETWEEN_TREES = 182
-_TREE_DAYS = 1092
-_TREE_ROWS_A_DAY = 12
-_LEAST_TREE_ROWS = 320
-_TREE_ROUNDS = 45
-_TREE_SETTINGS = {
-    "objective": "huber",
-    "alpha": 1.0,
-    "learning_rate": 0.14,
-    "num_leaves": 31,
-    "min_data_in_leaf": 40,
-    "lambda_l2": 10,
-    "feature_fraction": 0.4,
-    "extra_trees": True,
-    "max_bin": 31,
-    "force_col_wise": True,
-}
 
 
 def similar_days(conditions: Conditions, forecast: Floats) -> Floats:
@@ -256,6 +263,59 @@ def similar_days(conditions: Conditions, forecast: Floats) -> Floats:
             kernel, noise, clipped[:, part], block.lag, block.rows_known[count:]
         )
     return block.blur(correction, 0.3)
+
+
+def boosted_trees(conditions: Conditions, forecast: Floats, experts: list[Floats], seed: int) -> Floats:
+    """The error that trees expect of each query. They need half a year of history, and are zero before."""
+    block, count = conditions.block, conditions.block.past_rows
+    correction = np.zeros(block.shape)
+    learned = block.rows_known // _DAYS_BETWEEN_TREES * _DAYS_BETWEEN_TREES
+    learned[:count] = 0
+    if not learned.any():
+        return correction
+    errors = block.errors(forecast)
+    usual = block.usual_error(errors, 60)
+    relative = errors / usual[:count]
+    table = _tree_predictors(conditions, forecast, experts, usual, np.clip(np.nan_to_num(relative), -5, 5))
+    # Neighbouring slots tell much the same, so a few of each day will do.
+    sampled = (np.arange(count)[:, None] + np.arange(block.steps)) % max(
+        block.steps // _TREE_ROWS_A_DAY, 1
+    ) == 0
+    rows, columns = np.nonzero(sampled & ~np.isnan(relative))
+    for end in np.unique(learned[learned > 0]):
+        chosen = (rows < end) & (rows >= max(end - _TREE_DAYS, 21))
+        if chosen.sum() < _LEAST_TREE_ROWS:
+            continue
+        cells = rows[chosen], columns[chosen]
+        asked = table[:, learned == end].reshape(len(table), -1).T
+        expected = boost(
+            _TREE_SETTINGS | {"seed": seed}, _TREE_ROUNDS, table[:, *cells].T, relative[cells], asked
+        )
+        correction[learned == end] = expected.reshape(-1, block.steps)
+    return 0.8 * correction * usual
+
+
+def _day_flags(conditions: Conditions) -> list[Floats]:
+    days = conditions.block.days
+    flags = (days.off, days.kind == 2, days.holiday, days.year_end, days.weekday == 0, days.weekday == 4)
+    return [flag.astype(np.float64) for flag in flags]
+
+
+def _robust_weights(block: LeadBlock, forecast: Floats, limit: float) -> Floats:
+    """Huber's weights, which let a row count for less where this forecast missed it by much."""
+    errors = block.errors(forecast)
+    usual = limit * block.usual_error(errors, 30)[: block.past_rows]
+    return block.weights * usual / np.fmax(np.abs(errors), usual)
+
+
+def _corrected(
+    block: LeadBlock, forecast: Floats, terms: list[Term], weights: Floats, half_life: float, pooling: float
+) -> Floats:
+    """The forecast, plus what a ridge regression for each hour expects its error to be."""
+    design = block.design(terms, hours=1)
+    groups_pooled = block.history.in_slots(pooling) / block.history.group(1)
+    fit = fit_ridge(design, block.errors(forecast), weights, half_life=half_life, pooling=groups_pooled)
+    return forecast + fit.predict(design, block.rows_known)
 
 
 def _parts_of_day(conditions: Conditions) -> list[Integers]:
@@ -299,36 +359,6 @@ def _add_returning_days(kernel: Floats, conditions: Conditions, part: Integers) 
         kernel[row, column] += strength[row] * np.where(working[row] & working[column], 1, 0.3)
 
 
-def boosted_trees(conditions: Conditions, forecast: Floats, experts: list[Floats], seed: int) -> Floats:
-    """The error that trees expect of each query. They need half a year of history, and are zero before."""
-    block, count = conditions.block, conditions.block.past_rows
-    correction = np.zeros(block.shape)
-    learned = block.rows_known // _DAYS_BETWEEN_TREES * _DAYS_BETWEEN_TREES
-    learned[:count] = 0
-    if not learned.any():
-        return correction
-    errors = block.errors(forecast)
-    usual = block.usual_error(errors, 60)
-    relative = errors / usual[:count]
-    table = _tree_predictors(conditions, forecast, experts, usual, np.clip(np.nan_to_num(relative), -5, 5))
-    # Neighbouring slots tell much the same, so a few of each day will do.
-    sampled = (np.arange(count)[:, None] + np.arange(block.steps)) % max(
-        block.steps // _TREE_ROWS_A_DAY, 1
-    ) == 0
-    rows, columns = np.nonzero(sampled & ~np.isnan(relative))
-    for end in np.unique(learned[learned > 0]):
-        chosen = (rows < end) & (rows >= max(end - _TREE_DAYS, 21))
-        if chosen.sum() < _LEAST_TREE_ROWS:
-            continue
-        cells = rows[chosen], columns[chosen]
-        asked = table[:, learned == end].reshape(len(table), -1).T
-        expected = boost(
-            _TREE_SETTINGS | {"seed": seed}, _TREE_ROUNDS, table[:, *cells].T, relative[cells], asked
-        )
-        correction[learned == end] = expected.reshape(-1, block.steps)
-    return 0.8 * correction * usual
-
-
 def _tree_predictors(
     conditions: Conditions, forecast: Floats, experts: list[Floats], usual: Floats, errors: Floats
 ) -> Floats:
@@ -355,33 +385,3 @@ def _tree_predictors(
         predictors += [temperature.highest, temperature.highest - temperature.lowest]
         predictors += [now - temperature.lowest, now - temperature.highest]
     return np.array([np.broadcast_to(one, block.shape) for one in predictors], dtype=np.float32)
-
-
-#: An expert whose recent error is 5% larger than another's gets half of its weight.
-_BLEND_POWER = 15
-
-
-class DefaultModel:
-    def __init__(self, history: History, seed: int) -> None:
-        self._experts, self._seed = Experts(history), seed
-
-    def __call__(self, block: Block) -> Centre:
-        conditions = Conditions(block)
-        experts = list(self._experts.forecasts(conditions).values())
-        median, disagreement = blend(block, np.array(experts))
-        median += similar_days(conditions, median)
-        spread = learned_spread(conditions, median, disagreement)
-        if block.is_near:
-            median += boosted_trees(conditions, median, experts, self._seed)
-        return Centre(median, spread)
-
-
-def blend(block: Block, experts: Floats) -> tuple[Floats, Floats]:
-    """The weighted mean of the experts, and their mean distance from it."""
-    errors = np.nan_to_num(np.abs(experts[:, : block.past_rows] - block.target)) * block.weights
-    errors = 0.7 * block.blur(errors, 2) + 0.3 * errors.mean(axis=2, keepdims=True)
-    recent = np.array([block.known(fading_mean(one, 10), 0) for one in errors]) + 1e-12
-    weights = (recent.min(axis=0) / recent) ** _BLEND_POWER
-    weights /= weights.sum(axis=0)
-    mean = (weights * experts).sum(axis=0)
-    return mean, (weights * np.abs(experts - mean)).sum(axis=0)

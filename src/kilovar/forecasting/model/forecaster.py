@@ -18,8 +18,8 @@ from kilovar.errors import InputError, KilovarError
 from kilovar.forecasting.model.bands import PATHS, error_paths, error_quantiles, lingering_noise
 from kilovar.forecasting.model.cases import (
     Case,
-    Planner,
-    WeatherDesk,
+    CaseBuilder,
+    WeatherLookup,
     weather_changes,
     weather_errors,
     with_weather_error,
@@ -102,9 +102,9 @@ def replay_forecaster(
     forecaster: Forecaster, timeline: Timeline, requests: Sequence[Request], settings: Settings
 ) -> list[Prediction | Refusal]:
     """One answer a request. An origin at which the forecaster fails is refused."""
-    planner = Planner(timeline, WeatherDesk(timeline, settings.weather_error), takes_root=True)
+    builder = CaseBuilder(timeline, WeatherLookup(timeline, settings.weather_error), takes_root=True)
     replay, answers = _Replay(forecaster, timeline, settings), []
-    for case in map(planner.plan, requests):
+    for case in map(builder.build, requests):
         try:
             answers.append(replay.predict(case) if isinstance(case, Case) else case)
         except _BadAnswerError as error:
@@ -125,7 +125,7 @@ class _Replay:
     _errors: dict[tuple[Any, ...], Floats] = field(default_factory=dict)
 
     def predict(self, case: Case) -> Prediction:
-        expected, view, levels = case.outlook, case.pieces[0].view, np.array(self.settings.quantiles)
+        expected, view, levels = case.inputs, case.ranges[0].view, np.array(self.settings.quantiles)
         query = Query(0, {name: one for name, one in expected.values.items() if expected.covered[name].any()})
         answer = self._answer(case, query)
         median = _median(answer)
@@ -153,7 +153,7 @@ class _Replay:
 
     def _bands_from_errors(self, case: Case, query: Query, levels: Floats) -> tuple[Floats, Floats]:
         """Each error counts with both signs, so that the bands also cover a median that runs high or low."""
-        slots, view, steps = self.timeline.slots, case.pieces[0].view, int(case.leads.max()) + 1
+        slots, view, steps = self.timeline.slots, case.ranges[0].view, int(case.leads.max()) + 1
         nearest = case.cutoff - -(-steps // slots) * slots
         cutoffs = range(nearest, view.start, -slots)[:_ERROR_DAYS]
         errors = np.array([self._past_errors(case, query, cutoff) for cutoff in cutoffs]).reshape(-1, steps)
@@ -167,8 +167,8 @@ class _Replay:
 
     def _past_errors(self, case: Case, query: Query, cutoff: int) -> Floats:
         """Of the same forecast from an earlier day, on observed weather. NaN where there is none."""
-        timeline, start, steps = self.timeline, case.pieces[0].view.start, int(case.leads.max()) + 1
-        lacking = {name: case.leads[~case.outlook.covered[name]] for name in query.inputs}
+        timeline, start, steps = self.timeline, case.ranges[0].view.start, int(case.leads.max()) + 1
+        lacking = {name: case.leads[~case.inputs.covered[name]] for name in query.inputs}
         key = (start, cutoff, steps, *((name, leads.tobytes()) for name, leads in lacking.items()))
         if key not in self._errors:
             errors = np.full(steps, np.nan)
@@ -196,13 +196,13 @@ class _Replay:
 
     def _call(self, case: Case, cutoff: int, inputs: dict[str, Floats]) -> Floats:
         """`inputs` start `WINDOW_DAYS` before the cutoff. They are hidden where the case lacks them."""
-        timeline, start, steps = self.timeline, case.pieces[0].view.start, int(case.leads.max()) + 1
+        timeline, start, steps = self.timeline, case.ranges[0].view.start, int(case.leads.max()) + 1
         past, ahead = {LOAD: timeline.load(cutoff).between(start, cutoff)}, {}
         for name, values in inputs.items():
             column = f"known_{name}" if name in (LOAD, DAY_OFF, HOLIDAY) else name
             past[column] = timeline.ahead[name].between(start, cutoff)
             ahead[column] = values[WINDOW_DAYS * timeline.slots :][:steps].copy()
-            ahead[column][case.leads[~case.outlook.covered[name]]] = np.nan
+            ahead[column][case.leads[~case.inputs.covered[name]]] = np.nan
         history = self._frame(past, np.arange(start, cutoff))
         future = self._frame(ahead, np.arange(cutoff, cutoff + steps))
         stamps = future.index

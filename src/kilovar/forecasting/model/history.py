@@ -19,26 +19,10 @@ from kilovar.arrays import Flags, Floats, Integers, Numbers, Term
 from kilovar.learners.online import Design, blur, fading_mean
 from kilovar.load.conditions import Days
 from kilovar.predictors.terms import WINDOW_DAYS, Predictors, WeatherWindows
-from kilovar.predictors.timeline import Timeline, hold_over_short_gaps, repeat_last_day
+from kilovar.predictors.timeline import Scale, Timeline, hold_over_short_gaps, repeat_last_day
 
-#: Weather adds to load, while growth multiplies it. This root lies between load itself and its logarithm.
-_ROOT = 0.4
-
-
-@dataclass(frozen=True)
-class Scale:
-    """Brings load to a scale on which 0.01 is about one percent."""
-
-    size: float
-    #: Only for load that has never been negative.
-    rooted: bool
-
-    def apply(self, load: Floats) -> Floats:
-        relative = load / self.size
-        return (np.maximum(relative, 0) ** _ROOT - 1) / _ROOT if self.rooted else relative
-
-    def undo(self, scaled: Floats) -> Floats:
-        return self.size * (np.maximum(1 + _ROOT * scaled, 0) ** (1 / _ROOT) if self.rooted else scaled)
+#: On the model's scale: the error assumed before any has been seen, and the least that ever is.
+_FIRST_ERROR, _LEAST_ERROR = 0.1, 1e-5
 
 
 @dataclass(frozen=True)
@@ -54,6 +38,8 @@ class View:
 
 @dataclass(frozen=True)
 class History:
+    """The scaled load and its inputs, as rows of 24 hours."""
+
     timeline: Timeline
     view: View
     #: The number of origins. The last one's own row is not known.
@@ -132,20 +118,10 @@ def slots_in_group(slots: int, hours: float) -> int:
     return max(size for size in range(1, max(int(hours * slots / 24), 1) + 1) if whole % size == 0)
 
 
-def _bridged(values: Floats) -> Floats:
-    """With straight lines over the gaps, or zeros if there is nothing else."""
-    present = np.flatnonzero(~np.isnan(values))
-    return (
-        np.interp(np.arange(len(values)), present, values[present]) if len(present) else np.zeros_like(values)
-    )
-
-
-#: On the model's scale: the error assumed before any has been seen, and the least that ever is.
-_FIRST_ERROR, _LEAST_ERROR = 0.1, 1e-5
-
-
 @dataclass(frozen=True)
 class Query:
+    """One forecast that is asked of a block: its origin's row, and the weather and calendar to assume."""
+
     origin: int
     #: Each input, without gaps, from `WINDOW_DAYS` before the origin to the end of the forecast.
     inputs: dict[str, Floats]
@@ -154,7 +130,9 @@ class Query:
 
 
 @dataclass(frozen=True)
-class Block:
+class LeadBlock:
+    """Up to a day of lead times, seen from every past origin and from each query."""
+
     history: History
     #: The lead times in slots, up to but not including `end`.
     first: int
@@ -185,7 +163,7 @@ class Block:
 
     @cached_property
     def hours_ahead(self) -> Floats:
-        """From the last reading to each lead time."""
+        """Hours from the last reading to each lead time."""
         return np.arange(self.first + 1, self.end + 1) / self.history.in_slots(1)
 
     @cached_property
@@ -236,7 +214,7 @@ class Block:
         return blur(table, self.history.in_slots(hours))
 
     def errors(self, forecast: Floats) -> Floats:
-        """Of the past rows."""
+        """Outcome less forecast, for the past rows."""
         return self.target - forecast[: self.past_rows]
 
     def known(self, table: Floats, default: float) -> Floats:
@@ -317,6 +295,14 @@ class Block:
 class Conditions(Predictors):
     """The predictors of a block."""
 
-    def __init__(self, block: Block) -> None:
+    def __init__(self, block: LeadBlock) -> None:
         super().__init__(block.inputs, block.days)
         self.block = block
+
+
+def _bridged(values: Floats) -> Floats:
+    """With straight lines over the gaps, or zeros if there is nothing else."""
+    present = np.flatnonzero(~np.isnan(values))
+    return (
+        np.interp(np.arange(len(values)), present, values[present]) if len(present) else np.zeros_like(values)
+    )

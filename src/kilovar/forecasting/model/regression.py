@@ -11,7 +11,7 @@ import numpy as np
 
 from kilovar.arrays import Flags, Floats, Integers
 from kilovar.forecasting.model.bands import PATHS, Centre
-from kilovar.forecasting.model.history import Block, Conditions
+from kilovar.forecasting.model.history import Conditions, LeadBlock
 from kilovar.forecasting.schedule import LONGEST_HORIZON
 from kilovar.learners.online import from_recent
 from kilovar.learners.presets import Preset, approximation
@@ -34,7 +34,7 @@ class PresetModel:
     preset: Preset
     seed: int
 
-    def __call__(self, block: Block) -> Centre:
+    def __call__(self, block: LeadBlock) -> Centre:
         median, predictors, departures = learning_rows(block, self.preset)
         learned = _rows_learned(block.rows_known)
         needed = _needed_rows(block)
@@ -64,7 +64,7 @@ class PresetModel:
         return bounded(expected, seen), _APPROXIMATE if approximation(estimator) else None
 
 
-def learning_rows(block: Block, preset: Preset) -> tuple[Floats, Floats, Floats]:
+def learning_rows(block: LeadBlock, preset: Preset) -> tuple[Floats, Floats, Floats]:
     """The recent profile, the predictors, and for the past rows the load's departure from that profile.
 
     Each is rows by lead times. Models learn the departure, so that trees and kernels can follow growth.
@@ -81,10 +81,10 @@ def learning_rows(block: Block, preset: Preset) -> tuple[Floats, Floats, Floats]
     return profile, predictors, departures
 
 
-def _windows(block: Block, window: int) -> Floats:
+def _windows(block: LeadBlock, window: int) -> Floats:
     """For the last steps before each origin: their predictors of a day ahead, and what the load then did."""
     slots, load = block.history.slots, block.history.filled
-    day = Block(block.history, 0, slots)
+    day = LeadBlock(block.history, 0, slots)
     days = np.dstack([_predictors(day, block), (load - _profile(day, load)).astype(np.float32)])
     steps = np.maximum(block.origins[:, None] * slots + np.arange(-window, 0), 0)
     return days[steps // slots, steps % slots]
@@ -96,7 +96,7 @@ def _rows_learned(rows_known: Integers) -> Integers:
     return np.maximum(early, rows_known // _QUARTER * _QUARTER)
 
 
-def _needed_rows(block: Block) -> Flags:
+def _needed_rows(block: LeadBlock) -> Flags:
     """The queries, the rows whose errors make their bands and paths, and those that size these errors."""
     # Paths go back by the lag of the forecast's last block, which this one cannot see.
     reach = PATHS + _SPREAD_DAYS + 2 * block.lag + LONGEST_HORIZON.days + 2
@@ -106,17 +106,17 @@ def _needed_rows(block: Block) -> Flags:
     return needed
 
 
-def _profile(block: Block, table: Floats) -> Floats:
+def _profile(block: LeadBlock, table: Floats) -> Floats:
     return block.recent(table, _PROFILE_DAYS)
 
 
-def _lags(block: Block, table: Floats) -> list[Floats]:
+def _lags(block: LeadBlock, table: Floats) -> list[Floats]:
     """The last day and the last days of the same kind, measured from the recent profile."""
     profile = _profile(block, table)
     return [block.latest(table) - profile, block.recent_alike(table, "kind", 4) - profile]
 
 
-def _predictors(block: Block, like: Block) -> Floats:
+def _predictors(block: LeadBlock, like: LeadBlock) -> Floats:
     """Rows by lead times by predictors. A later block has one fewer, so `like` says which are wanted."""
     history, load = block.history, block.history.filled
     surprises, temperature = from_recent(load, _PROFILE_DAYS), history.inputs.get("temperature")

@@ -15,6 +15,11 @@ from sklearn.utils.validation import check_is_fitted, check_random_state, valida
 from kilovar.arrays import Flags, Floats, Integers
 from kilovar.learners.standardised import chunks
 
+OVERSAMPLERS = ("smote", "borderline", "svm", "adasyn", "tomek", "enn", "none")
+#: Classes are out of balance where the smallest has less than this share of the largest's rows.
+BALANCED_SHARE = 0.8
+_NEIGHBOURS = 5
+
 
 class ExtendedIsolationForest(OutlierMixin, BaseEstimator):
     """Finds outliers as the rows that few random hyperplanes cut off. Scale the columns first.
@@ -104,18 +109,6 @@ class ExtendedIsolationForest(OutlierMixin, BaseEstimator):
         return -(2.0 ** -np.concatenate(means))
 
 
-def _usual_depth(counts: Floats) -> Floats:
-    """The mean number of further cuts that it would take to isolate one of so many rows."""
-    counts = np.maximum(counts, 1)
-    return 2 * (digamma(counts) + np.euler_gamma) - 2 * (counts - 1) / counts
-
-
-OVERSAMPLERS = ("smote", "borderline", "svm", "adasyn", "tomek", "enn", "none")
-#: Classes are out of balance where the smallest has less than this share of the largest's rows.
-BALANCED_SHARE = 0.8
-_NEIGHBOURS = 5
-
-
 def inliers(rows: Floats, codes: Integers, share: float, seed: int) -> Flags:
     """Judged within each class, as a rare class is made of outliers of the whole."""
     kept = np.ones(len(rows), dtype=bool)
@@ -146,20 +139,6 @@ def oversampled(rows: Floats, codes: Integers, method: str, seed: int) -> tuple[
         if np.any(after > counts) and np.all(after[counts > 0]):
             return more, labels
     return _sampler("smote", wanted, seed).fit_resample(rows, codes)
-
-
-def _sampler(method: str, wanted: dict[int, int], seed: int) -> Any:
-    from imblearn import combine, over_sampling
-
-    kind = {
-        "borderline": over_sampling.BorderlineSMOTE,
-        "svm": over_sampling.SVMSMOTE,
-        "adasyn": over_sampling.ADASYN,
-        "tomek": combine.SMOTETomek,
-        "enn": combine.SMOTEENN,
-        "smote": over_sampling.SMOTE,
-    }[method]
-    return kind(sampling_strategy=wanted, random_state=seed)
 
 
 class ColumnPruner(SelectorMixin, BaseEstimator):
@@ -202,6 +181,26 @@ def group_folds(codes: Integers, groups: Integers, count: int, seed: int) -> Int
     # Early versions of scikit-learn lose the balance of classes if they shuffle the groups themselves.
     shuffled = np.random.default_rng(seed).permutation(len(distinct))[groups]
     return _fold_of_rows(StratifiedGroupKFold(min(count, len(distinct))), codes, shuffled)
+
+
+def _usual_depth(counts: Floats) -> Floats:
+    """The mean number of further cuts that it would take to isolate one of so many rows."""
+    counts = np.maximum(counts, 1)
+    return 2 * (digamma(counts) + np.euler_gamma) - 2 * (counts - 1) / counts
+
+
+def _sampler(method: str, wanted: dict[int, int], seed: int) -> Any:
+    from imblearn import combine, over_sampling
+
+    kind = {
+        "borderline": over_sampling.BorderlineSMOTE,
+        "svm": over_sampling.SVMSMOTE,
+        "adasyn": over_sampling.ADASYN,
+        "tomek": combine.SMOTETomek,
+        "enn": combine.SMOTEENN,
+        "smote": over_sampling.SMOTE,
+    }[method]
+    return kind(sampling_strategy=wanted, random_state=seed)
 
 
 def _fold_of_rows(splitter: Any, codes: Integers, groups: Integers | None = None) -> Integers:

@@ -12,8 +12,6 @@ import numpy as np
 import pandas as pd
 
 from kilovar.arrays import Flags, Floats, Integers, Term, mean_of_present, runs
-from kilovar.forecasting.model.baselines import VanillaEquations, vanilla_design
-from kilovar.forecasting.model.history import Scale
 from kilovar.learners.online import Design, NormalEquations
 from kilovar.learners.presets import Preset
 from kilovar.load.conditions import degree_curves
@@ -22,7 +20,8 @@ from kilovar.planning.model.growth import ENERGY, PEAKINESS, STEADY, Growth, Rul
 from kilovar.planning.model.past import YEAR, Past
 from kilovar.planning.model.transfers import Exchanges, Transfer, find_levels
 from kilovar.predictors.presets import bounded, preset_predictors
-from kilovar.predictors.terms import WINDOW_DAYS, Predictors
+from kilovar.predictors.terms import WINDOW_DAYS, Predictors, VanillaEquations, vanilla_design
+from kilovar.predictors.timeline import Scale
 
 #: Days are held out in blocks, since a day's neighbours share its error. The blocks drift through the year.
 _BLOCK_DAYS, FOLDS = 47, 4

@@ -10,7 +10,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from kilovar.arrays import Flags, Floats, Integers, Numbers, mean_of_present
 from kilovar.errors import InputError
-from kilovar.forecasting.engine import station_note
 from kilovar.load.audit.repair import audit
 from kilovar.load.calendar import Calendar
 from kilovar.load.conditions import Days
@@ -19,7 +18,7 @@ from kilovar.load.series import LoadSeries
 from kilovar.load.weather.stations import choose_stations, with_stations
 from kilovar.load.wording import counted, time_text
 from kilovar.predictors.terms import WINDOW_DAYS, Predictors, WeatherWindows
-from kilovar.predictors.timeline import Timeline, Track, hold_over_short_gaps, repeat_last_day
+from kilovar.predictors.timeline import Timeline, Track, hold_over_short_gaps, repeat_last_day, station_note
 
 YEAR = 365.2425
 #: Older weather is of another climate, and older load of another network.

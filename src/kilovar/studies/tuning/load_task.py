@@ -13,9 +13,9 @@ from kilovar.arrays import Floats, Integers
 from kilovar.errors import InputError
 from kilovar.fleet.runner import try_each
 from kilovar.forecasting import engine
-from kilovar.forecasting.engine import eras
-from kilovar.forecasting.model.cases import Case, Planner, WeatherDesk
-from kilovar.forecasting.model.history import Block, History, Scale
+from kilovar.forecasting.engine import vintages
+from kilovar.forecasting.model.cases import Case, CaseBuilder, WeatherLookup
+from kilovar.forecasting.model.history import History, LeadBlock
 from kilovar.forecasting.model.regression import learning_rows
 from kilovar.forecasting.options import BacktestOptions
 from kilovar.forecasting.request import Prediction, Refusal, Request, Settings
@@ -33,7 +33,7 @@ from kilovar.planning.model.fitting import Lesson, Regression, fit_past
 from kilovar.planning.model.growth import Rule
 from kilovar.planning.model.past import Past, read_past
 from kilovar.predictors.presets import bounded
-from kilovar.predictors.timeline import Timeline
+from kilovar.predictors.timeline import Scale, Timeline
 from kilovar.studies.options import TuneOptions
 from kilovar.studies.problem import Problem
 from kilovar.studies.tuning.task import FORECAST, HELD_OUT_SHARE, PLAN, Fold, TuningTask
@@ -227,19 +227,24 @@ def _requests(series: LoadSeries, start: pd.Timestamp) -> list[Request]:
     return BacktestSchedule.parse(BacktestOptions(start=start.date())).plan(series)[0]
 
 
-def _days_before(series: LoadSeries, calendar: Calendar, start: pd.Timestamp) -> Block:
+def _days_before(series: LoadSeries, calendar: Calendar, start: pd.Timestamp) -> LeadBlock:
     """The past of a forecast that is made at `start`."""
-    [era] = eras(audit(series, calendar, start), calendar, [start])
-    timeline = Timeline(era.audit, calendar)
-    planner = Planner(timeline, WeatherDesk(timeline, False), takes_root=True)
+    [vintage] = vintages(audit(series, calendar, start), calendar, [start])
+    timeline = Timeline(vintage.audit, calendar)
+    builder = CaseBuilder(timeline, WeatherLookup(timeline, False), takes_root=True)
     origins = [start - days * DAY for days in (0, 7, 28) if start - days * DAY > series.load.index[0]]
-    case, *earlier = (planner.plan(Request(one, one, series.stamps(one, one + DAY))) for one in origins)
+    case, *earlier = (builder.build(Request(one, one, series.stamps(one, one + DAY))) for one in origins)
     if isinstance(case, Refusal):
         raise InputError("tune.cannot_start", option="holdout", start=start, reason=case.reason)
     # A gap in the weather of that one day must not take the weather from every trial.
-    inputs = (piece.view.inputs for one in (case, *earlier) if isinstance(one, Case) for piece in one.pieces)
-    view = replace(case.pieces[0].view, inputs=max(inputs, key=len))
-    return Block(History(timeline, view, case.pieces[0].origin + 1), 0, timeline.slots)
+    inputs = (
+        lead_range.view.inputs
+        for one in (case, *earlier)
+        if isinstance(one, Case)
+        for lead_range in one.ranges
+    )
+    view = replace(case.ranges[0].view, inputs=max(inputs, key=len))
+    return LeadBlock(History(timeline, view, case.ranges[0].origin + 1), 0, timeline.slots)
 
 
 def _departures_to_load(scale: Scale, profile: Floats, seen: Floats, departures: Floats) -> Floats:
