@@ -15,7 +15,6 @@ from kilovar.errors import InputError
 from kilovar.fleet.results import Details, Run
 from kilovar.io.csv_text import csv_by_series, csv_chunks
 from kilovar.io.output import REPORT, write_folder
-from kilovar.io.sources import listed
 from kilovar.notes import Note
 from kilovar.reports.attention import with_fleet_doubts
 from kilovar.reports.messages import json_list
@@ -106,30 +105,6 @@ class Result(ABC):
         return notebook_view(self._summary)
 
 
-def plot_series(draw: Callable[[str], Figure], names: list[str], name: str | None) -> "graph_objects.Figure":
-    from plotly import graph_objects
-
-    from kilovar.reports.figures import label
-
-    name = names[0] if name is None else str(name)
-    if name not in names:
-        raise InputError(f"There is no series {name!r}. The series are {listed(names)}.")
-    figure = graph_objects.Figure(draw(name))
-    if len(names) > 1:
-        figure.update_layout(title_text=label(name), margin_t=90)
-    return figure
-
-
-def records(frame: pd.DataFrame) -> list[dict[str, Any]]:
-    """Rows as JSON holds them: stamps in ISO 8601, and null for what is missing."""
-    plain = frame.copy()
-    for name in frame.select_dtypes(["datetime", "datetimetz"]):
-        stamps = frame[name].dt.date if name == "date" else frame[name]
-        plain[name] = stamps.map(lambda stamp: stamp.isoformat(), na_action="ignore")
-    rows: list[dict[str, Any]] = json.loads(plain.to_json(orient="records", double_precision=15))
-    return rows
-
-
 class FleetResult(Result, Generic[Details]):
     def __init__(self, run: Run[Details], provenance: Provenance) -> None:
         super().__init__(provenance, run.failures)
@@ -164,3 +139,27 @@ class FleetResult(Result, Generic[Details]):
             **tables,
             **({"series.csv": self.overview} if len(self.overview) > 1 else {}),
         }
+
+
+def plot_series(draw: Callable[[str], Figure], names: list[str], name: str | None) -> "graph_objects.Figure":
+    from plotly import graph_objects
+
+    from kilovar.reports.figures import label
+
+    name = names[0] if name is None else str(name)
+    if name not in names:
+        raise InputError("fleet.no_such_series", name=name, names=tuple(names))
+    figure = graph_objects.Figure(draw(name))
+    if len(names) > 1:
+        figure.update_layout(title_text=label(name), margin_t=90)
+    return figure
+
+
+def records(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    """Rows as JSON holds them: stamps in ISO 8601, and null for what is missing."""
+    plain = frame.copy()
+    for name in frame.select_dtypes(["datetime", "datetimetz"]):
+        stamps = frame[name].dt.date if name == "date" else frame[name]
+        plain[name] = stamps.map(lambda stamp: stamp.isoformat(), na_action="ignore")
+    rows: list[dict[str, Any]] = json.loads(plain.to_json(orient="records", double_precision=15))
+    return rows

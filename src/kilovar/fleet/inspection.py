@@ -48,6 +48,8 @@ class Inspection(Run[SeriesInspection]):
 
 @dataclass(frozen=True, eq=False)
 class _Derived(Mapping[str, Value]):
+    """For each of `names`, what `make` gives of that series, computed when it is asked for."""
+
     names: Mapping[str, object]
     series: Mapping[str, LoadSeries]
     make: Callable[[LoadSeries], Value]

@@ -1,6 +1,6 @@
 """What a job gives for one series and for all, and which of them need attention."""
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from math import nan
@@ -9,10 +9,18 @@ from typing import Generic, TypeVar
 import numpy as np
 import pandas as pd
 
+from kilovar.errors import InputError, KilovarError
 from kilovar.io.csv_text import stacked
 from kilovar.notes import Note
 
 Details = TypeVar("Details")
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+#: From this chance of passing the rating on, and this share of unusable readings.
+NOTABLE_CHANCE, NOTABLE_BAD_DATA = 0.1, 0.05
+#: An error is poor from this percentage on, if it is also this many times the fleet's median.
+_POOR_ERROR, _TIMES_USUAL = 10, 2
 
 
 @dataclass(frozen=True)
@@ -34,6 +42,8 @@ class Vitals:
 
 @dataclass(frozen=True)
 class Outcome(Generic[Details]):
+    """What a job gives for one series or parent."""
+
     #: Its share of the job's long table, if that is kept, and of each short one. Both without its name.
     rows: pd.DataFrame | None
     tables: dict[str, pd.DataFrame]
@@ -70,10 +80,17 @@ class Run(Generic[Details]):
         return stacked(self.rows)
 
 
-#: From this chance of passing the rating on, and this share of unusable readings.
-NOTABLE_CHANCE, NOTABLE_BAD_DATA = 0.1, 0.05
-#: An error is poor from this percentage on, if it is also this many times the fleet's median.
-_POOR_ERROR, _TIMES_USUAL = 10, 2
+def attempt(job: Callable[[Item], Answer], item: Item, *, is_alone: bool = False) -> Answer | KilovarError:
+    """The job's answer, or why there is none. A bug of Kilovar's is raised only if the item `is_alone`."""
+    try:
+        return job(item)
+    except KilovarError as error:
+        # A copy, as the traceback would keep the series in memory.
+        return InputError(error.note) if isinstance(error, InputError) else KilovarError(error.note)
+    except Exception as error:
+        if is_alone:
+            raise
+        return KilovarError("fleet.own_fault", kind=type(error).__name__, text=str(error))
 
 
 def overview(
@@ -82,6 +99,7 @@ def overview(
     parents: Mapping[str, str],
     unknowns: Container[str] = (),
 ) -> pd.DataFrame:
+    """`series.csv`: by first concern, then the sooner overload, then the size of that concern."""
     names = sorted({*vitals, *failures})
     table = pd.DataFrame([asdict(vitals.get(name, Vitals())) for name in names])
     table["estimated"] = table["estimated"].map(", ".join)

@@ -17,6 +17,13 @@ from kilovar.load.grid import HOUR, Grid, micros
 from kilovar.load.series import LoadSeries
 from kilovar.load.units import Unit, conversion
 
+#: So many days of a child's latest readings tell how it follows the reference.
+_FITTED_DAYS = 28
+#: Standard deviations, as shares of its size: of any child, and of one of which nothing recent is known.
+_LEAST_DOUBT, _MOST_DOUBT = 0.15, 0.6
+#: A silent child may have lost its meter, or its load. After so many days, that doubt is half grown.
+_FORGETTING_DAYS = 30
+
 
 @dataclass(frozen=True)
 class Common:
@@ -32,7 +39,7 @@ class Common:
         """What the mean of a series' readings over a common step is multiplied by."""
         own, steps = series.unit, self.grid.step / series.step
         if not steps.is_integer() or (self.grid.phase - series.grid.phase) % (series.step.value // 1000):
-            raise InputError(f"the readings of {series.name} are not at the times of the others'")
+            raise InputError("fleet.other_times", name=series.name)
         if own is None or self.unit is None:
             if own == self.unit:
                 return 1.0
@@ -40,8 +47,8 @@ class Common:
             return float(
                 converted[0] * (series.step / HOUR) ** converted[1] * (steps if self.unit.adds_up else 1)
             )
-        mine, theirs = (unit.symbol if unit else "no known unit" for unit in (own, self.unit))
-        raise InputError(f"{series.name} is in {mine}, and the others in {theirs}")
+        mine, theirs = (unit.symbol if unit else None for unit in (own, self.unit))
+        raise InputError("fleet.other_unit", name=series.name, unit=mine, theirs=theirs)
 
     def convert(
         self, series: LoadSeries, stamps: pd.DatetimeIndex, values: Floats
@@ -82,14 +89,6 @@ class Summand:
         return Summand(self.stamps[both], paths, median, self.estimated | other.estimated)
 
 
-#: So many days of a child's latest readings tell how it follows the reference.
-_FITTED_DAYS = 28
-#: Standard deviations, as shares of its size: of any child, and of one of which nothing recent is known.
-_LEAST_DOUBT, _MOST_DOUBT = 0.15, 0.6
-#: A silent child may have lost its meter, or its load. After so many days, that doubt is half grown.
-_FORGETTING_DAYS = 30
-
-
 @dataclass(frozen=True)
 class Estimate:
     """A child's load: `base + slope * reference`, with an error whose standard deviation is `spread`."""
@@ -126,7 +125,7 @@ class Estimate:
         return cls(name, base, slope, math.hypot(*doubts))
 
     def load(self, reference: LoadSeries) -> LoadSeries:
-        """The past that the child would have had."""
+        """The child's estimated history."""
         load = self.base + self.slope * reference.load
         return replace(reference, name=self.name, load=load.rename(self.name))
 
@@ -135,19 +134,12 @@ class Estimate:
         return replace(reference, paths=paths, median=median)
 
     def widened(self, summand: Summand) -> Summand:
-        """Each path is off by an amount of its own throughout."""
+        """With the estimate's error: each path is shifted by a normal quantile of its own, at all steps."""
         count = len(summand.paths)
         normals = [NormalDist().inv_cdf((rank + 0.5) / count) for rank in range(count)]
         errors = self.spread * np.random.default_rng(zlib.crc32(self.name.encode())).permutation(normals)
         paths = summand.paths + errors.astype(summand.paths.dtype)[:, None]
         return replace(summand, paths=paths, estimated=frozenset([self.name]))
-
-
-def _is_plausible(values: Floats) -> Flags:
-    """False for sentinels and spikes, which no audit has masked yet."""
-    low, high = np.quantile(values, 0.1, method="higher"), np.quantile(values, 0.9, method="lower")
-    reach = 3 * (abs(high - low) + 0.3 * max(abs(low), abs(high)))
-    return (values >= low - reach) & (values <= high + reach)
 
 
 def silences(load: Floats, per_day: int) -> Flags:
@@ -180,3 +172,10 @@ def filled_sum(
             line = Estimate.fit(name, broken[name][:first], others[:first], counts[name] / present, per_day)
             total[first:end] += line.base + line.slope * others[first:]
     return total
+
+
+def _is_plausible(values: Floats) -> Flags:
+    """False for sentinels and spikes, which no audit has masked yet."""
+    low, high = np.quantile(values, 0.1, method="higher"), np.quantile(values, 0.9, method="lower")
+    reach = 3 * (abs(high - low) + 0.3 * max(abs(low), abs(high)))
+    return (values >= low - reach) & (values <= high + reach)

@@ -17,6 +17,7 @@ from kilovar.execution.store import TemporaryStore
 from kilovar.fleet.summing import Common, Estimate, filled_sum, silences
 from kilovar.load.grid import DAY, Grid, in_micros
 from kilovar.load.series import LoadData, LoadSeries
+from kilovar.notes import Note, Severity
 
 #: Ends the name of what a parent's own meter holds beyond its children.
 REST = " (rest)"
@@ -41,8 +42,9 @@ class Trees:
         self.children = dict(self.children)
         self.failures = dict(data.failures)
         for parent in self.children.keys() & data.failures:
-            self.failures[parent + REST] = (
-                f"{parent} is only the sum of its children. {self.failures.pop(parent)}"
+            reason = self.failures.pop(parent)
+            self.failures[parent + REST] = Note(
+                "fleet.meter_unused", Severity.ERROR, name=parent, reason=reason
             )
         self.totals, self._rests = TemporaryStore[LoadSeries](), TemporaryStore[LoadSeries]()
         #: By metered parent: its children without readings, whose load is in its rest.
@@ -162,7 +164,7 @@ class Trees:
             metered = None if own is None else _on_common(own, common).reindex(stamps)
         except InputError as error:
             parent = name if name in self.children else self.parents[name]
-            self.failures.setdefault(parent, f"Its series cannot be added: {error}.")
+            self.failures.setdefault(parent, error.note)
             return np.full(len(stamps), np.nan)
         if name in self.children and name in self.failures:
             return np.full(len(stamps), np.nan)
@@ -194,9 +196,7 @@ class Trees:
     def _sum_of_children(self, name: str, common: Common, length: int) -> Floats:
         if name not in self.children:
             if name not in self._data.series:
-                self.failures.setdefault(
-                    name, "The fleet's table lists it, but the data holds no readings of it."
-                )
+                self.failures.setdefault(name, Note("fleet.not_in_data", Severity.ERROR))
             return np.full(length, np.nan)
         per_day, steady, broken = DAY // common.grid.step, np.zeros(length), {}
         for child in self.children[name]:
@@ -238,7 +238,7 @@ def _on_common(series: LoadSeries, common: Common) -> pd.Series:
 def _with_load(like: LoadSeries, name: str, load: pd.Series, common: Common) -> LoadSeries:
     """A load on the common steps, with the weather of another series."""
     if not load.count():
-        raise InputError(f"{name} has no readings.")
+        raise InputError("fleet.no_readings")
     load = load.loc[load.first_valid_index() : load.last_valid_index()].rename(name)
     series = replace(like, name=name, load=load, step=common.grid.step, unit=common.unit, findings=())
     index = like.weather.index

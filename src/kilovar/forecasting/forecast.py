@@ -9,9 +9,10 @@ import pandas as pd
 
 from kilovar.errors import InputError
 from kilovar.execution.parallel import Progress
+from kilovar.fleet.parents import Wanted
 from kilovar.fleet.ratings import FleetRatings
 from kilovar.fleet.results import NOTABLE_CHANCE, Outcome, Run, Vitals
-from kilovar.fleet.runner import Wanted, run_fleet
+from kilovar.fleet.runner import run_fleet
 from kilovar.fleet.summing import Common
 from kilovar.forecasting import engine
 from kilovar.forecasting.choices import BAND, Choices, quantile_column

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from kilovar.fleet.runner import Wanted
+from kilovar.fleet.parents import Wanted
 from kilovar.fleet.summing import Common, Summand
 from kilovar.forecasting.request import Prediction, Refusal, Request, Settings, WeatherCheck
 from kilovar.load.series import LoadSeries

@@ -2,14 +2,20 @@
 
 import codecs
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+from pyarrow import csv
+
+_LEAST_ROWS_AT_ONCE, _ROWS_AT_ONCE = 20_000, 200_000
+_DIGITS = 7
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+_NEEDS_QUOTES, _NOT_ASCII = r'[",;\t\r\n]', r"[^\x00-\x7f]"
 
 
 def stacked(frames: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
@@ -20,35 +26,55 @@ def stacked(frames: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     return table
 
 
-#: Each row's place among a column's distinct texts, and those as an Arrow array.
-_Coded = tuple[NDArray[np.intp], Any]
-
-_LEAST_ROWS_AT_ONCE, _ROWS_AT_ONCE = 20_000, 200_000
-_DIGITS = 7
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
-_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
-
-
 def csv_chunks(frame: pd.DataFrame) -> Iterator[bytes]:
     """The frame as UTF-8 CSV. A column of stamps that is named `date` is written without a time."""
-    coded = {name: _coded(frame[name]) for name in frame.columns if frame[name].dtype.kind not in "fiu"}
-    yield _header(frame.columns, _is_ascii(coded))
-    yield from _rows(frame, coded)
+    return _chunks([frame], are_names_ascii=True)
 
 
 def csv_by_series(frames: Mapping[str, pd.DataFrame]) -> Iterator[bytes]:
-    """Frames of the same columns, each after its name, and with only one in hand at a time."""
-    last: dict[str, tuple[pd.Series, _Coded]] = {}
-    for position, frame in enumerate(_batches(frames)):
-        for column in (column for column in frame.columns if frame[column].dtype.kind not in "fiu"):
+    """Frames of the same columns, each after its name, and with only a few in memory at a time."""
+    return _chunks(_batches(frames), are_names_ascii=all(name.isascii() for name in frames))
+
+
+def _chunks(frames: Iterable[pd.DataFrame], *, are_names_ascii: bool) -> Iterator[bytes]:
+    last: dict[str, pd.Series] = {}
+    texts: dict[str, pa.DictionaryArray] = {}
+    for position, frame in enumerate(frames):
+        for name, column in ((name, frame[name]) for name in frame.columns):
             # A fleet's series mostly share their stamps, which are slow to write out.
-            if column not in last or not last[column][0].equals(frame[column]):
-                last[column] = frame[column], _coded(frame[column])
-        coded = {column: codes for column, (_, codes) in last.items()}
+            if column.dtype.kind not in "fiu" and not (name in last and last[name].equals(column)):
+                last[name], texts[name] = column, _texts(column)
+        distinct = [one.dictionary for one in texts.values()]
         if not position:
-            yield _header(frame.columns, _is_ascii(coded) and all(name.isascii() for name in frames))
-        yield from _rows(frame, coded)
+            names = pa.array(map(_text, frame.columns), pa.string())
+            # Without the mark, Excel reads the file in the local code page. Plain ASCII is spared it.
+            if not are_names_ascii or _matches([names, *distinct], _NOT_ASCII):
+                yield codecs.BOM_UTF8
+            yield _csv(
+                [names.slice(place, 1) for place in range(len(names))], _matches([names], _NEEDS_QUOTES)
+            )
+        is_quoted = _matches(distinct, _NEEDS_QUOTES)
+        for start in range(0, len(frame), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            columns = [
+                texts[name][rows] if name in texts else _numbers(frame[name].iloc[rows])
+                for name in frame.columns
+            ]
+            yield _csv(columns, is_quoted)
+
+
+def _csv(columns: Sequence[pa.Array], is_quoted: bool) -> bytes:
+    """Arrow puts quotes around all texts or none."""
+    content = pa.BufferOutputStream()
+    options = csv.WriteOptions(
+        include_header=False, batch_size=_LEAST_ROWS_AT_ONCE, quoting_style="needed" if is_quoted else "none"
+    )
+    csv.write_csv(pa.table(columns, names=[""] * len(columns)), content, options)
+    return content.getvalue().to_pybytes()
+
+
+def _matches(arrays: Iterable[pa.Array], pattern: str) -> bool:
+    return any(pc.any(pc.match_substring_regex(texts, pattern)).as_py() for texts in arrays)
 
 
 def _batches(frames: Mapping[str, pd.DataFrame]) -> Iterator[pd.DataFrame]:
@@ -62,38 +88,14 @@ def _batches(frames: Mapping[str, pd.DataFrame]) -> Iterator[pd.DataFrame]:
             batch, rows = {}, 0
 
 
-def _is_ascii(coded: Mapping[str, _Coded]) -> bool:
-    return all(pc.all(pc.string_is_ascii(texts)).as_py() for _, texts in coded.values())
-
-
-def _header(names: Iterable[str], is_ascii: bool) -> bytes:
-    header = ",".join(map(_cell, names)) + "\n"
-    # Without the mark, Excel reads the file in the local code page. Plain ASCII is spared it.
-    return (b"" if is_ascii and header.isascii() else codecs.BOM_UTF8) + header.encode()
-
-
-def _rows(frame: pd.DataFrame, coded: Mapping[str, _Coded]) -> Iterator[bytes]:
-    for start in range(0, len(frame), _ROWS_AT_ONCE):
-        rows = slice(start, start + _ROWS_AT_ONCE)
-        columns = [
-            coded[name][1].take(coded[name][0][rows]) if name in coded else _numbers(frame[name].iloc[rows])
-            for name in frame.columns
-        ]
-        lines = pc.binary_join_element_wise(*columns, ",")
-        yield (
-            pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_buffer().to_pybytes()
-        )
-        yield b"\n"
-
-
-def _coded(column: pd.Series) -> _Coded:
-    """Each distinct value is formatted once. A missing value gets the code after the last."""
+def _texts(column: pd.Series) -> pa.DictionaryArray:
+    """Each distinct value is formatted once."""
     codes, values = pd.factorize(column)
     if isinstance(values, pd.DatetimeIndex):
         texts = _stamps(values, dates_only=column.name == "date")
     else:
-        texts = [_cell(value) for value in values]
-    return np.where(codes < 0, len(texts), codes), pa.array([*texts, ""])
+        texts = [_text(value) for value in values]
+    return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), pa.array(texts, pa.string()))
 
 
 def _stamps(stamps: pd.DatetimeIndex, *, dates_only: bool) -> list[str]:
@@ -106,18 +108,17 @@ def _stamps(stamps: pd.DatetimeIndex, *, dates_only: bool) -> list[str]:
     return [text + offsets[m] for text, m in zip(texts, minutes, strict=True)]
 
 
-def _cell(value: object) -> str:
+def _text(value: object) -> str:
+    """With an apostrophe before what a spreadsheet would run as a formula."""
     if isinstance(value, bool | np.bool_):
         return str(value).lower()
     text = value.isoformat() if hasattr(value, "isoformat") else str(value)
-    if _FORMULA.match(text) and not _NUMBER.fullmatch(text):
-        text = "'" + text
-    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+    return "'" + text if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
-def _numbers(column: pd.Series) -> Any:
+def _numbers(column: pd.Series) -> pa.Array:
     values = _rounded(column.to_numpy(np.float64, na_value=np.nan)) if column.dtype.kind == "f" else column
-    return pa.array(values, from_pandas=True).cast(pa.string()).fill_null("")
+    return pa.array(values, from_pandas=True)
 
 
 def _rounded(values: NDArray[np.float64]) -> NDArray[np.float64]:

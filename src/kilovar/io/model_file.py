@@ -17,18 +17,13 @@ from kilovar.arrays import Floats
 from kilovar.errors import InputError
 from kilovar.execution.imports import skipping
 from kilovar.io.files import MOST_TEXT_BYTES, check_unpacked, read_bytes
-from kilovar.io.table import listed
+from kilovar.notes import Note
 
 #: Raise it only for a change that an earlier release would misread, and keep reading the earlier formats.
 FORMAT_VERSION = 1
 FILE_NAME = "model.kilovar"
 _FORMAT = "kilovar model"
 _LIBRARIES = ("kilovar", "scikit-learn", "lightgbm", "numpy", "skops")
-#: By task: the commands that write such a model, and those that apply it.
-_COMMANDS = {
-    "regression": ("compare, select or tune", "predict"),
-    "events": ("events train", "events scan --model or events watch --model"),
-}
 _ABOUT, _ESTIMATOR, _TABLE = "model.json", "estimator.skops", ".parquet"
 
 
@@ -66,8 +61,8 @@ def model_path(path: Path) -> Path:
 def read_model_file(path: Path, task: str, trusted: Collection[str]) -> ModelFile:
     """`trusted` names the types that the estimator may hold, beyond those that skops itself trusts."""
     content = read_bytes(path)
-    advice = f"Name the model.kilovar that {_COMMANDS[task][0]} wrote."
-    foreign = InputError(f"{path} is not a Kilovar model. {advice}")
+    advice = Note("model_file.name_another", task=task)
+    foreign = InputError("model_file.foreign", file=path, advice=advice)
     if not content.startswith(b"PK"):
         raise foreign
     try:
@@ -77,14 +72,12 @@ def read_model_file(path: Path, task: str, trusted: Collection[str]) -> ModelFil
             if not isinstance(about, dict) or about.get("format") != _FORMAT:
                 raise foreign
             if about["format_version"] > FORMAT_VERSION:
-                raise InputError(
-                    f"{path} was saved by a newer Kilovar, in format {about['format_version']}, and this one "
-                    f"reads up to format {FORMAT_VERSION}. Update Kilovar."
-                )
+                theirs = about["format_version"]
+                raise InputError("model_file.newer", file=path, theirs=theirs, ours=FORMAT_VERSION)
             if about["task"] != task:
-                if about["task"] in _COMMANDS:
-                    advice = f"It is from {', for '.join(_COMMANDS[about['task']])}. {advice}"
-                raise InputError(f"{path} is no {task} model. {advice}")
+                raise InputError(
+                    "model_file.other_task", file=path, task=task, theirs=str(about["task"]), advice=advice
+                )
             tables = {
                 name.removesuffix(_TABLE): pd.read_parquet(io.BytesIO(archive.read(name)))
                 for name in archive.namelist()
@@ -97,7 +90,9 @@ def read_model_file(path: Path, task: str, trusted: Collection[str]) -> ModelFil
         raise damaged(path) from error
 
 
-def check_predictions(path: Path, predict: Callable[[], Floats], expected: Floats, made_with: str) -> None:
+def check_predictions(
+    path: Path, predict: Callable[[], Floats], expected: Floats, made_with: Mapping[str, str]
+) -> None:
     """Proves that a model was opened rightly, by what it predicted for a few rows when it was saved."""
     try:
         # Loose enough for single precision on another processor.
@@ -105,18 +100,16 @@ def check_predictions(path: Path, predict: Callable[[], Floats], expected: Float
     except Exception:  # a later library may miss anything in an earlier one's estimator
         agrees = False
     if not agrees:
-        raise InputError(
-            f"{path} no longer gives the predictions that it gave when it was saved, with {made_with}. "
-            "Install those versions, or fit the model again."
-        )
+        raise InputError("model_file.other_predictions", file=path, made_with=dict(made_with))
 
 
-def versions_text(about: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name} {number}" for name, number in about["made_with"].items())
+def saved_versions(about: Mapping[str, Any]) -> dict[str, str]:
+    """The versions of the libraries that a model was saved with."""
+    return {name: str(number) for name, number in about["made_with"].items()}
 
 
 def damaged(path: Path) -> InputError:
-    return InputError(f"{path} is damaged or cut short. Copy it again, or fit the model again.")
+    return InputError("model_file.damaged", file=path)
 
 
 def _check_size(path: Path, packed: int, archive: zipfile.ZipFile) -> None:
@@ -133,9 +126,7 @@ def _estimator(path: Path, content: bytes, packed: int, trusted: Collection[str]
         _check_size(path, packed, archive)
     held = skops.get_untrusted_types(data=content)
     if strangers := [name for name in held if name not in trusted]:
-        raise InputError(
-            f"{path} was not opened: it holds {listed(strangers, 3)}, which no Kilovar model does."
-        )
+        raise InputError("model_file.untrusted", file=path, types=tuple(strangers))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", InconsistentVersionWarning)  # `check_predictions` settles that
         return skops.loads(content, trusted=held)

@@ -15,16 +15,155 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from time import sleep
 
 from kilovar.errors import InputError
 
 JOURNAL, _LOCK = ".kilovar-swap.json", ".kilovar-lock"
 _NEW, _OLD = "kilovar-new", "kilovar-old"
+#: Lists Kilovar's files with their checksums, so that the next run can tell them from the user's own.
+MANIFEST = ".kilovar-files.json"
+#: Simulated runs are data. Listed as results, they would be passed over in a folder, and soon removed.
+RUNS_MANIFEST = ".kilovar-runs.json"
+_MANIFEST_VERSION = 2
+REPORT = "report.html"
+#: The commands that save a model or a search, by the first of these files that each writes.
+_STUDIES = {
+    "trials.csv": "tune",
+    "predictors.csv": "select",
+    "leaderboard.csv": "compare",
+    "classes.csv": "events train",
+}
+
+
+@dataclass(frozen=True)
+class Written:
+    crc32: int
+    #: Of a saved model or a search's results: the only command that may replace or remove it.
+    kept_for: str | None
+
+
+def write_folder(
+    folder: Path,
+    files: Mapping[str, Iterable[bytes]],
+    inputs: Sequence[Path] = (),
+    manifest_name: str = MANIFEST,
+) -> list[Path]:
+    """Write `files`, remove those of the last run that they do not replace, and return the new paths.
+
+    Inputs, other files, files that were edited since, and another command's model or search all stay.
+    """
+    check_folder(folder)
+    manifest, study = folder / manifest_name, _study(files)
+    with _writing(folder):
+        new = {name: Written(_stage(folder / name, chunks), study) for name, chunks in files.items()}
+        # Only now, as a file may be saved there in the minutes that staging can take.
+        earlier = {
+            name: one for name, one in read_manifest(manifest).items() if _is_unchanged(folder / name, one)
+        }
+        _check_replaceable(folder, files, inputs, earlier)
+        kept = {
+            name: one
+            for name, one in earlier.items()
+            if one.kept_for not in (None, study) or _is_among(folder / name, inputs)
+        }
+        listed = {name: asdict(one) for name, one in (kept | new).items()}
+        _stage(manifest, [json.dumps({"version": _MANIFEST_VERSION, "files": listed}).encode()])
+        _swap(folder, [*files, manifest_name], [name for name in earlier if name not in listed])
+    return [folder / name for name in files]
+
+
+def check_folder(
+    folder: Path, names: Collection[str] = (), inputs: Sequence[Path] = (), manifest_name: str = MANIFEST
+) -> None:
+    """Refuse a folder in which files of these names cannot be written, so that long work need not run first.
+
+    If a run was killed while it exchanged the files there, the earlier ones are put back.
+    """
+    try:
+        nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    except (OSError, StopIteration):
+        raise InputError("output.unreachable", option="out", folder=folder) from None
+    if not nearest.is_dir():
+        raise InputError("output.not_a_folder", option="out", file=nearest)
+    if not os.access(nearest, os.W_OK):
+        raise InputError("output.denied", option="out", folder=folder)
+    if any(os.path.lexists(folder / name) for name in (JOURNAL, *names)):
+        with _writing(folder):
+            listed = read_manifest(folder / manifest_name)
+            earlier = {
+                name: listed[name]
+                for name in names
+                if name in listed and _is_unchanged(folder / name, listed[name])
+            }
+            _check_replaceable(folder, names, inputs, earlier)
+
+
+def read_manifest(path: Path) -> dict[str, Written]:
+    """By file name. It is empty where the list is missing, damaged or of a later release."""
+    try:
+        content = json.loads(path.read_bytes())
+        if "version" not in content:  # the first form: only the last run's names and checksums
+            listed = {name: Written(crc32, _study(content)) for name, crc32 in content.items()}
+        elif content["version"] == _MANIFEST_VERSION:
+            listed = {name: Written(**one) for name, one in content["files"].items()}
+        else:
+            return {}
+    except (OSError, ValueError, TypeError, KeyError, AttributeError):
+        return {}
+    return {name: one for name, one in listed.items() if Path(name).name == name}
+
+
+def _study(names: Collection[str]) -> str | None:
+    return next((command for name, command in _STUDIES.items() if name in names), None)
+
+
+def _check_replaceable(
+    folder: Path, names: Collection[str], inputs: Sequence[Path], earlier: Mapping[str, Written]
+) -> None:
+    """`earlier` are the files that are as Kilovar wrote them."""
+    for name in names:
+        target = folder / name
+        if not os.path.lexists(target):
+            continue
+        if _is_among(target, inputs):
+            raise InputError("output.is_input", option="out", file=target)
+        if target.is_dir():
+            raise InputError("output.is_folder", option="out", file=target)
+        if name not in earlier:
+            raise InputError("output.not_ours", option="out", file=target)
+        if name != REPORT and earlier[name].kept_for not in (None, _study(names)):
+            raise InputError("output.other_study", option="out", file=target, study=earlier[name].kept_for)
+
+
+def _is_among(path: Path, others: Sequence[Path]) -> bool:
+    return path.exists() and any(other.exists() and path.samefile(other) for other in others)
+
+
+def _is_unchanged(path: Path, written: Written) -> bool:
+    if not path.is_file():
+        return False
+    checksum = 0
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            checksum = zlib.crc32(chunk, checksum)
+    return checksum == written.crc32
 
 
 @contextmanager
-def sole_writer(folder: Path) -> Iterator[None]:
+def _writing(folder: Path) -> Iterator[None]:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with _sole_writer(folder):
+            yield
+    except OSError as error:
+        reason, is_full = error.strerror or str(error), error.errno in (errno.ENOSPC, errno.EDQUOT)
+        raise InputError(
+            "output.cannot_write", option="out", folder=folder, reason=reason, is_full=is_full
+        ) from error
+
+
+@contextmanager
+def _sole_writer(folder: Path) -> Iterator[None]:
     """Waits for any other run that is writing here. Before and after, mends what was left unfinished."""
     with _locked(folder / _LOCK):
         _mend(folder)
@@ -34,13 +173,27 @@ def sole_writer(folder: Path) -> Iterator[None]:
             _mend(folder)
 
 
-def stage(target: Path, chunks: Iterable[bytes]) -> int:
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    """The system frees the lock of a process that is killed."""
+    from filelock import FileLock
+
+    with ExitStack() as stack:
+        with suppress(OSError, NotImplementedError):  # some network drives have no locks
+            # Open to all, since a colleague's run may wait for it.
+            stack.enter_context(FileLock(path, mode=0o666, fallback_to_soft=False))
+            if sys.platform != "win32":  # there filelock removes it
+                stack.callback(path.unlink, missing_ok=True)
+        yield
+
+
+def _stage(target: Path, chunks: Iterable[bytes]) -> int:
     """Write what is to become `target`, and return its checksum."""
     return _write(_beside(target, _NEW), chunks)
 
 
-def swap(folder: Path, staged: Sequence[str], stale: Sequence[str]) -> None:
-    """Put the `staged` files in place, and remove the `stale` ones. Call it as the `sole_writer`."""
+def _swap(folder: Path, staged: Sequence[str], stale: Sequence[str]) -> None:
+    """Put the `staged` files in place, and remove the `stale` ones. Call it as the `_sole_writer`."""
     old = [name for name in (*staged, *stale) if (folder / name).exists()]
     moves = [(folder / name, _beside(folder / name, _OLD)) for name in old]
     moves += [(_beside(folder / name, _NEW), folder / name) for name in staged]
@@ -53,10 +206,8 @@ def swap(folder: Path, staged: Sequence[str], stale: Sequence[str]) -> None:
             except PermissionError as error:
                 if done >= len(old):
                     raise
-                raise InputError(  # Windows refuses to move a file that is open
-                    f"Cannot replace {source}: it is protected, or open in another program such as Excel. "
-                    "Close it, or name another folder with --out."
-                ) from error
+                # Windows refuses to move a file that is open.
+                raise InputError("output.file_open", option="out", file=source) from error
 
 
 def _mend(folder: Path) -> None:
@@ -115,186 +266,9 @@ def _flush_names(folder: Path) -> None:
 def _signals_held() -> Iterator[None]:
     """Ctrl-C, a plain `kill` and a closed terminal take effect after the block."""
     with ExitStack() as later, ExitStack() as handlers:
-        for name in ("SIGINT", "SIGTERM", "SIGHUP") * (threading.current_thread() is threading.main_thread()):
+        is_main = threading.current_thread() is threading.main_thread()  # no other may set handlers
+        for name in ("SIGINT", "SIGTERM", "SIGHUP") if is_main else ():
             if (number := getattr(signal, name, None)) and (before := signal.getsignal(number)) is not None:
                 handlers.callback(signal.signal, number, before)
                 signal.signal(number, lambda caught, _: later.callback(signal.raise_signal, caught))
         yield
-
-
-@contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    """The system frees the lock of a process that is killed."""
-    while True:
-        with ExitStack() as stack:
-            if _take_lock(path, stack):
-                yield
-                return
-        sleep(0.05)
-
-
-def _take_lock(path: Path, stack: ExitStack) -> bool:
-    if sys.platform == "win32":
-        try:
-            stack.callback(os.close, os.open(path, os.O_CREAT | os.O_EXCL | os.O_TEMPORARY))
-        except FileExistsError:
-            # Only a lock that a power cut left can be opened in the ordinary way.
-            with suppress(OSError):
-                path.open("rb").close()
-                path.unlink()
-            return False
-        return True
-    import fcntl
-
-    is_ours = not path.exists() or os.access(path, os.W_OK)  # else a colleague's run made it
-    file = stack.enter_context(path.open("ab" if is_ours else "rb"))
-    with suppress(OSError):  # some network drives have no locks
-        fcntl.flock(file, fcntl.LOCK_EX)
-    with suppress(FileNotFoundError):  # the run that we waited for removes the file
-        if os.path.samestat(os.fstat(file.fileno()), path.stat()):
-            stack.callback(path.unlink, missing_ok=True)
-            return True
-    return False
-
-
-#: Lists Kilovar's files with their checksums, so that the next run can tell them from the user's own.
-MANIFEST = ".kilovar-files.json"
-#: Simulated runs are data. Listed as results, they would be passed over in a folder, and soon removed.
-RUNS_MANIFEST = ".kilovar-runs.json"
-_MANIFEST_VERSION = 2
-REPORT = "report.html"
-#: The commands that save a model or a search, by the first of these files that each writes.
-_STUDIES = {
-    "trials.csv": "tune",
-    "predictors.csv": "select",
-    "leaderboard.csv": "compare",
-    "classes.csv": "events train",
-}
-
-
-@dataclass(frozen=True)
-class Written:
-    crc32: int
-    #: Of a saved model or a search's results: the only command that may replace or remove it.
-    kept_for: str | None
-
-
-def write_folder(
-    folder: Path,
-    files: Mapping[str, Iterable[bytes]],
-    inputs: Sequence[Path] = (),
-    manifest_name: str = MANIFEST,
-) -> list[Path]:
-    """Write `files`, remove those of the last run that they do not replace, and return the new paths.
-
-    Inputs, other files, files that were edited since, and another command's model or search all stay.
-    """
-    check_folder(folder)
-    manifest, study = folder / manifest_name, _study(files)
-    with _writing(folder):
-        new = {name: Written(stage(folder / name, chunks), study) for name, chunks in files.items()}
-        # Only now, as a file may be saved there in the minutes that staging can take.
-        earlier = {name: one for name, one in read_manifest(manifest).items() if _is_as(folder / name, one)}
-        _check_replaceable(folder, files, inputs, earlier)
-        kept = {
-            name: one
-            for name, one in earlier.items()
-            if one.kept_for not in (None, study) or _is_among(folder / name, inputs)
-        }
-        listed = {name: asdict(one) for name, one in (kept | new).items()}
-        stage(manifest, [json.dumps({"version": _MANIFEST_VERSION, "files": listed}).encode()])
-        swap(folder, [*files, manifest_name], [name for name in earlier if name not in listed])
-    return [folder / name for name in files]
-
-
-def check_folder(
-    folder: Path, names: Collection[str] = (), inputs: Sequence[Path] = (), manifest_name: str = MANIFEST
-) -> None:
-    """Refuse a folder in which files of these names cannot be written, so that long work need not run first.
-
-    If a run was killed while it exchanged the files there, the earlier ones are put back.
-    """
-    try:
-        nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    except (OSError, StopIteration):
-        raise InputError(f"Cannot reach {folder}. Name another folder with --out.") from None
-    if not nearest.is_dir():
-        raise InputError(f"{nearest} is a file, not a folder. Name another folder with --out.")
-    if not os.access(nearest, os.W_OK):
-        raise InputError(f"Cannot write to {folder}: permission denied. Name another folder with --out.")
-    if any(os.path.lexists(folder / name) for name in (JOURNAL, *names)):
-        with _writing(folder):
-            listed = read_manifest(folder / manifest_name)
-            earlier = {
-                name: listed[name] for name in names if name in listed and _is_as(folder / name, listed[name])
-            }
-            _check_replaceable(folder, names, inputs, earlier)
-
-
-def read_manifest(path: Path) -> dict[str, Written]:
-    """By file name. It is empty where the list is missing, damaged or of a later release."""
-    try:
-        content = json.loads(path.read_bytes())
-        if "version" not in content:  # the first form: only the last run's names and checksums
-            listed = {name: Written(crc32, _study(content)) for name, crc32 in content.items()}
-        elif content["version"] == _MANIFEST_VERSION:
-            listed = {name: Written(**one) for name, one in content["files"].items()}
-        else:
-            return {}
-    except (OSError, ValueError, TypeError, KeyError, AttributeError):
-        return {}
-    return {name: one for name, one in listed.items() if Path(name).name == name}
-
-
-def _study(names: Collection[str]) -> str | None:
-    return next((command for name, command in _STUDIES.items() if name in names), None)
-
-
-def _check_replaceable(
-    folder: Path, names: Collection[str], inputs: Sequence[Path], earlier: Mapping[str, Written]
-) -> None:
-    """`earlier` are the files that are as Kilovar wrote them."""
-    for name in names:
-        target = folder / name
-        if not os.path.lexists(target):
-            continue
-        if _is_among(target, inputs):
-            raise InputError(
-                f"{target} is an input, and would be overwritten. Name another folder with --out."
-            )
-        if target.is_dir():
-            reason = "is a folder"
-        elif name not in earlier:
-            reason = "would be overwritten, and Kilovar did not write it, or it was changed since"
-        elif name != REPORT and earlier[name].kept_for not in (None, _study(names)):
-            reason = f"would be overwritten, and is a result of kilovar {earlier[name].kept_for}"
-        else:
-            continue
-        raise InputError(f"{target} {reason}. Move it, or name another folder with --out.")
-
-
-@contextmanager
-def _writing(folder: Path) -> Iterator[None]:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with sole_writer(folder):
-            yield
-    except OSError as error:
-        advice = "Free some space, or name" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Name"
-        raise InputError(
-            f"Cannot write to {folder}: {error.strerror or error}. {advice} another folder with --out."
-        ) from error
-
-
-def _is_among(path: Path, others: Sequence[Path]) -> bool:
-    return path.exists() and any(other.exists() and path.samefile(other) for other in others)
-
-
-def _is_as(path: Path, written: Written) -> bool:
-    if not path.is_file():
-        return False
-    checksum = 0
-    with path.open("rb") as file:
-        while chunk := file.read(1 << 20):
-            checksum = zlib.crc32(chunk, checksum)
-    return checksum == written.crc32

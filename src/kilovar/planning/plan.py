@@ -11,7 +11,8 @@ import pandas as pd
 from kilovar.arrays import Floats, Integers
 from kilovar.errors import InputError
 from kilovar.execution.parallel import Progress
-from kilovar.fleet.runner import Wanted, run_each, run_fleet
+from kilovar.fleet.parents import Wanted
+from kilovar.fleet.runner import run_each, run_fleet
 from kilovar.fleet.summing import Common
 from kilovar.forecasting.choices import quantile_column
 from kilovar.load.audit.repair import COLUMNS

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import pandas as pd
 
-from kilovar.io.table import listed
 from kilovar.notes import Note, Severity
 from kilovar.reports import wording
 from kilovar.reports.page import Block, Summary, Table
@@ -25,30 +24,23 @@ def attention_facts(overview: pd.DataFrame) -> list[str]:
     kinds = ", ".join(
         f"{count:,} {phrases.get(name, f'for {name}')}" for name, count in counts.items() if count
     )
-    return [
-        f"{needy:,} of {len(overview):,} series need{'s' * (needy == 1)} attention: {kinds}. See series.csv."
-    ]
+    verb = "needs" if needy == 1 else "need"
+    return [f"{needy:,} of {len(overview):,} series {verb} attention: {kinds}. See series.csv."]
 
 
 def with_fleet_doubts(summary: Summary, overview: pd.DataFrame, unknowns: Mapping[str, Note]) -> Summary:
     """Says what the fleet's table fails to give, and which children a parent holds only as an estimate."""
-    if unknowns:
-        cells = listed([f"{name} ({what})" for name, what in unknowns.items()], 4)
-        warning = (
-            f"An overload may go unseen, as the fleet's table has no usable value for {cells}. Mend it there."
-        )
-        summary = replace(summary, notes=[Note(warning, Severity.WARNING), *summary.notes])
+    headline, doubts = summary.headline, []
     parents = overview[overview["estimated"] != ""]
-    if parents.empty:
-        return summary
-    children = listed(list(dict.fromkeys(", ".join(parents["estimated"]).split(", "))), 4)
-    sentence = f"The figures of {listed(list(parents['series']), 4)} include an estimate of {children}."
-    how = "That load comes from the parent's meter, or else from other series and with a wider range."
-    return replace(
-        summary,
-        headline=f"{summary.headline} {sentence}",
-        notes=[Note(f"{sentence} {how}", Severity.WARNING), *summary.notes],
-    )
+    if not parents.empty:
+        children = tuple(dict.fromkeys(", ".join(parents["estimated"]).split(", ")))
+        estimate = Note("fleet.holds_estimate", parents=tuple(parents["series"]), children=children)
+        headline = f"{headline} {estimate}"
+        doubts.append(Note("fleet.how_estimated", Severity.WARNING, estimate=estimate))
+    if unknowns:
+        cells = tuple(Note("fleet.unknown_cell", name=name, what=what) for name, what in unknowns.items())
+        doubts.append(Note("fleet.unknown_cells", Severity.WARNING, option="fleet", cells=cells))
+    return replace(summary, headline=headline, notes=[*doubts, *summary.notes])
 
 
 def attention_block(overview: pd.DataFrame, bad_data: str, error: str = "") -> Block | None:
@@ -81,9 +73,9 @@ def attention_block(overview: pd.DataFrame, bad_data: str, error: str = "") -> B
     flagged = frozenset(
         row for row, why in enumerate(shown["attention"]) if why.startswith(("failed", "overload"))
     )
-    text = f"Here are the first {len(shown):,} of {len(needy):,}; series.csv has them all." * (
-        len(shown) < len(needy)
-    )
+    text = ""
+    if len(shown) < len(needy):
+        text = f"Here are the first {len(shown):,} of {len(needy):,}; series.csv has them all."
     return Block(title, text, table=Table(list(columns), rows, labels, flagged, sortable=True))
 
 

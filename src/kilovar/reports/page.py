@@ -20,6 +20,11 @@ if TYPE_CHECKING:
 #: A Plotly figure as `{"data": ..., "layout": ...}`. Plotly's own classes are slow to import and to build.
 Figure = dict[str, Any]
 
+MAX_ROWS = 14
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+# Users' text cannot hold this, as its "<" would be escaped.
+_PLOTLY_SLOT = "<!-- plotly.js -->"
+
 
 @dataclass(frozen=True)
 class Table:
@@ -133,10 +138,6 @@ def series_page(
     return Page(title, summary, overview, [section(name) for name in names[:limit]], glossary, attention)
 
 
-MAX_ROWS = 14
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-
-
 def summary_text(summary: Summary) -> str:
     """The headline is the first line."""
     assumptions = summary.assumptions()
@@ -160,10 +161,6 @@ def table_lines(table: Table, most: int = MAX_ROWS) -> list[str]:
     if len(table.rows) > most:
         lines.append(f"  and {len(table.rows) - most:,} more in the files")
     return [line.rstrip() for line in lines]
-
-
-# Users' text cannot hold this, as its "<" would be escaped.
-_PLOTLY_SLOT = "<!-- plotly.js -->"
 
 
 def report_chunks(page: Page, source: str) -> Iterator[bytes]:
@@ -198,5 +195,5 @@ def _plotly_js() -> bytes:
     """Read from Plotly's package, without the cost of importing it."""
     spec = find_spec("plotly")
     if spec is None or spec.origin is None:
-        raise KilovarError("The report needs Plotly. Run pip install plotly, or pass --no-report.")
+        raise KilovarError("output.needs_plotly")
     return (Path(spec.origin).parent / "package_data" / "plotly.min.js").read_bytes()

@@ -127,7 +127,7 @@ def open_model(path: Path) -> SavedModel:
             scores=dict(about["scores"]),
         )
         rows, expected = _check_rows(encoder), np.array(about["check"]["predictions"], dtype=np.float64)
-        made_with = model_file.versions_text(about)
+        made_with = model_file.saved_versions(about)
         rows = np.array(about["check"]["rows"], dtype=np.float64).reshape(-1, rows.shape[1])
     except (AttributeError, KeyError, IndexError, TypeError, ValueError) as error:
         raise damaged(path) from error

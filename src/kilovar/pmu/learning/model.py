@@ -93,7 +93,7 @@ def open_event_model(path: Path) -> EventModel:
             check_rows=np.array(about["check"]["rows"], dtype=np.float64).reshape(-1, len(inputs.features)),
         )
         expected = np.array(about["check"]["predictions"], dtype=np.float64).reshape(_CHECK_ROWS, len(labels))
-        made_with = model_file.versions_text(about)
+        made_with = model_file.saved_versions(about)
     except (AttributeError, KeyError, IndexError, TypeError, ValueError) as error:
         raise model_file.damaged(path) from error
     model_file.check_predictions(

@@ -48,9 +48,14 @@ def speaking_to(audience: Audience) -> Iterator[None]:
         _AUDIENCE.reset(token)
 
 
+def is_command() -> bool:
+    """Whether the words are for the command line, and not for Python."""
+    return _AUDIENCE.get() == "command"
+
+
 def option(name: str, value: object = None) -> str:
     """As `--date-order dmy` or `date_order="dmy"`. Without a value, `--date-order` or `date_order=`."""
-    if _AUDIENCE.get() == "command":
+    if is_command():
         flag = "--" + name.rstrip("_").replace("_", "-")
         return flag if value is None or value is True else f"{flag} {value}"
     return f"{name}={'' if value is None else value if isinstance(value, int | float) else _quoted(value)}"
@@ -58,7 +63,7 @@ def option(name: str, value: object = None) -> str:
 
 def command(name: str) -> str:
     """As `kilovar events scan` or `kilovar.events.scan()`."""
-    return f"kilovar {name}" if _AUDIENCE.get() == "command" else f"kilovar.{name.replace(' ', '.')}()"
+    return f"kilovar {name}" if is_command() else f"kilovar.{name.replace(' ', '.')}()"
 
 
 def sentence(note: Note) -> str:
@@ -138,6 +143,10 @@ def step_size(factor: float, offset: float = 0.0) -> str:
     return f"by {amount:+,.10g}" if offset else f"by a factor of {amount:,.10g}"
 
 
+def _number(value: float, form: str = ",.10g") -> str:
+    return format(value, form)
+
+
 def _quoted(value: object) -> str:
     return f'"{value}"'
 
@@ -169,13 +178,10 @@ def environment() -> "Environment":
     from jinja2 import Environment, StrictUndefined
 
     made = Environment(undefined=StrictUndefined)  # plain text: each output escapes it for itself
-    made.globals |= {"option": option, "command": command}
+    made.globals |= {"option": option, "command": command, "is_command": is_command}
     made.filters |= {"listed": listed, "counted": counted, "time": time_text, "duration": duration_text}
     made.filters |= {one.__name__: one for one in (finding_noun, finding_counts, step_size)}
-    made.filters |= {
-        "number": lambda value, form=",.10g": format(value, form),
-        "quoted": lambda text: repr(str(text)),
-    }
+    made.filters |= {"number": _number, "quoted": lambda text: repr(str(text))}
     return made
 
 
