@@ -229,10 +229,7 @@ def _repeats(cells: Cells, rows: pd.DataFrame, names: pd.Series, shape: Shape, k
     if wanted.iloc[key]:
         changed = (texts == wanted.iloc[key]).any(axis=1) & ((texts != "").sum(axis=1) > 1) & ~same
         if changed.any():
-            raise InputError(
-                f"{cells.name}, row {changed.idxmax()}: a second table starts here, with other column names. "
-                "Give each table a file or a sheet of its own."
-            )
+            raise InputError("table.second_table", file=cells.name, row=int(changed.idxmax()))
     return repeats
 
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from itertools import filterfalse, islice
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import chardetng_py
 import webencodings
@@ -33,21 +33,17 @@ MOST_SWELLING = 200
 _HARMLESS_BYTES = GIGABYTE // 10
 
 
-def check_count(name: str, count: int, limit: int, noun: str) -> None:
+def check_count(
+    name: str, count: int, limit: int, what: Literal["bytes", "line", "rows", "columns", "cells", "sheet"]
+) -> None:
+    """`line` counts the bytes of one line, and `sheet` the cells that a sheet's values span."""
     if count > limit:
-        raise InputError(
-            f"{name} has {count:,} {noun}, and the limit is {limit:,}. "
-            "Split it, or leave out what is not needed."
-        )
+        raise InputError("files.too_many", file=name, count=count, limit=limit, what=what)
 
 
 def check_unpacked(name: str, packed: int, unpacked: int, limit: int) -> None:
     if unpacked > min(limit, max(_HARMLESS_BYTES, MOST_SWELLING * packed)):
-        raise InputError(
-            f"{name} unpacks to more than the limit: {MOST_SWELLING} times its size, up to "
-            f"{limit // GIGABYTE} GB. "
-            "If it is a real export, unpack it or save it as CSV."
-        )
+        raise InputError("files.unpacks_too_far", file=name, times=MOST_SWELLING, gigabytes=limit // GIGABYTE)
 
 
 GZIP_MARK = b"\x1f\x8b"
@@ -75,21 +71,21 @@ def files_in(folder: Path, skip: Sequence[Path] = ()) -> list[Path]:
             if path.name not in written and path.resolve() not in skipped
         ]
     except OSError as error:
-        raise InputError(f"{folder} cannot be opened: {error.strerror}.") from error
+        raise InputError("files.cannot_open", file=str(folder), reason=error.strerror) from error
 
 
 def read_bytes(path: Path, count: int = -1) -> bytes:
     if path.is_dir():
-        raise InputError(f"{path} is a folder. Name a file in it.")
+        raise InputError("files.is_folder", file=str(path))
     try:
         if count < 0:
             check_count(path.name, path.stat().st_size, MOST_TEXT_BYTES, "bytes")
         with path.open("rb") as file:
             return file.read(count)
     except FileNotFoundError:
-        raise InputError(f"{path}: there is no such file. Check its name and folder.") from None
+        raise InputError("files.missing", file=str(path)) from None
     except OSError as error:
-        raise InputError(f"{path} cannot be opened: {error.strerror}.") from error
+        raise InputError("files.cannot_open", file=str(path), reason=error.strerror) from error
 
 
 def decode(content: bytes) -> str:
@@ -121,7 +117,7 @@ def archive_errors(name: str) -> Iterator[None]:
     try:
         yield
     except (OSError, EOFError, RuntimeError, zlib.error, zipfile.BadZipFile) as error:
-        raise InputError(f"{name} is damaged, cut short or locked by a password. Export it again.") from error
+        raise InputError("files.damaged_archive", file=name) from error
 
 
 def _gunzip(name: str, content: bytes) -> bytes:
@@ -151,12 +147,13 @@ def _is_hidden(name: str) -> bool:
     return name.startswith((".", "~")) or name.lower() in ("thumbs.db", "desktop.ini")
 
 
-def read_toml(path: Path, noun: str) -> dict[str, Any]:
+def read_toml(path: Path, option: Literal["config", "channels"]) -> dict[str, Any]:
+    """The small TOML file that an option names."""
     try:
         return tomllib.loads(decode(path.read_bytes()))
     except OSError as error:
-        raise InputError(f"Cannot read the {noun} {path}: {error.strerror}.") from error
-    except tomllib.TOMLDecodeError as error:
         raise InputError(
-            f"{path} is not valid TOML: {error}. Put text in quotes, and Windows paths in single quotes."
+            "files.unreadable_toml", option=option, named_by=option, file=str(path), reason=error.strerror
         ) from error
+    except tomllib.TOMLDecodeError as error:
+        raise InputError("files.invalid_toml", option=option, file=str(path), reason=str(error)) from error

@@ -41,10 +41,10 @@ _BINARY = re.compile(rb"[\x01-\x08\x0e-\x19]|\0[^\0]\0")
 def read_delimited(name: str, content: bytes, first_row: int = 1) -> Cells:
     text = decode(content).encode()
     if 50 * len(_BINARY.findall(text[:1024])) > len(text[:1024]) + 50:
-        raise InputError(f"{name} is not a text file, a workbook or Parquet. Save it as CSV in UTF-8.")
+        raise InputError("files.not_text", file=name)
     lines = _sample_lines(text)
     if not lines:
-        raise InputError(f"{name} is empty. Export it again.")
+        raise InputError("files.empty", file=name)
     separator = _find_separator(lines)
     if separator == " ":
         text, separator = re.sub(rb" +", b"\t", re.sub(rb"(?m)^ +", b"", text)), "\t"
@@ -55,9 +55,7 @@ def read_delimited(name: str, content: bytes, first_row: int = 1) -> Cells:
     try:
         frame, odd_rows = _parse(text, separator, width)
     except pa.ArrowInvalid as error:
-        raise InputError(
-            f"{name} is not a table of text. Look for a quotation mark that is not closed."
-        ) from error
+        raise InputError("files.not_delimited", file=name) from error
     frame = frame.set_axis(frame.index + (first_row - 1))
     odd_fields = {row + first_row - 1: len(fields) for row, fields in odd_rows.items()}
     last = first_row + len(frame) - 1
@@ -147,7 +145,7 @@ def _check_quotes(cells: Cells) -> None:
     for _, column in cells.frame.items():
         long = column[column.str.len() > 2 * cells.usual_fields]
         if len(broken := long[long.str.contains(swallowed_row)]):
-            raise InputError(f"{cells.name}, row {broken.index[0]}: a quotation mark is not closed. Mend it.")
+            raise InputError("files.open_quote", file=cells.name, row=int(broken.index[0]))
 
 
 _STAMP = pa.timestamp("us")
@@ -229,9 +227,7 @@ def read_workbook(
                 for sheet in choose(visible)
             ]
     except (CalamineError, OSError, RuntimeError, zlib.error, zipfile.BadZipFile) as error:
-        raise InputError(
-            f"{name} is not a workbook, or is damaged or locked by a password. Save it again as xlsx or CSV."
-        ) from error
+        raise InputError("files.damaged_workbook", file=name) from error
 
 
 def _check_size(name: str, content: bytes) -> None:
@@ -242,7 +238,7 @@ def _check_size(name: str, content: bytes) -> None:
             if re.fullmatch(r"xl/worksheets/[^/]+\.xml", part.filename):
                 with archive.open(part) as file:
                     span = _cells_spanned(file.read(part.file_size))
-                check_count(name, span, MOST_SHEET_CELLS, "cells up to its furthest value")
+                check_count(name, span, MOST_SHEET_CELLS, "sheet")
 
 
 def _cells_spanned(sheet: bytes) -> int:
@@ -293,9 +289,9 @@ def read_arff(name: str, content: bytes) -> pd.DataFrame:
     try:
         rows, _ = arff.loadarff(io.StringIO(decode(content).lstrip(), newline=None))
     except (arff.ArffError, ValueError, NotImplementedError, IndexError, StopIteration) as error:
-        cause = "a row has too few values" if isinstance(error, IndexError) else str(error)[:120]
+        is_short = isinstance(error, IndexError)
         raise InputError(
-            f"{name} cannot be read as ARFF ({cause or 'it ends early'}). Mend it, or save it as CSV."
+            "files.invalid_arff", file=name, is_short=is_short, reason=str(error)[:120]
         ) from error
     frame = pd.DataFrame(rows)
     labels = {

@@ -2,15 +2,19 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from kilovar.arrays import Floats
+from kilovar.arrays import Floats, Integers
+from kilovar.errors import InputError
 from kilovar.io.cells import NUMBER, matches
 from kilovar.io.table import Table
+from kilovar.notes import Note, Severity
 
 _SPACES = "'’ \xa0\u202f"
 _OTHER_MARK = {".": ",", ",": "."}
@@ -24,8 +28,16 @@ _FEW_ROWS = 500
 _TWO_WAYS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 
 
-def numbers(table: Table, column: str, notes: list[str]) -> Floats:
+def numbers(table: Table, column: str, notes: list[Note]) -> Floats:
     """The column as floats. Blanks, words and marks such as `n/a` become NaN."""
+    values, bad = numbers_and_bad_cells(table, column, notes)
+    if len(bad):
+        notes.append(bad_cells_note(table, column, bad))
+    return values
+
+
+def numbers_and_bad_cells(table: Table, column: str, notes: list[Note]) -> tuple[Floats, Integers]:
+    """The column as floats, and the positions of the cells that are filled but hold no number."""
     cells = table.frame[column]
     if cells.dtype.kind in "biuf":
         values = cells.to_numpy(dtype=np.float64, na_value=np.nan)
@@ -34,33 +46,38 @@ def numbers(table: Table, column: str, notes: list[str]) -> Floats:
         values = _parse(table, column, cells, notes)
     is_gap = ~np.isfinite(values)
     if not is_gap.any():
-        return values
-    if (marked := is_gap & cells.notna().to_numpy()).any():
-        first, count = int(marked.argmax()), int(marked.sum())
-        notes.append(
-            f"{_gaps(count)} of {column!r} without a number, "
-            f"such as {str(cells.iloc[first])[:40]!r} in row {cells.index[first]} of {table.name}."
-        )
-    return np.where(is_gap, np.nan, values)
+        return values, np.empty(0, dtype=np.int64)
+    return np.where(is_gap, np.nan, values), np.flatnonzero(is_gap & cells.notna().to_numpy())
 
 
-def _gaps(count: int) -> str:
-    return f"Taken as gaps: {count:,} cell{'s' * (count > 1)}"
+def bad_cells_note(table: Table, column: str, positions: Integers) -> Note:
+    return Note(
+        "table.bad_cells",
+        Severity.CAUTION,
+        effect=len(positions),
+        count=len(positions),
+        column=column,
+        example=str(table.frame[column].iloc[positions[0]])[:40],
+        file=table.name,
+        row=table.row_at(positions[0]),
+    )
 
 
-def with_gaps_added_up(notes: list[str]) -> list[str]:
-    """The notes on the chunks of one table, with one on each column's gaps."""
-    others, gaps = [], dict[str, tuple[int, str]]()
+def with_bad_cells_added_up(notes: Iterable[Note]) -> list[Note]:
+    """The notes on several chunks or files, with one for each column's bad cells."""
+    others, totals = [], dict[str, Note]()
     for note in notes:
-        if found := re.fullmatch(r"Taken as gaps: ([\d,]+) cells?( of .*? without a number, )(.*)", note):
-            count, example = gaps.get(found[2], (0, found[3]))
-            gaps[found[2]] = count + int(found[1].replace(",", "")), example
-        else:
+        if note.code != "table.bad_cells":
             others.append(note)
-    return [*others, *(f"{_gaps(count)}{column}{example}" for column, (count, example) in gaps.items())]
+        elif first := totals.get(column := note.values["column"]):
+            count = first.values["count"] + note.values["count"]
+            totals[column] = replace(first, effect=count, values={**first.values, "count": count})
+        else:
+            totals[column] = note
+    return [*others, *totals.values()]
 
 
-def _parse(table: Table, column: str, cells: pd.Series, notes: list[str]) -> Floats:
+def _parse(table: Table, column: str, cells: pd.Series, notes: list[Note]) -> Floats:
     mark = _decimal_mark(table, column, notes)
     if mark == ".":
         with suppress(pa.ArrowInvalid):
@@ -80,9 +97,13 @@ def _parse(table: Table, column: str, cells: pd.Series, notes: list[str]) -> Flo
         unclear |= ~np.isnan(found) & ~matches(plain, _NUMBER[mark])
     if unclear.any():
         position = odd[unclear[codes].argmax()]
-        raise table.error_at(
-            position,
-            f"{cells.iloc[position][:40]!r} in column {column!r} is not a number like 1234{mark}5. Mend it.",
+        raise InputError(
+            "table.not_a_number",
+            file=table.name,
+            row=table.row_at(position),
+            column=column,
+            text=cells.iloc[position][:40],
+            mark=mark,
         )
     values[odd] = found[codes]
     return values
@@ -102,7 +123,7 @@ def _plainly(text: str) -> str:
     return re.sub(r"^\((\d[\d., ]*)\)$|^(\d[\d., ]*)-$", r"-\1\2", text)
 
 
-def _decimal_mark(table: Table, column: str, notes: list[str]) -> str:
+def _decimal_mark(table: Table, column: str, notes: list[Note]) -> str:
     """Most cells show it. Where all are like 1,234, the whole column, then the other columns, are asked."""
     cells = table.frame[column].astype("str")
     if len(cells) > _FEW_ROWS and (mark := mark_shown(table.examples(column).astype("str"))):
@@ -128,20 +149,24 @@ def _decimal_mark(table: Table, column: str, notes: list[str]) -> str:
     return _customary_mark(table, column, example, notes)
 
 
-def _customary_mark(table: Table, column: str, example: str, notes: list[str]) -> str:
+def _customary_mark(table: Table, column: str, example: str, notes: list[Note]) -> str:
     """No number shows the mark, so the separator and the dates must tell where the file is from."""
     written = example[-4]
     dotted_dates = any(re.match(r"\d\d?\.\d\d?\.\d\d", str(cell)) for cell in table.frame.iloc[0])
     if written == "." and table.separator == ",":
         return "."
     if dotted_dates if written == "." else table.separator not in (",", ";"):
-        raise table.error(
-            f"in numbers such as {example} in {column!r}, {written!r} may mark decimals or thousands. "
-            "Name the decimal mark with --decimal point or --decimal comma."
+        raise InputError(
+            "table.unclear_decimal",
+            option="decimal",
+            file=table.name,
+            column=column,
+            example=example,
+            mark=written,
         )
     mark = "," if (written, table.separator) == (",", ";") else "."
     read = _without_grouping(pd.Series([example], dtype="str"), mark).iloc[0]
-    notes.append(f"Numbers such as {example} in {column!r} are read as {read}, as is usual (--decimal).")
+    notes.append(Note("table.usual_decimal", option="decimal", column=column, example=example, read=read))
     return mark
 
 

@@ -2,14 +2,15 @@
 
 import gzip
 import io
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import cached_property
+from itertools import groupby
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -34,10 +35,32 @@ from kilovar.io.files import (
 )
 from kilovar.io.formats import WORKBOOK_MARKS, PlainReader, is_arff, read_arff, read_delimited, read_workbook
 from kilovar.io.table import Table, listed, plain_name
+from kilovar.notes import Note, Severity
 
-__all__ = ["Source", "Table", "listed", "read_cells", "read_tables"]
+__all__ = ["Source", "Table", "TableSource", "listed", "read_cells", "read_tables"]
 
-_OneSource = str | PathLike[str] | pd.DataFrame | pd.Series | Table
+
+@runtime_checkable
+class TableSource(Protocol):
+    """Where tables come from, such as a file or a frame. Any object with these members can be read."""
+
+    @property
+    def name(self) -> str:
+        """What messages call it."""
+
+    @property
+    def size(self) -> int:
+        """Roughly the bytes that its tables take in memory. Nothing is read to find it."""
+
+    def chunks(self, notes: list[Note], whole: bool) -> Iterator[list[Table]]:
+        """All its tables as one chunk; or, unless `whole`, its only table as one run of rows after another.
+
+        A run holds about `CHUNK_BYTES`, and goes on with the row numbers of the run before. It may be
+        called again, to start from the first row.
+        """
+
+
+_OneSource = str | PathLike[str] | pd.DataFrame | pd.Series | Table | TableSource
 #: A file, a folder or a frame, or several of them.
 Source = _OneSource | Sequence[_OneSource]
 
@@ -59,50 +82,106 @@ DATA_SUFFIXES = (
 )
 
 
+#: Input of more bytes than this, as text or as numbers in memory, is read in chunks.
+LARGE_BYTES = 1 << 27
+CHUNK_BYTES = 1 << 25
+#: Each column of each chunk has its cost, so a wide table's chunks are larger: by this many times at most.
+_MOST_WIDENING, _WIDE = 2, 500
+_USUAL_SHRINKING = 6
+_MOST_LINES_IN_A_CELL = 100
+
+
+@dataclass(frozen=True, eq=False)
+class InputItem:
+    """One source among all that the user named."""
+
+    source: TableSource
+    #: As in `Table`. Tables that are already read have no origin here, and stay as they are.
+    origin: int | None = None
+    decimal: str | None = None
+    #: The folder that the user named, if the source is one of its files.
+    folder: Path | None = None
+
+    def chunks(self, notes: list[Note], whole: bool) -> Iterator[list[Table]]:
+        """The source's chunks. A file that merely lies in a folder, and holds no table, has none."""
+        is_incidental = self.folder is not None and Path(self.source.name).suffix.lower() not in DATA_SUFFIXES
+        may_pass_over = is_incidental
+        try:
+            for chunk in self.source.chunks([] if is_incidental else notes, whole):
+                may_pass_over = False
+                yield [self._with_origin(table, is_incidental) for table in chunk]
+        except InputError:
+            if not may_pass_over:
+                raise
+
+    def _with_origin(self, table: Table, is_incidental: bool) -> Table:
+        if self.origin is None:
+            return table
+        is_incidental |= table.is_incidental
+        return replace(table, origin=self.origin, decimal=self.decimal, is_incidental=is_incidental)
+
+
+def input_items(
+    source: Source, *, sheet: str | None = None, skip: Sequence[Path] = (), decimal: str | None = None
+) -> list[InputItem]:
+    """An item for each file, frame or other source. Nothing is read yet. Folders omit the files in `skip`."""
+    named = source if isinstance(source, list | tuple) else [source]
+    if not named:
+        raise InputError("files.no_input")
+    items = []
+    for are_read, group in groupby(enumerate(named), key=lambda pair: isinstance(pair[1], Table)):
+        if are_read:
+            items.append(InputItem(_ReadTables([table for _, table in group])))
+            continue
+        for origin, one in group:
+            name = "the frame" if len(named) == 1 else f"frame {origin + 1}"
+            sources, folder = _sources(one, name, sheet, skip)
+            items += [InputItem(each, origin, decimal, folder) for each in sources]
+    return items
+
+
+def is_large(items: Sequence[InputItem]) -> bool:
+    return sum(item.source.size for item in items) > LARGE_BYTES
+
+
 def read_tables(
     source: Source,
-    notes: list[str],
+    notes: list[Note],
     *,
     sheet: str | None = None,
     skip: Sequence[Path] = (),
     decimal: str | None = None,
 ) -> list[Table]:
-    """A table for each frame, file and sheet, told by content. Files in `skip` are not taken from folders."""
-    sources = source if isinstance(source, list | tuple) else [source]
-    if not sources:
-        raise InputError("No input was given. Name a file, a folder or a pandas frame.")
-    tables = []
-    for origin, one in enumerate(sources):
-        if isinstance(one, Table):
-            tables.append(one)
-            continue
-        if isinstance(one, pd.Series):
-            one = one.to_frame("load" if one.name is None else one.name)
-        if isinstance(one, pd.DataFrame):
-            found = [frame_table(frame_name(origin, len(sources)), one)]
-        elif not isinstance(one, str | PathLike):
-            raise InputError(f"Cannot read a {type(one).__name__}. Give a file's path or a pandas frame.")
-        elif (path := Path(one).expanduser()).is_dir():
-            found = list(_folder_tables(path, sheet, skip, notes))
-        else:
-            found = file_tables(path, sheet, notes)
-        if not found:
-            raise InputError(f"{one} holds no table of data. Name a CSV file, a workbook or a Parquet file.")
-        tables += [replace(table, origin=origin, decimal=decimal) for table in found]
+    """A whole table for each frame, file and sheet. A file's format is told by its content."""
+    items = input_items(source, sheet=sheet, skip=skip, decimal=decimal)
+    read = {item: [table for chunk in item.chunks(notes, True) for table in chunk] for item in items}
+    check_folders(items, {item for item in items if not read[item]}, notes)
+    tables = [table for item in items for table in read[item]]
     check_has_sheets(tables, sheet)
     return tables
 
 
-def frame_name(position: int, count: int) -> str:
-    return "the frame" if count == 1 else f"frame {position + 1}"
+def check_folders(items: Sequence[InputItem], unread: Collection[InputItem], notes: list[Note]) -> None:
+    """Notes what was not read in each folder, and refuses a folder in which nothing was."""
+    for folder, group in groupby(items, key=lambda item: item.folder):
+        if folder is None:
+            continue
+        files = list(group)
+        names = [item.source.name for item in files if item in unread]
+        if len(names) == len(files):
+            raise InputError("files.no_table", file=str(folder))
+        names += [f"{path.name}/" for path in sorted(folder.glob("[!.]*")) if path.is_dir()]
+        if names:
+            name = folder.name or str(folder)
+            notes.append(Note("files.not_read", Severity.CAUTION, folder=name, names=tuple(names)))
 
 
 def check_has_sheets(tables: Sequence[Table], sheet: str | None) -> None:
     if sheet is not None and all(table.sheet is None for table in tables):
-        raise tables[0].error("it is not a workbook. Leave out --sheet.")
+        raise InputError("files.not_a_workbook", option="sheet", file=tables[0].name)
 
 
-def read_cells(path: Path, notes: list[str]) -> list[Cells]:
+def read_cells(path: Path, notes: list[Note]) -> list[Cells]:
     """Every row of a small file, such as a list of dates, with no header picked out."""
     found = []
     for part in _parts(path, None, notes, shows_errors=True):
@@ -113,38 +192,103 @@ def read_cells(path: Path, notes: list[str]) -> list[Cells]:
     return found
 
 
-def _folder_tables(
-    folder: Path, sheet: str | None, skip: Sequence[Path], notes: list[str]
-) -> Iterator[Table]:
-    passed_over = []
-    for path in files_in(folder, skip):
-        if path.suffix.lower() in DATA_SUFFIXES:
-            yield from file_tables(path, sheet, notes)
-            continue
-        try:
-            yield from [replace(table, is_incidental=True) for table in file_tables(path, sheet, [])]
-        except InputError:
-            passed_over.append(path.name)
-    note_not_read(folder, passed_over, notes)
+def _sources(
+    named: object, frame_name: str, sheet: str | None, skip: Sequence[Path]
+) -> tuple[Sequence[TableSource], Path | None]:
+    """The sources that one thing stands for, and their folder if it is one."""
+    if isinstance(named, pd.Series):
+        named = named.to_frame("load" if named.name is None else named.name)
+    if isinstance(named, pd.DataFrame):
+        return [_Frame(frame_name, named)], None
+    if isinstance(named, TableSource):
+        return [named], None
+    if not isinstance(named, str | PathLike):
+        raise InputError("files.not_a_source", kind=type(named).__name__)
+    path = Path(named).expanduser()
+    if not path.is_dir():
+        return [_File(path, sheet)], None
+    if not (files := files_in(path, skip)):
+        raise InputError("files.no_table", file=str(path))
+    return [_File(file, sheet) for file in files], path
 
 
-def note_not_read(folder: Path, files: list[str], notes: list[str]) -> None:
-    passed_over = [*files, *(f"{path.name}/" for path in sorted(folder.glob("[!.]*")) if path.is_dir())]
-    if passed_over:
-        notes.append(f"Not read, in {folder.name or folder}: {listed(passed_over)}.")
+@dataclass(frozen=True)
+class _ReadTables:
+    tables: list[Table]
+    name: str = "the tables"
+    size: int = 0
+
+    def chunks(self, notes: list[Note], whole: bool) -> Iterator[list[Table]]:
+        yield self.tables
 
 
-def file_tables(path: Path, sheet: str | None, notes: list[str]) -> list[Table]:
-    parts = list(_parts(path, sheet, notes))
-    tables = [part if isinstance(part, Table) else cells_table(part, notes) for part in parts]
-    filled = [replace(table, is_incidental=len(parts) > 1) for table in tables if table]
-    if not filled:
-        raise InputError(f"{path.name} has no rows of data.")
-    return filled
+@dataclass(frozen=True)
+class _Frame:
+    name: str
+    frame: pd.DataFrame
+
+    @property
+    def size(self) -> int:
+        return 8 * self.frame.size
+
+    def chunks(self, notes: list[Note], whole: bool) -> Iterator[list[Table]]:
+        rows = len(self.frame) + 1 if whole else _rows_at_once(*self.frame.shape)
+        starts = range(0, len(self.frame), rows)
+        if len(starts) <= 1:
+            return iter([[frame_table(self.name, self.frame)]])
+        return _numbered(self.name, (self.frame.iloc[start : start + rows] for start in starts))
+
+
+@dataclass(frozen=True)
+class _File:
+    path: Path
+    sheet: str | None
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @cached_property
+    def size(self) -> int:
+        if not self.path.is_file():  # a pipe can be read only once
+            return 0
+        with suppress(InputError, OSError):  # reading the file will say what is wrong with it
+            start = read_bytes(self.path, len(PARQUET_MARK))
+            if start == PARQUET_MARK:
+                with _open_parquet(self.name, self.path) as file:
+                    return int(8 * file.metadata.num_rows * file.metadata.num_columns)
+            is_packed = start.startswith((GZIP_MARK, b"PK"))
+            return self.path.stat().st_size * (_USUAL_SHRINKING if is_packed else 1)
+        return 0
+
+    def chunks(self, notes: list[Note], whole: bool) -> Iterator[list[Table]]:
+        if not whole and self.size > CHUNK_BYTES:
+            start = read_bytes(self.path, len(PARQUET_MARK))
+            if start == PARQUET_MARK:
+                yield from _parquet_chunks(self.path)
+                return
+            with archive_errors(self.name), self.path.open("rb") as raw:
+                file = gzip.GzipFile(fileobj=raw) if start.startswith(GZIP_MARK) else raw
+                head = file.read(1 << 16)
+                if not (head.startswith((PARQUET_MARK, *WORKBOOK_MARKS)) or is_arff(head)):
+                    file.seek(0)
+                    columns = max(head.count(mark) for mark in b",;\t") // (head.count(b"\n") + 1)
+                    blocks = _blocks(self.name, file, raw, _chunk_bytes(columns))
+                    yield from _text_chunks(self.name, blocks, notes)
+                    return
+        yield self._tables(notes)
+
+    def _tables(self, notes: list[Note]) -> list[Table]:
+        parts = list(_parts(self.path, self.sheet, notes))
+        tables = [part if isinstance(part, Table) else _cells_table(part, notes) for part in parts]
+        filled = [replace(table, is_incidental=len(parts) > 1) for table in tables if table]
+        if not filled:
+            raise InputError("table.no_rows", file=self.name)
+        return filled
 
 
 def _parts(
-    path: Path, sheet: str | None, notes: list[str], shows_errors: bool = False
+    path: Path, sheet: str | None, notes: list[Note], shows_errors: bool = False
 ) -> Iterator[Table | Cells]:
     # A pipe can be read only once.
     if path.is_file() and read_bytes(path, len(PARQUET_MARK)) == PARQUET_MARK:
@@ -162,48 +306,58 @@ def _parts(
 
 
 def _plain_table(name: str, text: bytes) -> Table | None:
-    head = head_table(name, text) if len(text) >= _LARGE_BYTES else None
+    head = _head_table(name, text) if len(text) >= _LARGE_BYTES else None
     frame = PlainReader(head).read(text) if head else None
     return None if head is None or frame is None else replace(head, frame=frame)
 
 
-def head_table(name: str, text: bytes) -> Table | None:
+def _head_table(name: str, text: bytes) -> Table | None:
     """The first rows of a large text, unless there is something odd among them."""
-    lines, remarks = io.BytesIO(text), list[str]()
+    lines, remarks = io.BytesIO(text), list[Note]()
     top = lines.readlines(_HEAD_BYTES)
     top += [lines.readline() for _ in range(len(top), _HEAD_LINES)]
     try:
-        head = cells_table(read_delimited(name, b"".join(top)), remarks)
+        head = _cells_table(read_delimited(name, b"".join(top)), remarks)
     except InputError:
         return None
     return None if head is None or remarks or len(head.frame) < 10 else head
 
 
-def _sheet_chooser(name: str, wanted: str | None, notes: list[str]) -> Callable[[dict[str, bool]], list[str]]:
+def _sheet_chooser(
+    name: str, wanted: str | None, notes: list[Note]
+) -> Callable[[dict[str, bool]], list[str]]:
     def choose(visible: dict[str, bool]) -> list[str]:
         if wanted is None:
             if hidden := [sheet for sheet in visible if not visible[sheet]]:
-                notes.append(f"Hidden sheets of {name} were not read (--sheet): {listed(hidden)}.")
+                notes.append(
+                    Note(
+                        "files.hidden_sheets",
+                        Severity.CAUTION,
+                        option="sheet",
+                        file=name,
+                        sheets=tuple(hidden),
+                    )
+                )
             return [sheet for sheet in visible if visible[sheet]]
         pattern = plain_name(str(wanted))
         chosen = [sheet for sheet in visible if plain_name(sheet) == pattern]
         chosen = chosen or [sheet for sheet in visible if fnmatchcase(plain_name(sheet), pattern)]
         if not chosen:
-            raise InputError(f"{name} has no sheet {wanted!r}. Give --sheet one of: {listed([*visible])}.")
+            raise InputError("files.no_sheet", option="sheet", file=name, sheet=wanted, sheets=tuple(visible))
         return chosen
 
     return choose
 
 
 def _parquet_table(name: str, source: Path | pa.BufferReader) -> Table:
-    with open_parquet(name, source) as file:
+    with _open_parquet(name, source) as file:
         frame = file.read().to_pandas(split_blocks=True, self_destruct=True)
     pa.default_memory_pool().release_unused()
     return frame_table(name, frame)
 
 
 @contextmanager
-def open_parquet(name: str, source: Path | pa.BufferReader, **settings: Any) -> Iterator[Any]:
+def _open_parquet(name: str, source: Path | pa.BufferReader, **settings: Any) -> Iterator[Any]:
     from pyarrow import parquet
 
     try:
@@ -215,7 +369,7 @@ def open_parquet(name: str, source: Path | pa.BufferReader, **settings: Any) -> 
         with parquet.ParquetFile(source, metadata=about, read_dictionary=texts, **settings) as file:
             yield file
     except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{name} is a damaged Parquet file. Export it again.") from error
+        raise InputError("files.damaged_parquet", file=name) from error
 
 
 def frame_table(name: str, frame: pd.DataFrame, first_row: int = 1) -> Table:
@@ -227,10 +381,10 @@ def frame_table(name: str, frame: pd.DataFrame, first_row: int = 1) -> Table:
             frame = frame.rename_axis(levels).reset_index(allow_duplicates=True)
     names = pd.Index([str(column).strip() for column in frame.columns])
     if names.has_duplicates:
-        raise InputError(f"{name}: two columns are named {names[names.duplicated()][0]!r}. Rename one.")
+        raise InputError("table.same_names", file=name, column=names[names.duplicated()][0])
     frame = _without_blank_rows(frame.set_axis(names, axis=1).set_axis(pd.RangeIndex(len(frame)) + first_row))
     if frame.empty:
-        raise InputError(f"{name} has no rows of data.")
+        raise InputError("table.no_rows", file=name)
     return Table(name, frame)
 
 
@@ -243,13 +397,21 @@ def _without_blank_rows(frame: pd.DataFrame) -> pd.DataFrame:
     return frame[~blank]
 
 
-def note_left_out(name: str, rows: list[int], notes: list[str]) -> None:
+def _note_left_out(name: str, rows: list[int], notes: list[Note]) -> None:
     if rows:
-        notes.append(f"Left out as totals, headers or remarks: rows {listed(rows, 5)} of {name}.")
+        notes.append(
+            Note(
+                "table.rows_left_out",
+                Severity.CAUTION,
+                effect=len(rows),
+                file=name,
+                rows=tuple(map(int, rows)),
+            )
+        )
 
 
-def cells_table(
-    cells: Cells, notes: list[str], first_row: int | None = None, left_out: list[int] | None = None
+def _cells_table(
+    cells: Cells, notes: list[Note], first_row: int | None = None, left_out: list[int] | None = None
 ) -> Table | None:
     """A chunk of a file gives the row where its data starts, and gathers the rows that are `left_out`."""
     frame = _without_blank_rows(cells.frame)
@@ -262,20 +424,18 @@ def cells_table(
         return None
     others = other_rows(cells, body, shape, header.rows)
     if left_out is None:
-        note_left_out(cells.name, [*others], notes)
+        _note_left_out(cells.name, [*others], notes)
     else:
         left_out += [*others]
     if len(others):
         body = body.drop(others)
     if cells.cut_row in body.index[-1:]:
-        notes.append(f"The last row of {cells.name} is cut short, and was left out.")
+        notes.append(Note("table.cut_short", Severity.CAUTION, file=cells.name))
         body = body.iloc[:-1]
     if body.empty:
         return None
     if header.rows.empty:
-        notes.append(
-            f"There is no header in {cells.name}, so its columns are called column 1, column 2 and so on."
-        )
+        notes.append(Note("table.no_header", file=cells.name))
     elif cells.separator:
         _check_fields(cells, header, body, shape, notes)
     body = body.set_axis(header.names, axis=1)
@@ -287,7 +447,7 @@ def cells_table(
     return Table(cells.name, body, units, groups, header.title, cells.separator, cells.sheet)
 
 
-def _check_fields(cells: Cells, header: Header, body: pd.DataFrame, shape: Shape, notes: list[str]) -> None:
+def _check_fields(cells: Cells, header: Header, body: pd.DataFrame, shape: Shape, notes: list[Note]) -> None:
     """More values than names may be a number that its own comma has split, which shifts all after it."""
     fields = max(cells.odd_fields.get(row, cells.usual_fields) for row in header.rows.index)
     named = max(position for position, name in enumerate(header.names, 1) if not is_unnamed(name))
@@ -302,110 +462,16 @@ def _check_fields(cells: Cells, header: Header, body: pd.DataFrame, shape: Shape
     # The same few unnamed values at the end of every row are columns that were added to the export later.
     harmless = not numeric[fields:].any() or 1 < extra < numeric.sum() / 4
     if not (harmless and (counts == cells.usual_fields).all()):
-        raise InputError(
-            f"{cells.name}, row {body.index[int(surplus.argmax())]}: there are more values than names. "
-            "Name each column, and put numbers that hold the separator in quotation marks."
-        )
-    notes.append(f"Each row of {cells.name} ends in more values than it has column names.")
-
-
-#: Input of more bytes than this, as text or as numbers in memory, is not held whole.
-LARGE_BYTES = 1 << 27
-CHUNK_BYTES = 1 << 25
-#: Each column of each chunk has its cost, so a wide table's chunks are larger: by this many times at most.
-_MOST_WIDENING, _WIDE = 2, 500
-_USUAL_SHRINKING = 6
-_MOST_LINES_IN_A_CELL = 100
-
-
-@dataclass(frozen=True)
-class Part:
-    """A file or a frame."""
-
-    name: str
-    size: int
-    #: Given a list for notes: its tables all at once, or its only table as one run of rows after another.
-    read: Callable[[list[str]], Iterator[list[Table]]]
-    folder: Path | None = None
-
-    @property
-    def is_incidental(self) -> bool:
-        return self.folder is not None and Path(self.name).suffix.lower() not in DATA_SUFFIXES
-
-
-def parts_of(source: Source, *, sheet: str | None, skip: Sequence[Path], decimal: str | None) -> list[Part]:
-    """Nothing is read yet. The list is empty if the source can be read only by `read_tables`."""
-    sources = source if isinstance(source, list | tuple) else [source]
-    parts = []
-    for origin, one in enumerate(sources):
-        if isinstance(one, pd.DataFrame):
-            name = frame_name(origin, len(sources))
-            found = [Part(name, 8 * one.size, partial(_frame_chunks, name, one))]
-        elif isinstance(one, str | PathLike):
-            path = Path(one).expanduser()
-            folder = path if path.is_dir() else None
-            files = files_in(path, skip) if folder else [path] if path.is_file() else []
-            found = [Part(file.name, _size(file), partial(_chunks, file, sheet), folder) for file in files]
-        else:
-            found = []
-        if not found:
-            return []
-        parts += [replace(part, read=partial(_marked, part, origin, decimal)) for part in found]
-    return parts
-
-
-def is_large(parts: Sequence[Part]) -> bool:
-    return sum(part.size for part in parts) > LARGE_BYTES
-
-
-def _marked(part: Part, origin: int, decimal: str | None, notes: list[str]) -> Iterator[list[Table]]:
-    for chunk in part.read([] if part.is_incidental else notes):
-        yield [
-            replace(
-                one, origin=origin, decimal=decimal, is_incidental=one.is_incidental or part.is_incidental
-            )
-            for one in chunk
-        ]
-
-
-def _size(path: Path) -> int:
-    with suppress(InputError, OSError):  # reading the file will say what is wrong with it
-        start = read_bytes(path, len(PARQUET_MARK))
-        if start == PARQUET_MARK:
-            with open_parquet(path.name, path) as file:
-                return int(8 * file.metadata.num_rows * file.metadata.num_columns)
-        return path.stat().st_size * (_USUAL_SHRINKING if start.startswith((GZIP_MARK, b"PK")) else 1)
-    return 0
+        raise InputError("table.more_values", file=cells.name, row=int(body.index[int(surplus.argmax())]))
+    notes.append(Note("table.unnamed_values", file=cells.name))
 
 
 def _chunk_bytes(columns: int) -> int:
     return CHUNK_BYTES * min(columns // _WIDE + 1, _MOST_WIDENING)
 
 
-def _chunks(path: Path, sheet: str | None, notes: list[str]) -> Iterator[list[Table]]:
-    start = read_bytes(path, len(PARQUET_MARK))
-    if _size(path) > CHUNK_BYTES:
-        if start == PARQUET_MARK:
-            yield from _parquet_chunks(path)
-            return
-        with archive_errors(path.name), path.open("rb") as raw:
-            file = gzip.GzipFile(fileobj=raw) if start.startswith(GZIP_MARK) else raw
-            head = file.read(1 << 16)
-            if not (head.startswith((PARQUET_MARK, b"PK\3\4", *WORKBOOK_MARKS)) or is_arff(head)):
-                file.seek(0)
-                size = _chunk_bytes(max(head.count(mark) for mark in b",;\t") // (head.count(b"\n") + 1))
-                yield from _text_chunks(path.name, _blocks(path.name, file, raw, size), notes)
-                return
-    yield file_tables(path, sheet, notes)
-
-
-def _frame_chunks(name: str, frame: pd.DataFrame, _: list[str]) -> Iterator[list[Table]]:
-    rows = _rows_at_once(*frame.shape)
-    return _numbered(name, (frame.iloc[start : start + rows] for start in range(0, len(frame), rows)))
-
-
 def _parquet_chunks(path: Path) -> Iterator[list[Table]]:
-    with open_parquet(path.name, path, buffer_size=1 << 16, pre_buffer=False) as file:
+    with _open_parquet(path.name, path, buffer_size=1 << 16, pre_buffer=False) as file:
         rows = _rows_at_once(file.metadata.num_rows, file.metadata.num_columns)
 
         def frames() -> Iterator[pd.DataFrame]:
@@ -435,7 +501,7 @@ def _numbered(name: str, frames: Iterator[pd.DataFrame]) -> Iterator[list[Table]
             yield [frame_table(name, frame, first)]
         first += len(frame)
     if is_empty:
-        raise InputError(f"{name} has no rows of data.")
+        raise InputError("table.no_rows", file=name)
 
 
 def _blocks(name: str, file: io.BufferedIOBase, raw: io.BufferedIOBase, size: int) -> Iterator[bytes]:
@@ -457,17 +523,17 @@ def _blocks(name: str, file: io.BufferedIOBase, raw: io.BufferedIOBase, size: in
         block = decoder.decode(block).encode() if decoder else block
         if is_last or not held.endswith(b"\n"):
             block = held + block
-            check_count(name, len(block), MOST_TEXT_BYTES, "bytes without a line feed")
+            check_count(name, len(block), MOST_TEXT_BYTES, "line")
         else:
             yield held
         held = block
     yield held
 
 
-def _text_chunks(name: str, blocks: Iterator[bytes], notes: list[str]) -> Iterator[list[Table]]:
+def _text_chunks(name: str, blocks: Iterator[bytes], notes: list[Note]) -> Iterator[list[Table]]:
     """Each block is read below the file's own title and header."""
     text = next(blocks)
-    head = head_table(name, text)
+    head = _head_table(name, text)
     plain = PlainReader(head) if head else None
     top, top_rows, shift, left_out = b"", None, 0, list[int]()
     while True:
@@ -477,11 +543,11 @@ def _text_chunks(name: str, blocks: Iterator[bytes], notes: list[str]) -> Iterat
         else:
             cells = read_delimited(name, text, first_row=shift + 1)
             first = None if top_rows is None else shift + top_rows + 1
-            table, last = cells_table(cells, notes, first, left_out), int(cells.frame.index[-1])
+            table, last = _cells_table(cells, notes, first, left_out), int(cells.frame.index[-1])
             del cells
         if top_rows is None:
             if table is None:
-                raise InputError(f"{name} has no rows of data.")
+                raise InputError("table.no_rows", file=name)
             top_rows = int(table.frame.index[0]) - 1
             top = _first_rows(text, top_rows)
         del text
@@ -490,7 +556,7 @@ def _text_chunks(name: str, blocks: Iterator[bytes], notes: list[str]) -> Iterat
         if (block := next(blocks, None)) is None:
             break
         text, shift = top + block, last - top_rows
-    note_left_out(name, left_out, notes)
+    _note_left_out(name, left_out, notes)
 
 
 def _first_rows(text: bytes, count: int) -> bytes:

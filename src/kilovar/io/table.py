@@ -46,14 +46,15 @@ class Table:
     #: In place of the frame's index, where the frame is no longer held.
     row_numbers: Integers | None = None
 
-    def error(self, message: str, row: object = None) -> InputError:
+    def error(self, message: str, row: object = None) -> InputError:  # TRANSITION
         return InputError(f"{self.name}: {message}" if row is None else f"{self.name}, row {row}: {message}")
 
     def error_at(self, position: int | np.integer, message: str) -> InputError:
         return self.error(message, self.row_at(position))
 
-    def row_at(self, position: int | np.integer) -> object:
-        return (self.frame.index if self.row_numbers is None else self.row_numbers)[int(position)]
+    def row_at(self, position: int | np.integer) -> int:
+        """The number that a spreadsheet would show for the row at this position."""
+        return int((self.frame.index if self.row_numbers is None else self.row_numbers)[int(position)])
 
     def with_columns_of(self, first: "Table") -> "Table":
         """A later chunk of the table that starts with `first`, its columns taken for the same kinds."""
@@ -72,12 +73,18 @@ class Table:
             return [name]
         return self._by_spelling.get(plain_name(name), [])
 
-    def column(self, name: str, option: str) -> str:
+    def column(self, name: str, option: str, within: str | None = None) -> str:
+        """The one column that an option names; or that a key names `within` a file of settings."""
         found = self.find(name)
         if len(found) != 1:
-            problem = "several columns are" if found else "no column is"
-            raise self.error(
-                f"{problem} named {name!r}. Give {option} one of: {listed(found or self.columns)}."
+            raise InputError(
+                "table.several_columns" if found else "table.no_column",
+                option=None if within else option.removeprefix("--"),  # TRANSITION
+                named_by=option.removeprefix("--"),
+                within=within,
+                file=self.name,
+                name=name,
+                columns=tuple(found or self.columns),
             )
         return found[0]
 
@@ -118,7 +125,7 @@ class Table:
 
     @cached_property
     def memo(self) -> dict[str, str | None]:
-        """For what is worked out about the whole table while one of its columns is read."""
+        """A cache for what one column's reading finds out about the whole table."""
         return {}
 
     @cached_property

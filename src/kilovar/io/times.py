@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from kilovar.arrays import Floats, Integers
 from kilovar.errors import InputError
 from kilovar.io.cells import CLOCK, DATE, MONTHS, STAMP, matches
+from kilovar.notes import Note, Severity
 
 SECOND = 1_000_000
 MINUTE = 60 * SECOND
@@ -32,23 +33,23 @@ def are_multiples(values: Integers, size: int) -> bool:
 
 
 _EPOCH = date(1970, 1, 1).toordinal()
-_ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+_ORDERS = ("dmy", "mdy", "ymd")
 
 
 class UnclearDateOrder(InputError):
-    """Another file of the same history may yet settle it."""
+    """Dates may have the day or the month first. Another file of the same history may yet settle it."""
 
 
 @dataclass
 class DateOrder:
-    """What `--date-order` says, or else what the dates read so far have proved."""
+    """What `date_order` says, or else what the dates read so far have proved."""
 
     given: str | None
     proved: str | None = None
 
 
-def parse_dates(texts: Sequence[str], order: DateOrder, place: str, notes: list[str]) -> Floats:
-    """NaN for what is no date. The texts are distinct and in the file's order."""
+def parse_dates(texts: Sequence[str], order: DateOrder, file: str, notes: list[Note]) -> Floats:
+    """Days since 1970, or NaN for what is no date. The texts are distinct and in the file's order."""
     parts = [_parts(text) for text in texts]
     is_open = np.array([own_order is None for _, own_order in parts], dtype=bool)
 
@@ -58,21 +59,19 @@ def parse_dates(texts: Sequence[str], order: DateOrder, place: str, notes: list[
     if not is_open.any():
         return read_as("ymd")
     example = texts[int(np.flatnonzero(is_open)[-1])]
-    readings = {name: read_as(name) for name in ([order.given] if order.given else _ORDER_NAMES)}
-    name = _choose_order(readings, order, example, place)
-    notes.append(f"Dates are read with the {_ORDER_NAMES[name]}.")
+    readings = {name: read_as(name) for name in ([order.given] if order.given else _ORDERS)}
+    name = _choose_order(readings, order, example, file)
+    notes.append(Note("time.date_order", option="date_order", order=name))
     days = readings[name]
     if not is_open.all():
         swapped = np.array([_day(numbers, "ydm" if own == "ymd" else own or name) for numbers, own in parts])
         if np.abs(np.diff(swapped)).sum() < np.abs(np.diff(days)).sum() / 2:
-            notes.append(
-                f"In {place}, a spreadsheet had swapped day and month up to the 12th. They were swapped back."
-            )
+            notes.append(Note("time.swapped_back", Severity.CAUTION, file=file))
             return swapped
     return days
 
 
-def _choose_order(readings: dict[str, Floats], order: DateOrder, example: str, place: str) -> str:
+def _choose_order(readings: dict[str, Floats], order: DateOrder, example: str, file: str) -> str:
     failures = {name: int(np.isnan(days).sum()) for name, days in readings.items()}
     names = [name for name in readings if failures[name] == min(failures.values())]
     if "ymd" in names and len(names) > 1:
@@ -87,10 +86,7 @@ def _choose_order(readings: dict[str, Floats], order: DateOrder, example: str, p
     # No country puts the month first with points.
     if "." in example or min(failures.values()) or np.array_equal(readings["dmy"], readings["mdy"]):
         return "dmy"
-    raise UnclearDateOrder(
-        f"{place}: dates such as {example} may have the day or the month first. "
-        "Say which with --date-order dmy or --date-order mdy."
-    )
+    raise UnclearDateOrder("time.unclear_order", option="date_order", file=file, example=example)
 
 
 def _parts(text: str) -> tuple[list[int], str | None]:

@@ -41,7 +41,7 @@ def offset_text(offset: timedelta) -> str:
 
 
 def named_zone(name: str, option: str) -> tzinfo:
-    """An IANA zone, or a fixed offset such as `+10:00` or `UTC-5`."""
+    """An IANA zone, or a fixed offset such as `+10:00` or `UTC-5`, as `option` names it."""
     if re.search(r"\d", name) and (offset := written_offset(name)) is not None:
         return timezone(offset)
     try:
@@ -53,8 +53,7 @@ def named_zone(name: str, option: str) -> tzinfo:
         return ZoneInfo(zones[wanted])
     if (offset := written_offset(name)) is not None:
         raise InputError(
-            f"{option} {name!r} may or may not change its clocks. Give {offset_text(offset)} if it does not, "
-            "or else its IANA name, such as America/Los_Angeles."
+            "clock.unclear_zone", option=option, named_by=option, name=name, offset=offset_text(offset)
         )
     example = next((zone for key, zone in zones.items() if key.endswith(f"/{wanted}")), "Europe/London")
-    raise InputError(f"{option} {name!r} is not a time zone. Give its IANA name, such as {example}.")
+    raise InputError("clock.unknown_zone", option=option, named_by=option, name=name, example=example)

@@ -11,7 +11,7 @@ import pandas as pd
 from kilovar.errors import InputError
 from kilovar.io.cells import NUMBER, TEXT
 from kilovar.io.numbers import numbers
-from kilovar.io.table import Table, listed, names_a_series, plain_name, words
+from kilovar.io.table import Table, names_a_series, plain_name, words
 from kilovar.io.times import month_number
 from kilovar.load.options import ReadOptions, names_in
 from kilovar.load.reading.columns import find_load, stated_unit
@@ -19,6 +19,7 @@ from kilovar.load.reading.names import says
 from kilovar.load.reading.times import categories, read_time
 from kilovar.load.units import Unit, parse_unit
 from kilovar.load.weather.samples import weather_kind
+from kilovar.notes import Note
 
 _MOST_ROWS = 5_000_000
 _NO_BEARING = ("weather", "location", "known", "exclude", "holidays", "fleet")
@@ -32,7 +33,7 @@ class Bills:
     unit: Unit | None
 
 
-def read_bills(tables: Sequence[Table], options: ReadOptions, notes: list[str]) -> dict[str, Bills] | None:
+def read_bills(tables: Sequence[Table], options: ReadOptions, notes: list[Note]) -> dict[str, Bills] | None:
     """None if the tables do not hold one value a month."""
     parts = [_rows(table, options, notes) if len(table.frame) <= _MOST_ROWS else None for table in tables]
     read = [part for part in parts if part is not None]
@@ -41,33 +42,30 @@ def read_bills(tables: Sequence[Table], options: ReadOptions, notes: list[str]) 
     ):
         return None
     if given := [name for name in _NO_BEARING if getattr(options, name) is not None]:
-        raise InputError(f"--{given[0]} has no bearing on monthly energy. Leave it out.")
+        raise InputError("bills.no_bearing", option=given[0], named_by=given[0])
     bills = {}
     for name, rows in pd.concat(read).dropna(subset="energy").groupby("series"):
         units = set(rows["unit"].dropna())
         if len(units) > 1:
-            raise InputError(f"{name!r} is in {listed(sorted(units))}. Give it in one unit.")
+            raise InputError("bills.several_units", series=str(name), units=tuple(sorted(units)))
         symbol = options.unit or next(iter(units), None)
         unit = parse_unit(symbol) if symbol else None
         if unit and not unit.adds_up and unit.kind != "other":
-            raise InputError(
-                f"{name!r} has one value a month, in {unit.symbol}. A plan takes monthly energy, such as "
-                "MWh, or readings at most a day apart."
-            )
+            raise InputError("bills.not_energy", option="unit", series=str(name), unit=unit.symbol)
         energy = rows.drop_duplicates("month", keep="last").set_index("month")["energy"].sort_index()
         bills[str(name)] = Bills(str(name), energy, unit)
     return bills or None
 
 
-def _rows(table: Table, options: ReadOptions, notes: list[str]) -> pd.DataFrame | None:
-    """`series, month, energy, unit`"""
-    found: list[str] = []
+def _rows(table: Table, options: ReadOptions, notes: list[Note]) -> pd.DataFrame | None:
+    """The table as the columns `series, month, energy, unit`, or None if it is not monthly."""
+    found: list[Note] = []
     table = _months_down(table, found)
     if (time := _monthly_time(table, options, found)) is None:
         return None
     used, stamps = time
     free = [name for name in table.columns if name not in used]
-    named = [table.column(name, "--series") for name in names_in(options.series, table.columns)]
+    named = [table.column(name, "series") for name in names_in(options.series, table.columns)]
     keys = named or [name for name in free if names_a_series(name)]
     months = stamps.to_numpy().astype("datetime64[M]").astype("datetime64[us]")
     if not keys and pd.Index(months).dropna().has_duplicates:
@@ -83,19 +81,21 @@ def _rows(table: Table, options: ReadOptions, notes: list[str]) -> pd.DataFrame 
     rows = pd.concat(parts).dropna(subset=["month", "energy"])
     distinct = rows.drop_duplicates(["series", "month", "energy"])
     if (twice := distinct.duplicated(["series", "month"]).to_numpy()).any():
-        raise table.error(
-            f"{distinct['month'].iloc[twice.argmax()]:%Y-%m} has two values. Give one a month, or name the "
-            "column that tells them apart with --series.",
-            distinct.index[int(twice.argmax())],
+        raise InputError(
+            "bills.two_values",
+            option="series",
+            file=table.name,
+            row=int(distinct.index[int(twice.argmax())]),
+            month=distinct["month"].iloc[twice.argmax()],
         )
-    notes += [*found, f"Monthly energy is read from {listed([repr(one) for one in columns])}."]
+    notes += [*found, Note("bills.columns", option="load", columns=tuple(columns))]
     if (stamps.dropna().day > 1).any():
-        notes.append("Each value counts for the calendar month of its date.")
+        notes.append(Note("bills.calendar_month"))
     return rows
 
 
 def _monthly_time(
-    table: Table, options: ReadOptions, notes: list[str]
+    table: Table, options: ReadOptions, notes: list[Note]
 ) -> tuple[list[str], pd.DatetimeIndex] | None:
     """01/02/2024 has two meanings, but only one of them gives a date in each month."""
     for order in [options.date_order] if options.date_order else [None, "dmy", "mdy"]:
@@ -118,14 +118,14 @@ def _energy_columns(table: Table, free: list[str], options: ReadOptions) -> list
             column
             for name in wanted
             for column in [one for one in numeric if fnmatchcase(plain_name(one), plain_name(name))]
-            or [table.column(name, "--load")]
+            or [table.column(name, "load")]
         ]
     in_energy = [name for name in numeric if (unit := stated_unit(table, name)) and unit.adds_up]
     in_energy = [name for name in in_energy if not says(name, "price|rate|tariff|cost|per")]
     return find_load(table, in_energy or numeric)
 
 
-def _months_down(table: Table, notes: list[str]) -> Table:
+def _months_down(table: Table, notes: list[Note]) -> Table:
     """A row for each year and a column for each month, as a row for each month."""
     across = {name: month_number(name) for name in table.columns if len(words(name).split()) == 1}
     across = {name: month for name, month in across.items() if month}
@@ -133,9 +133,7 @@ def _months_down(table: Table, notes: list[str]) -> Table:
     if sorted(across.values()) != list(range(1, 13)):
         return table
     if next(iter(across.values())) != 1:
-        raise table.error(
-            "its months do not start with January, so their years are unclear. Give a row a month."
-        )
+        raise InputError("bills.not_from_january", file=table.name)
     values = {across[name]: numbers(table, name, notes) for name in across}
     frame = table.frame[others].assign(**{str(month): one for month, one in values.items()})
     return replace(table, frame=frame.melt(others, var_name="month", value_name="energy", ignore_index=False))

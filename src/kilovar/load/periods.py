@@ -1,4 +1,4 @@
-"""Reads a list of dates and periods, as `--holidays` and `--exclude` take."""
+"""Reads a list of dates and periods, as the options `holidays` and `exclude` take."""
 
 import re
 from dataclasses import dataclass
@@ -26,8 +26,8 @@ _MOMENT = re.compile(
 
 @dataclass(frozen=True)
 class Period:
-    #: The file and row, for messages.
-    place: str
+    file: str
+    row: int
     #: On the local clock, unless written with an offset. The end is not included; it equals the start where
     #: just one time is given.
     start: pd.Timestamp
@@ -39,35 +39,37 @@ class Period:
 def read_periods(path: Path, option: str, date_order: str | None) -> list[Period]:
     periods = [period for cells in read_cells(path, []) for period in _periods(cells, option, date_order)]
     if not periods:
-        raise InputError(f"{path.name} has no dates. Give {option} one date a line, like 2024-12-24.")
+        raise InputError("time.no_periods", option=option, named_by=option, file=path.name)
     return periods
 
 
 def _periods(cells: Cells, option: str, date_order: str | None) -> list[Period]:
     header: list[str] = []
-    found: list[tuple[str, str, list[tuple[str, str, str, str]], dict[str, str]]] = []
+    found: list[tuple[int, str, list[tuple[str, str, str, str]], dict[str, str]]] = []
     for row, texts in zip(cells.frame.index, cells.frame.fillna("").to_numpy(dtype=object), strict=True):
         line = re.sub(r"(^|\s)#(?!\d).*", "", " ".join(" ".join(texts).split())).strip()
         moments = _MOMENT.findall(line)
         if found or moments or re.match(r"\d+[-/.]\d", line):
             if line:
                 names = [*header, *map(str, range(len(header), len(texts)))]
-                found.append(
-                    (f"{cells.name}, row {row}", line, moments, dict(zip(names, texts, strict=True)))
-                )
+                found.append((int(row), line, moments, dict(zip(names, texts, strict=True))))
         elif line:
             header = [text or str(position) for position, text in enumerate(texts)]
     dates = list(dict.fromkeys(moment[0] for _, _, moments, _ in found for moment in moments))
     days = dict(zip(dates, parse_dates(dates, DateOrder(date_order), cells.name, []), strict=True))
     periods = []
-    for place, line, moments, named in found:
+    for row, line, moments, named in found:
         ends = _ends(moments, days)
         if ends is None:
             raise InputError(
-                f"{place}: cannot read {line[:60]!r} for {option}. Write a date like 2024-12-24, or a "
-                "start and a later end like 2024-08-05 to 2024-08-16."
+                "time.unreadable_period",
+                option=option,
+                named_by=option,
+                file=cells.name,
+                row=row,
+                text=line[:60],
             )
-        periods.append(Period(place, *ends, named))
+        periods.append(Period(cells.name, row, *ends, named))
     return periods
 
 

@@ -1,19 +1,17 @@
 """Load series as the reader hands them to everything else."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import pandas as pd
 
+from kilovar.arrays import Floats
 from kilovar.load.calendar import Calendar
 from kilovar.load.grid import Grid
 from kilovar.load.units import Unit
 from kilovar.notes import Note
-
-if TYPE_CHECKING:
-    from kilovar.load.weather.resampling import WeatherForecasts
 
 
 @dataclass(frozen=True)
@@ -43,6 +41,27 @@ WEATHER_UNITS = {
 }
 
 
+class IssuedWeather(Protocol):
+    """Weather forecasts with their times of issue, so that an origin sees only those it could have had."""
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        """The keys of `WEATHER_UNITS` that are forecast."""
+
+    @property
+    def stations(self) -> tuple[str, ...]:
+        """Those whose temperature is forecast by name."""
+
+    def as_issued(self, by: pd.Timestamp, stamps: pd.DatetimeIndex) -> dict[str, Floats]:
+        """For each kind and stamp, the latest forecast issued at or before `by`, or NaN."""
+
+    def last_issue(self, kind: str, by: pd.Timestamp) -> pd.Timestamp | None:
+        """The time of the latest issue at or before `by`."""
+
+    def of_stations(self, names: Collection[str]) -> "IssuedWeather":
+        """With the temperature of these stations alone, if it is forecast for any of them."""
+
+
 @dataclass(frozen=True)
 class LoadSeries:
     """One feeder, substation or zone.
@@ -69,7 +88,7 @@ class LoadSeries:
     findings: tuple[Finding, ...] = ()
     #: Weather forecasts by their time of issue. With these, `weather` holds the observations, and where
     #: there is none, the latest forecast issued by that stamp's own time.
-    forecasts: "WeatherForecasts | None" = None
+    forecasts: IssuedWeather | None = None
 
     @cached_property
     def grid(self) -> Grid:
@@ -96,11 +115,11 @@ class LoadSeries:
 
 @dataclass(frozen=True)
 class Fleet:
-    """What `--fleet` says, by the names that the series have in the data."""
+    """What the fleet table says, by the names that the series have in the data."""
 
     #: Of series, and of parents that have one. A parent may have readings of its own. There are no cycles.
     parents: Mapping[str, str] = field(default_factory=dict)
-    #: As `--rating` takes them, such as `("summer=18MVA", "20MVA")`.
+    #: As the option `rating` takes them, such as `("summer=18MVA", "20MVA")`.
     ratings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     #: For each name whose rating or parent is a mark such as `#N/A`: those cells.
     unknowns: Mapping[str, Note] = field(default_factory=dict)
@@ -113,8 +132,8 @@ class LoadData:
     #: In order of name. A large fleet's are on disk, and each is loaded when it is asked for.
     series: Mapping[str, LoadSeries]
     calendar: Calendar
-    #: Each assumption made in reading, as a sentence for the user.
-    notes: tuple[str, ...] = ()
+    #: What reading assumed, repaired or left out. `str` gives each as a sentence.
+    notes: tuple[Note, ...] = ()
     #: The reason, for each of several series that could not be read.
-    failures: dict[str, str] = field(default_factory=dict)
+    failures: dict[str, Note] = field(default_factory=dict)
     fleet: Fleet = field(default_factory=Fleet)

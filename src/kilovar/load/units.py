@@ -48,7 +48,7 @@ def _symbol(spelled: re.Match[str]) -> str:
 
 
 def parse_unit(text: str) -> Unit:
-    """The unit that `--unit` names. One that we don't know labels the results, but converts to nothing."""
+    """The unit that a user names. One that we don't know labels the results, but converts to nothing."""
     return known_unit(text) or Unit(text.strip(), "other")
 
 

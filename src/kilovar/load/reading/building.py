@@ -12,60 +12,67 @@ import pandas as pd
 
 from kilovar.arrays import Floats, Integers
 from kilovar.errors import InputError
-from kilovar.io.table import Table, listed, names_a_series, plain_name
+from kilovar.io.numbers import with_bad_cells_added_up
+from kilovar.io.table import Table, names_a_series, plain_name
 from kilovar.io.times import DAY, HOUR
 from kilovar.load.grid import Grid, from_micros, in_micros, in_zone, micros
 from kilovar.load.periods import Period, read_periods
 from kilovar.load.reading.merging import (
-    Event,
+    Correction,
     Gridded,
+    Resampler,
     as_intervals,
     at_one_time_of_day,
     covering,
     locate,
     merge,
-    on_grid,
 )
 from kilovar.load.reading.stamps import pick
 from kilovar.load.reading.steps import LONGEST_GAP, strays
-from kilovar.load.reading.values import Cut, Piece
+from kilovar.load.reading.values import RowCache, Segment, SeriesPart
 from kilovar.load.series import Finding, LoadSeries
 from kilovar.load.units import Unit
-from kilovar.load.wording import counted, duration_text, time_text
+from kilovar.notes import Note, Severity
 
 
 def build_series(
-    name: str, cuts: Sequence[Cut], given_unit: Unit | None, zone: tzinfo | None, notes: list[str]
+    name: str,
+    last: SeriesPart,
+    segments: list[Segment],
+    given_unit: Unit | None,
+    zone: tzinfo | None,
+    notes: list[Note],
 ) -> LoadSeries:
-    pieces = [piece for cut in cuts for piece in _by_last_reading(cut, notes)]
-    pieces = [replace(piece, starts=at_one_time_of_day(piece.starts, zone)) for piece in pieces]
-    stated, unit = _units(pieces, given_unit, notes)
-    events: list[Event] = []
-    readings = merge(pieces, stated, zone, events)
-    table = pieces[-1].table
+    """One series from its segments. `last` is its part of the latest table."""
+    segments = [replace(segment, starts=at_one_time_of_day(segment.starts, zone)) for segment in segments]
+    stated, unit = _units(segments, given_unit, notes)
+    corrections: list[Correction] = []
+    readings = merge(segments, stated, zone, corrections)
+    table = segments[-1].table
     if len(readings.starts) < 2:
-        raise table.error(f"{name!r} has {'only one reading' if len(readings.starts) else 'no readings'}.")
+        raise InputError("readings.too_few", series=name, file=table.name, count=len(readings.starts))
     is_stray = strays(readings.starts, zone)
     dropped, readings = readings.starts[is_stray], readings.take(~is_stray)
-    _check_no_long_gap(pieces, readings.starts, zone)
+    _check_no_long_gap(segments, readings.starts, zone)
     if len(dropped):
-        events = [replace(event, starts=np.setdiff1d(event.starts, dropped)) for event in events]
-    last = cuts[-1].source.timed
-    try:
-        readings = as_intervals(cuts[-1].column, readings, unit, last.marking.is_end, events)
-        gridded = on_grid(name, readings, unit, zone, events, notes)
-    except InputError as error:
-        raise table.error(str(error)) from error
+        corrections = [
+            replace(correction, starts=np.setdiff1d(correction.starts, dropped)) for correction in corrections
+        ]
+    are_ends = last.source.timed.marking.is_end
+    readings = as_intervals(table.name, last.column, readings, unit, are_ends, corrections)
+    gridded = Resampler(name, table.name, unit, zone, corrections, notes).on_grid(readings)
     grid = gridded.grid
-    pieces, findings = _without_strays(pieces, dropped, readings.starts, grid)
-    weather, known = _ahead(pieces, gridded)
+    segments, findings = _without_strays(segments, dropped, readings.starts, grid)
+    weather, known = _ahead(segments, gridded)
     findings += [
-        Finding(start, end, event.kind, event.action, event.detail)
-        for event in events
-        for start, end in _runs(event.starts, grid)
+        Finding(start, end, correction.kind, correction.action, correction.detail)
+        for correction in corrections
+        for start, end in _runs(correction.starts, grid)
     ]
     flagged = [
-        piece.starts[pick(piece.excluded, piece.positions)] for piece in pieces if piece.excluded is not None
+        segment.starts[pick(segment.excluded, segment.positions)]
+        for segment in segments
+        if segment.excluded is not None
     ]
     excluded = tuple(_runs(np.unique(np.concatenate(flagged)), grid)) if flagged else ()
     findings.sort(key=lambda finding: finding.start)
@@ -74,33 +81,26 @@ def build_series(
     )
 
 
-def _by_last_reading(cut: Cut, notes: list[str]) -> list[Piece]:
-    pieces = list(cut.pieces(notes))
-    return pieces if len(pieces) == 1 else sorted(pieces, key=lambda piece: piece.starts.max())
-
-
-def _check_no_long_gap(pieces: Sequence[Piece], starts: Integers, zone: tzinfo | None) -> None:
+def _check_no_long_gap(segments: Sequence[Segment], starts: Integers, zone: tzinfo | None) -> None:
     """Its grid would fill the memory, and there are too many rows on each side to drop."""
     if starts[-1] - starts[0] <= LONGEST_GAP or (gaps := np.diff(starts)).max() <= LONGEST_GAP:
         return
     before = int(gaps.argmax())
     stray = starts[before if 2 * before < len(gaps) - 1 else before + 1]
-    piece = next(piece for piece in pieces if stray in piece.starts)
-    when = time_text(from_micros(np.array([stray]), zone)[0])
-    raise piece.table.error_at(
-        piece.positions[int((piece.starts == stray).argmax())],
-        f"{when} is over ten years from the other rows. Mend or delete it.",
-    )
+    segment = next(segment for segment in segments if stray in segment.starts)
+    row = segment.table.row_at(segment.positions[int((segment.starts == stray).argmax())])
+    stamp = from_micros(np.array([stray]), zone)[0]
+    raise InputError("readings.far_off", file=segment.table.name, row=row, stamp=stamp)
 
 
 def _without_strays(
-    pieces: Sequence[Piece], dropped: Integers, kept: Integers, grid: Grid
-) -> tuple[list[Piece], list[Finding]]:
+    segments: Sequence[Segment], dropped: Integers, kept: Integers, grid: Grid
+) -> tuple[list[Segment], list[Finding]]:
     """Without the rows of the `dropped` readings, and those with only weather and a placeholder's date."""
     earliest, latest = kept[0] - LONGEST_GAP, kept[-1] + LONGEST_GAP
-    left, details = list(pieces), dict[int, str]()
-    for number, piece in enumerate(pieces):
-        starts = piece.starts
+    left, details = list(segments), dict[int, str]()
+    for number, segment in enumerate(segments):
+        starts = segment.starts
         if (
             not len(dropped)
             and earliest <= starts.min(initial=latest)
@@ -109,15 +109,15 @@ def _without_strays(
             continue
         # Weather may start decades before the load, without a gap.
         days = np.unique(np.append(starts, kept[[0, -1]]) // DAY)
-        eras = np.append(0, np.cumsum(np.diff(days) * DAY > LONGEST_GAP))
-        era, first, last = (eras[days.searchsorted(one // DAY)] for one in (starts, kept[0], kept[-1]))
+        spans = np.append(0, np.cumsum(np.diff(days) * DAY > LONGEST_GAP))
+        span, first, last = (spans[days.searchsorted(one // DAY)] for one in (starts, kept[0], kept[-1]))
         is_stray, positions = (
-            (era < first) | (era > last) | np.isin(starts, dropped),
-            np.asarray(piece.positions),
+            (span < first) | (span > last) | np.isin(starts, dropped),
+            np.asarray(segment.positions),
         )
         for start, position in zip(starts[is_stray], positions[is_stray], strict=True):
-            details.setdefault(start, f"row {piece.table.row_at(position)} of {piece.table.name}")
-        left[number] = replace(piece, positions=positions[~is_stray], starts=starts[~is_stray])
+            details.setdefault(start, f"row {segment.table.row_at(position)} of {segment.table.name}")
+        left[number] = replace(segment, positions=positions[~is_stray], starts=starts[~is_stray])
     stamps = from_micros(np.array(list(details), dtype=np.int64), grid.zone) if details else ()
     return left, [
         Finding(stamp, stamp + grid.step, "stray_stamp", "dropped", detail)
@@ -125,36 +125,38 @@ def _without_strays(
     ]
 
 
-def _units(pieces: Sequence[Piece], given: Unit | None, notes: list[str]) -> tuple[Unit | None, Unit | None]:
+def _units(
+    segments: Sequence[Segment], given: Unit | None, notes: list[Note]
+) -> tuple[Unit | None, Unit | None]:
     """The stated unit that all readings are brought to, which is the latest; and what it is taken to be."""
-    by_time = sorted(pieces, key=lambda piece: piece.starts.max(initial=0)) if len(pieces) > 1 else pieces
-    units = [piece.unit for piece in by_time if piece.unit]
+    by_time = (
+        sorted(segments, key=lambda segment: segment.starts.max(initial=0)) if len(segments) > 1 else segments
+    )
+    units = [segment.unit for segment in by_time if segment.unit]
     stated = given if given in units else units[-1] if units else None
     unit = given or stated
     if unit is None:
-        notes.append("The load's unit is not known (--unit). Results are in the unit of the readings.")
+        notes.append(Note("readings.no_unit", option="unit"))
     elif stated and unit != stated:
-        notes.append(f"Load is taken to be in {unit.symbol}, as --unit says, and not in {stated.symbol}.")
+        notes.append(Note("readings.unit_overruled", option="unit", unit=unit.symbol, stated=stated.symbol))
     else:
-        notes.append(f"Load is in {unit.symbol}{' per interval' if unit.kind == 'energy' else ''}.")
-    if stated and len(units) < len(pieces):
-        notes.append(
-            f"Readings that come without a unit are taken to be in {stated.symbol}, like the others."
-        )
+        notes.append(Note("readings.unit", option="unit", unit=unit.symbol, is_energy=unit.kind == "energy"))
+    if stated and len(units) < len(segments):
+        notes.append(Note("readings.unit_of_others", unit=stated.symbol))
     return stated, unit
 
 
-def _ahead(pieces: Sequence[Piece], gridded: Gridded) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _ahead(segments: Sequence[Segment], gridded: Gridded) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Weather and other known values, on the load's grid, which here may start earlier and end later."""
     grid, (first, last) = gridded.grid, micros(pd.DatetimeIndex(gridded.load.index))[[0, -1]]
     columns: dict[tuple[bool, str], list[tuple[Integers, Floats]]] = {}
-    for piece in pieces:
-        for is_weather, named in ((True, piece.weather), (False, piece.known)):
+    for segment in segments:
+        for is_weather, named in ((True, segment.weather), (False, segment.known)):
             for name, column in named.items():
-                values = pick(column, piece.positions)
+                values = pick(column, segment.positions)
                 filled = ~np.isnan(values)
                 starts, values = (
-                    (piece.starts, values) if filled.all() else (piece.starts[filled], values[filled])
+                    (segment.starts, values) if filled.all() else (segment.starts[filled], values[filled])
                 )
                 if len(starts) or not is_weather:
                     columns.setdefault((is_weather, name), []).append((starts, values))
@@ -207,17 +209,19 @@ _Span = tuple[pd.Timestamp, pd.Timestamp]
 def excluded_periods(
     given: Sequence[str | PathLike[str]], tables: Sequence[Table], date_order: str | None
 ) -> list[Period]:
-    """Those listed in files. A column of flags wins over a file of its name."""
+    """The periods in the files that `exclude` names. A column of flags wins over a file of its name."""
     periods = []
     for one in given:
         if isinstance(one, str) and any(table.find(one) for table in tables):
             continue
         if (path := Path(one).expanduser()).exists():
-            periods += read_periods(path, "--exclude", date_order)
+            periods += read_periods(path, "exclude", date_order)
         else:
             raise InputError(
-                f"--exclude {str(one)!r} is neither a file nor a column. "
-                f"The columns are: {listed(tables[0].columns)}."
+                "readings.nothing_to_exclude",
+                option="exclude",
+                name=str(one),
+                columns=tuple(tables[0].columns),
             )
     return periods
 
@@ -226,7 +230,7 @@ class Exclusions:
     """Adds the listed periods to the flagged ones, a series at a time."""
 
     def __init__(
-        self, every: list[str], periods: Sequence[Period], series_columns: Iterable[str], notes: list[str]
+        self, every: list[str], periods: Sequence[Period], series_columns: Iterable[str], notes: list[Note]
     ) -> None:
         names: dict[str, list[str]] = {}
         for name in every:
@@ -244,12 +248,12 @@ class Exclusions:
         self._count += sum(start < series.end and end > series.load.index[0] for start, end in spans)
         return replace(series, excluded=spans)
 
-    def describe(self) -> str:
-        return f"--exclude marks {counted(self._count, 'period')} among the readings, not to be learned from."
+    def note(self) -> Note:
+        return Note("readings.excluded", option="exclude", effect=self._count, count=self._count)
 
 
 def _series_meant(
-    period: Period, names: dict[str, list[str]], headers: set[str], every: list[str], notes: list[str]
+    period: Period, names: dict[str, list[str]], headers: set[str], every: list[str], notes: list[Note]
 ) -> list[str]:
     if found := [name for text in period.cells.values() for name in names.get(plain_name(text), [])]:
         return found
@@ -262,20 +266,22 @@ def _series_meant(
     ]
     if named and len(every) == 1 and not headers:
         raise InputError(
-            f"{period.place}: {named[0]!r} is not the name of the series, which is {every[0]!r}. "
-            "Use that name, or leave it blank."
+            "readings.excludes_another",
+            option="exclude",
+            series=every[0],
+            file=period.file,
+            row=period.row,
+            name=named[0],
         )
     if named:
-        notes.append(f"--exclude lists periods for {named[0]!r}, which is not among the series.")
+        notes.append(Note("readings.excludes_unknown", Severity.CAUTION, option="exclude", name=named[0]))
     return [] if named else every
 
 
 def _in_zone_of(series: LoadSeries, period: Period) -> _Span:
     zone = series.grid.zone
     if zone is None and (period.start.tz or period.end.tz):
-        raise InputError(
-            f"{period.place}: the time has a UTC offset, and the load has no zone. Give --timezone."
-        )
+        raise InputError("readings.excludes_offset", option="timezone", file=period.file, row=period.row)
     start, end = (
         stamp.tz_convert(zone) if stamp.tz else in_zone(pd.DatetimeIndex([stamp]), zone)[0]
         for stamp in (period.start, period.end)
@@ -295,47 +301,42 @@ def _joined(spans: list[_Span]) -> tuple[_Span, ...]:
     return tuple(joined)
 
 
-#: What the summary says of each kind of finding. The audit lists them one by one.
-_FOUND = {
-    "duplicate": "Some times appear twice",
-    "overlap": "The files overlap",
-    "off_grid": "Some stamps are off the step",
-    "stray_stamp": "Some stamps lie far from the rest, as with a mistyped year",
-    "unit": "The stated unit changes",
-    "register": "The readings are a meter's running total",
-    "step_change": "The step changes",
-}
-
-
 def each_series(
-    by_series: Mapping[str, Sequence[Cut]],
+    by_series: Mapping[str, Sequence[SeriesPart]],
     unit: Unit | None,
     zone: tzinfo | None,
     exclusions: Exclusions | None,
-    notes: list[str],
-    failures: dict[str, str],
+    notes: list[Note],
+    failures: dict[str, Note],
 ) -> Iterator[LoadSeries]:
-    """In order of name. The notes are whole once the last has been taken."""
+    """Builds the series one at a time, in order of name. The notes are whole once the last has been taken."""
     found, steps, missing = Counter[tuple[str, str]](), set[pd.Timedelta](), 0
-    for name in sorted(by_series):
-        own_notes: list[str] = []
+    holders: dict[Note, list[str]] = {}
+    cache = RowCache()
+    for name, parts in sorted(by_series.items()):
+        bad_cells = with_bad_cells_added_up(note for part in parts for note in part.bad_cells)
+        notes += [note.about(name) for note in bad_cells]
+        own_notes: list[Note] = []
         try:
-            cuts = [cut.source.read_back(cut) for cut in by_series[name]]
-            one = build_series(name, cuts, unit, zone, own_notes)
+            one = build_series(name, parts[-1], cache.segments(parts, own_notes), unit, zone, own_notes)
         except InputError as error:
-            failures[name] = str(error)
+            failures[name] = error.note.about(name)
             continue
-        finally:
-            notes += dict.fromkeys(own_notes)
+        for note in dict.fromkeys(own_notes):
+            holders.setdefault(note, []).append(name)
         found.update((finding.kind, finding.action) for finding in one.findings)
         steps.add(one.step)
         missing += len(one.load) - int(one.load.count())
         yield exclusions.added_to(one) if exclusions else one
     if not steps:
         raise InputError(next(iter(failures.values())))
+    built = len(by_series.keys() - failures.keys())
+    for note, names in holders.items():
+        notes += [note] if len(names) == built else [note.about(name) for name in names]
     if exclusions:
-        notes.append(exclusions.describe())
+        notes.append(exclusions.note())
     for (kind, action), count in found.items():
-        notes.append(f"{_FOUND[kind]}: {action}, in {counted(count, 'period')}.")
-    gaps = f", with {counted(missing, 'reading')} missing" if missing else ""
-    notes.append(f"Readings are {' or '.join(map(duration_text, sorted(steps)))} apart{gaps}.")
+        notes.append(
+            Note("readings.findings", Severity.CAUTION, effect=count, kind=kind, action=action, count=count)
+        )
+    notes.append(Note("readings.step", effect=missing, steps=tuple(sorted(steps)), missing=missing))

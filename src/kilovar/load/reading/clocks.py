@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, timedelta, timezone, tzinfo
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,25 +20,25 @@ from kilovar.load.grid import from_micros, in_zone, micros, wall_clock
 from kilovar.load.options import ReadOptions
 from kilovar.load.reading.stamps import Positions, Stamps, TimedTable
 from kilovar.load.reading.steps import in_order, steps_before, usual_step, without_jitter
-from kilovar.load.wording import time_text
 from kilovar.load.zones import offsets_of, zone_with_offsets
+from kilovar.notes import Note, Severity
 
 _TITLE_ZONE = r"(?i:time ?zone|times? (?:are |is )?in)\W+((?:UTC|GMT)(?: ?[-+][\d:]+)?|[A-Z]{3,4})\b(?!/)"
 
 
 def table_zone(
-    timed: TimedTable, options: ReadOptions, zone: tzinfo | None, notes: list[str]
+    timed: TimedTable, options: ReadOptions, zone: tzinfo | None, notes: list[Note]
 ) -> tzinfo | None:
     """The zone in which a table of load is written, if it or the user says."""
-    option = "--file-timezone"
+    option = "file_timezone"
     file_zone = named_zone(options.file_timezone, option) if options.file_timezone else None
     if file_zone and timed.stamps.offsets is not None:
-        notes.append(f"{option} was not used for stamps that have UTC offsets.")
+        notes.append(Note("clock.zone_not_used", option=option))
     return written_zone(timed, zone, file_zone, option, notes)
 
 
 def written_zone(
-    timed: TimedTable, zone: tzinfo | None, file_zone: tzinfo | None, option: str, notes: list[str]
+    timed: TimedTable, zone: tzinfo | None, file_zone: tzinfo | None, option: str, notes: list[Note]
 ) -> tzinfo | None:
     """The zone of stamps without offsets: what `option` says, else what the header says, else the load's."""
     stated = _stated_zone(timed)
@@ -45,7 +46,7 @@ def written_zone(
     if file_zone or offset is None:
         return file_zone or zone
     if stated.startswith(("UTC", "GMT")):
-        notes.append(f"The stamps are taken to be in {offset_text(offset)}, as their header says ({option}).")
+        notes.append(Note("clock.zone_of_header", option=option, named_by=option, offset=offset_text(offset)))
         return timezone(offset)
     if zone is not None:
         _check_abbreviation(timed, stated, offset, zone, option)
@@ -66,22 +67,16 @@ def _stated_zone(timed: TimedTable) -> str:
 def _check_abbreviation(timed: TimedTable, stated: str, offset: timedelta, zone: tzinfo, option: str) -> None:
     """A header that says EST may mean standard time all year, or the clock in New York."""
     table, seasons = timed.table, seasons_of(zone).values()
-    fixed = f"{option} {offset_text(offset)}"
+    said: dict[str, Any] = {"named_by": option, "file": table.name, "stated": stated, "zone": str(zone)}
     if offset not in seasons or (stated in ALL_YEAR_NAMES and offset != min(seasons)):
-        raise table.error(
-            f"its header says {stated}, which is not the time in {zone}. "
-            f"Name the stamps' zone with {option}, or give {fixed} if it has no clock changes."
-        )
+        raise InputError("clock.other_zone", option=option, offset=offset_text(offset), **said)
     wall = from_micros(np.unique(timed.stamps.wall // HOUR) * HOUR)
     if stated in ALL_YEAR_NAMES or (offsets_of(in_zone(wall, zone)) == offset).all():
         return
     # Where the clocks go forward among the stamps, those show which it is.
     hours = pd.date_range(wall[0], wall[-1], freq="h")
     if (wall_clock(in_zone(hours, zone)) == hours).all():
-        raise table.error(
-            f"its header says {stated}, but {zone} is on another time at some of its dates. "
-            f"Give {fixed} if the stamps ignore clock changes, or {option} {zone} if they follow them."
-        )
+        raise InputError("clock.other_season", option=option, offset=offset_text(offset), **said)
 
 
 def load_zone(
@@ -89,31 +84,28 @@ def load_zone(
     written: Sequence[tzinfo | None],
     zone: tzinfo | None,
     country: str | None,
-    notes: list[str],
+    notes: list[Note],
 ) -> tzinfo | None:
     """Where the load is: in `zone` if that is known, else wherever the stamps suggest."""
     if zone is None:
         zone = next((one.stamps.zone for one in tables if "/" in str(one.stamps.zone)), None)
     if zone is not None:
         others = {str(own) for one, own in zip(tables, written, strict=True) if one.stamps.offsets is None}
-        converted = ", ".join(sorted(others - {str(zone), "None"}))
-        notes.append(f"Times are in {zone}" + (f", converted from {converted}." if converted else "."))
+        converted = tuple(sorted(others - {str(zone), "None"}))
+        notes.append(Note("clock.zone", option="timezone", zone=str(zone), converted=converted))
         return zone
     if any(one.stamps.offsets is not None for one in tables):
         zone = fitting_zone(tables, country)
-        fixed = isinstance(zone, timezone)
-        taken = "is the stamps' offset, with no clock changes" if fixed else "fits the stamps' offsets"
-        notes.append(
-            f"Times are in {zone}, which {taken}. If the load follows another clock, give --timezone."
-        )
+        is_fixed = isinstance(zone, timezone)
+        notes.append(Note("clock.zone_of_offsets", option="timezone", zone=str(zone), is_fixed=is_fixed))
         return zone
     zones = set(written)
     if zones == {None}:
-        notes.append("No time zone was given (--timezone), so every day is taken to have 24 hours.")
+        notes.append(Note("clock.no_zone", option="timezone"))
         return None
     if len(zones) > 1:
-        raise InputError("The files' headers do not all name the same zone. Give the load's with --timezone.")
-    notes.append(f"The load is taken to follow the file's clock, {written[0]}. If not, give --timezone.")
+        raise InputError("clock.several_zones", option="timezone")
+    notes.append(Note("clock.zone_of_file", option="timezone", zone=str(written[0])))
     return written[0]
 
 
@@ -136,9 +128,7 @@ def fitting_zone(tables: Sequence[TimedTable], country: str | None) -> tzinfo:
         from_micros(instants, UTC), pd.TimedeltaIndex(offsets.astype("timedelta64[us]")), country
     )
     if zone is None:
-        raise tables[0].table.error(
-            "its UTC offsets fit no time zone. Name the load's, for example --timezone Europe/London."
-        )
+        raise InputError("clock.no_fitting_zone", option="timezone", file=tables[0].table.name)
     return zone
 
 
@@ -198,8 +188,8 @@ def _second_showing(wall: Integers, repeated: Integers, flags: Flags | None, val
 
 
 @dataclass(frozen=True)
-class Rows:
-    """One series' rows of a table, oldest first."""
+class SeriesClock:
+    """The stamps of one series' rows of a table, oldest first, with the clock that they are on."""
 
     table: Table
     positions: Positions
@@ -211,7 +201,8 @@ class Rows:
     zone: tzinfo | None
     zone_option: str
 
-    def place(self, notes: list[str]) -> Placed:
+    def place(self, notes: list[Note]) -> Placed:
+        """The instant at which each row's interval starts, in microseconds since 1970."""
         stamps = self.stamps
         if stamps.counts is not None and stamps.lengths is not None:
             placed = self._numbered(stamps.counts, stamps.lengths, notes)
@@ -219,7 +210,7 @@ class Rows:
             written = stamps.wall if stamps.offsets is None else stamps.wall - stamps.offsets
             steady = without_jitter(written)
             if steady is not written and (steady != written).any():
-                notes.append("Stamps that were seconds off the step were moved onto it.")
+                notes.append(Note("clock.jitter", Severity.CAUTION))
             placed = self._on_clock(steady, self._lengths(steady) if self.are_ends else None, notes)
         self._check_skipped(placed)
         return placed
@@ -228,7 +219,7 @@ class Rows:
         readings = ends[~np.isnan(self.values)]
         return steps_before(ends, readings if len(readings) > 1 else ends)
 
-    def _on_clock(self, wall: Integers, lengths: Integers | None, notes: list[str]) -> Placed:
+    def _on_clock(self, wall: Integers, lengths: Integers | None, notes: list[Note]) -> Placed:
         starts = wall if lengths is None else wall - lengths
         if self.zone is None or self.stamps.offsets is not None or not len(wall):
             return Placed(starts, np.zeros(len(wall), dtype=bool))
@@ -239,10 +230,8 @@ class Rows:
             other = replace(ends, starts=ends.starts - lengths)
             placed = other if self._faults(other) < faults else placed
         if placed.lacks_repeat:
-            notes.append(
-                "The hour that repeats when the clocks go back is there only once. "
-                f"If the stamps ignore clock changes, give {self._standard_time()}."
-            )
+            option, offset = self.zone_option, self._standard_offset()
+            notes.append(Note("clock.no_repeat", option=option, named_by=option, offset=offset))
         return placed
 
     def _faults(self, placed: Placed) -> int:
@@ -250,7 +239,7 @@ class Rows:
         starts = placed.starts[is_reading & ~placed.skipped]
         return int(is_reading.sum()) - len(in_order(starts))
 
-    def _numbered(self, counts: Integers, lengths: Integers, notes: list[str]) -> Placed:
+    def _numbered(self, counts: Integers, lengths: Integers, notes: list[Note]) -> Placed:
         """On the day of a clock change, the numbers either count elapsed time or follow the clock."""
         days, passed = self.stamps.wall, (counts - 1) * lengths
         beyond = passed >= DAY
@@ -268,9 +257,7 @@ class Rows:
                 # An hour 25 that stands right after the hour that it repeats.
                 ends[extra], beyond[extra] = ends[extra - len(extra)], False
             elif self._counts_elapsed_time(rows, passed[rows], lengths[rows], int(day_length)):
-                notes.append(
-                    "On the days of clock changes, periods are counted in elapsed time from midnight."
-                )
+                notes.append(Note("clock.elapsed_periods"))
                 elapsed[odd] = rows
         on_clock = ~beyond
         for rows in elapsed.values():
@@ -298,8 +285,8 @@ class Rows:
         has_value = ~np.isnan(self.values[rows])
         return reach == day_length or (reach < day_length and bool((in_skipped_hour & has_value).any()))
 
-    def _standard_time(self) -> str:
-        return f"{self.zone_option} {offset_text(min(seasons_of(self.zone).values()))}"
+    def _standard_offset(self) -> str:
+        return offset_text(min(seasons_of(self.zone).values()))
 
     def _check_skipped(self, placed: Placed) -> None:
         """Files fill the hour that the clocks skip with blanks, zeros or copies, but not with readings."""
@@ -312,20 +299,18 @@ class Rows:
                 raise self._skipped_error(int(row))
 
     def _skipped_error(self, row: int) -> InputError:
-        stamp, counts, lengths = from_micros(self.stamps.wall)[row], self.stamps.counts, self.stamps.lengths
-        when = time_text(stamp) if counts is None else f"interval {counts[row]} of {stamp.date()}"
+        counts, lengths, option = self.stamps.counts, self.stamps.lengths, self.zone_option
+        said: dict[str, Any] = {
+            "file": self.table.name,
+            "row": self.table.row_at(self.positions[row]),
+            "stamp": from_micros(self.stamps.wall)[row],
+            "interval": None if counts is None else int(counts[row]),
+            "zone": self.zone and str(self.zone),
+        }
         if counts is None or lengths is None or counts[row] * lengths[row] <= DAY:
-            problem = (
-                f"falls in the hour that does not exist in {self.zone}, where the clocks went forward. If "
-                f"the file ignores clock changes, name its own zone, such as {self._standard_time()}."
-            )
-        elif self.zone is None:
-            problem = (
-                "is beyond 24 hours, as at a clock change. Name the zone: --timezone Europe/London, say."
-            )
-        else:
-            problem = f"is beyond 24 hours, but {self.zone} has no clock change then. Check --timezone."
-        return self.table.error_at(self.positions[row], f"{when} {problem}")
+            offset = self._standard_offset()
+            return InputError("clock.skipped_hour", option=option, named_by=option, offset=offset, **said)
+        return InputError("clock.long_day", option="timezone", **said)
 
 
 def oldest_first(positions: Positions, stamps: Stamps) -> Positions:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -11,13 +11,14 @@ import numpy as np
 import pandas as pd
 
 from kilovar.arrays import Flags, Integers
+from kilovar.errors import InputError
 from kilovar.io.cells import BLANK, NUMBER, TEXT, is_unnamed
-from kilovar.io.table import Table, listed, names_a_series, plain_name, words
+from kilovar.io.table import Table, names_a_series, plain_name, words
 from kilovar.io.times import DAY, MINUTE
 from kilovar.load.reading.names import is_identifier, says, stem, with_unit
 from kilovar.load.reading.stamps import TimedTable
 from kilovar.load.units import Unit, known_unit, split_unit
-from kilovar.load.weather.samples import weather_kind
+from kilovar.notes import Note, Severity
 
 #: These may differ between two rows for one time without making them two series.
 _REMARKS = r"status|quality|flag|version|revision|run|comments?|notes?|remarks?|estimated?|method"
@@ -25,7 +26,7 @@ _ROWS_TO_SEARCH = 200_000
 
 
 class SeriesColumns:
-    """What tells series apart in one file does so in all, also where each file holds one of them."""
+    """Finds the columns that name the series. One that does so in any file is used in all that have it."""
 
     def __init__(self, named: str | None, taken: Collection[str]) -> None:
         """`taken` are the columns that options name for something else."""
@@ -38,10 +39,10 @@ class SeriesColumns:
         return set(self._chosen or [name for name, texts in self._only_names.items() if len(texts) > 1][:1])
 
     def learn(self, timed: TimedTable) -> list[str]:
-        """The columns that this table shows by itself."""
+        """The series columns that this table shows by itself."""
         table, free = timed.table, self._free(timed)
         if self._named:
-            named = [table.column(self._named, "--series")]
+            named = [table.column(self._named, "series")]
         else:
             named = [name for name in free if name.casefold() == "series"]
         chosen = _by_repeats(timed, named, free)
@@ -49,7 +50,7 @@ class SeriesColumns:
         return chosen or self.learn_names(timed)
 
     def learn_names(self, timed: TimedTable) -> list[str]:
-        """The same, without looking at the stamps."""
+        """The series columns that show by their names and cells, without looking at the stamps."""
         likely = list(filter(names_a_series, self._free(timed)))
         chosen = _by_name(timed.table, likely)
         self._chosen |= set(map(plain_name, chosen))
@@ -98,7 +99,9 @@ def _by_repeats(timed: TimedTable, chosen: list[str], free: list[str]) -> list[s
         if any(not np.array_equal(codes[name], codes[best[0]]) for name in best):
             best = [name for name in best if names_a_series(name)] or best
             if len(best) > 1:
-                raise table.error(f"it holds several series. Give --series one of: {listed(best)}.")
+                raise InputError(
+                    "columns.which_series", option="series", file=table.name, columns=tuple(best)
+                )
         chosen, keys = [*chosen, best[0]], joined_codes(keys, codes[best[0]])
     return chosen
 
@@ -121,21 +124,13 @@ def _by_name(table: Table, free: list[str]) -> list[str]:
     return []
 
 
-def series_names(
-    table: Table, columns: list[str], is_reading: Flags, notes: list[str]
-) -> tuple[Integers, list[str]]:
-    """Each row's position among the names."""
-    counts = [Counter[str]() for _ in columns]
-    codes, names = series_parts(table, columns, is_reading, notes, counts)
-    for each in counts:
-        commonest_spellings(each, notes)
-    return codes, ["/".join(parts) for parts in names]
-
-
 def series_parts(
-    table: Table, columns: list[str], is_reading: Flags, notes: list[str], spellings: list[Counter[str]]
+    table: Table, columns: list[str], is_reading: Flags, notes: list[Note], spellings: list[Counter[str]]
 ) -> tuple[Integers, list[tuple[str, ...]]]:
-    """The same, with a part of the name from each column. The rows of each spelling are counted."""
+    """Each row's position among the series, and each series' name, with a part from each column.
+
+    The rows of each spelling are counted in `spellings`, which has a counter for each column.
+    """
     codes: Integers = np.empty(0, dtype=np.int64)
     names: list[tuple[str, ...]] = []
     for column, counts in zip(columns, spellings, strict=True):
@@ -143,11 +138,10 @@ def series_parts(
         blank = own < 0
         if blank.any():
             if 2 * blank.sum() >= len(blank) and not blank[0]:
-                notes.append(f"A blank in {column} is taken to repeat the cell above it.")
+                notes.append(Note("table.blanks_repeat", columns=(column,)))
             elif (blank & is_reading).any() or blank.all():
-                raise table.error_at(
-                    (blank & is_reading).argmax(), f"{column!r} is blank. Name the row's series."
-                )
+                row = table.row_at((blank & is_reading).argmax())
+                raise InputError("columns.blank_series", file=table.name, row=row, column=column)
             own = pd.Series(own).where(~blank).ffill().bfill().to_numpy(dtype=np.int64)
         if column == columns[0]:
             codes, names = own, [(text,) for text in texts]
@@ -176,12 +170,12 @@ def _spelled_alike(codes: Integers, texts: list[str], totals: Counter[str]) -> t
     return np.append(merged, -1)[codes], [spellings[key] for key in keys]
 
 
-def commonest_spellings(counts: Counter[str], notes: list[str]) -> dict[str, str]:
+def commonest_spellings(counts: Counter[str], notes: list[Note]) -> dict[str, str]:
     """By `name_key`. Of spellings that are as common, the last in the alphabet, whatever the rows' order."""
     spellings = {name_key(text): text for text in sorted(counts, key=lambda text: (counts[text], text))}
     for text in sorted(counts):
         if (key := name_key(text)) and text != spellings[key]:
-            notes.append(f"The series {text!r} is taken to be {spellings[key]!r}.")
+            notes.append(Note("columns.same_series", Severity.CAUTION, spelling=text, name=spellings[key]))
     return spellings
 
 
@@ -192,13 +186,15 @@ _NOT_LOAD = (
 
 
 @dataclass(frozen=True)
-class Wanted:
+class WantedColumns:
     """The columns that options name."""
 
     load: Sequence[str]
     series: str | None
     known: Sequence[str]
     exclude: Sequence[str]
+    #: The kind of weather that a column's name shows, if any.
+    weather_kind: Callable[[str], object]
 
     @property
     def taken(self) -> set[str]:
@@ -206,7 +202,7 @@ class Wanted:
 
 
 @dataclass(frozen=True)
-class Columns:
+class LoadColumns:
     series: list[str]
     load: list[str]
     #: By the name that shows its unit.
@@ -217,40 +213,36 @@ class Columns:
     unit: str | None
 
 
-def choose_columns(tables: Sequence[TimedTable], wanted: Wanted, notes: list[str]) -> list[Columns]:
-    check_wanted(tables, wanted)
-    finder = SeriesColumns(wanted.series, wanted.taken)
-    series = [finder.learn(timed) for timed in tables]
-    return [
-        choose(timed, finder.with_shared(timed, own), wanted, notes)
-        for timed, own in zip(tables, series, strict=True)
-    ]
-
-
-def check_wanted(tables: Sequence[TimedTable], wanted: Wanted) -> None:
-    for option, names in (("--load", wanted.load), ("--known", wanted.known)):
+def check_wanted(tables: Sequence[TimedTable], wanted: WantedColumns) -> None:
+    """Refuses a name of load or of known values that no table has."""
+    for option, names in (("load", wanted.load), ("known", wanted.known)):
         for name in names:
-            if not any(_load_columns(timed, name) for timed in tables):
+            if not any(_load_columns(timed, name, wanted) for timed in tables):
                 tables[0].table.column(name, option)
 
 
-def choose(timed: TimedTable, series: list[str], wanted: Wanted, notes: list[str]) -> Columns:
+def choose_columns(
+    timed: TimedTable, series: list[str], wanted: WantedColumns, notes: list[Note]
+) -> LoadColumns:
     table, time = timed.table, timed.time
-    known = {name: table.column(name, "--known") for name in wanted.known if table.find(name)}
-    exclude = [table.column(name, "--exclude") for name in wanted.exclude if table.find(name)]
+    known = {name: table.column(name, "known") for name in wanted.known if table.find(name)}
+    exclude = [table.column(name, "exclude") for name in wanted.exclude if table.find(name)]
     others = {*series, *known.values(), *exclude}
-    load = [name for one in wanted.load for name in _load_columns(timed, one, others)]
+    load = [name for one in wanted.load for name in _load_columns(timed, one, wanted, others)]
     load = list(dict.fromkeys(load))
     if wanted.load and not load:
-        raise table.error(
-            f"no column is named {_quoted(wanted.load)}. If it has another name here, join the "
-            f"two with --rename OLD=NEW. There are: {listed(table.columns)}."
+        raise InputError(
+            "columns.not_in_this_file",
+            option="rename",
+            file=table.name,
+            names=tuple(wanted.load),
+            columns=tuple(table.columns),
         )
     free = [name for name in table.columns if name not in {*time.all, *series, *load, *exclude}]
     weather = {
         with_unit(table, name): name
         for name in free
-        if table.kinds[name] == NUMBER and weather_kind(with_unit(table, name))
+        if table.kinds[name] == NUMBER and wanted.weather_kind(with_unit(table, name))
     }
     known = {
         name if name in table.columns else column: column
@@ -263,31 +255,42 @@ def choose(timed: TimedTable, series: list[str], wanted: Wanted, notes: list[str
     used = pd.Index([*time.used, *series, *load, *weather.values(), *known.values(), *exclude])
     if used.has_duplicates:
         twice = used[used.duplicated()][0]
-        raise table.error(f"{twice!r} can be only one of --time, --series, --load, --known and --exclude.")
+        raise InputError("columns.two_roles", file=table.name, column=twice)
     unit = next((name for name in table.columns if _holds_units(table, name)), None)
 
-    names = f", series from {_quoted(series)}" if series else ""
-    own_time = [repr(name) for name in time.used if name not in table.stacked]
-    stamps = listed(own_time + ["the header"] * (len(own_time) < len(time.used)))
-    readings = "the columns of times" if len(load) == 1 and load[0] in table.stacked else _quoted(load)
-    notes.append(f"Time is read from {stamps}{names} and load from {readings}.")
+    own_time = tuple(name for name in time.used if name not in table.stacked)
+    notes.append(
+        Note(
+            "columns.chosen",
+            time_columns=own_time,
+            time_in_header=len(own_time) < len(time.used),
+            series_columns=tuple(series),
+            load_columns=() if len(load) == 1 and load[0] in table.stacked else tuple(load),
+        )
+    )
     if known:
-        notes.append(f"Taken as known ahead: {listed([*known])}.")
+        notes.append(Note("columns.known", option="known", columns=tuple(known)))
     if unused := [name for name in free if name not in used and name != unit and not is_unnamed(name)]:
-        advice = " Name any that is with --known." * any(table.kinds[name] == NUMBER for name in unused)
-        notes.append(f"Left out, as not known ahead: {listed(unused)}.{advice}")
-    return Columns(series, load, weather, known, exclude, unit)
+        has_numbers = any(table.kinds[name] == NUMBER for name in unused)
+        notes.append(
+            Note(
+                "columns.left_out",
+                Severity.CAUTION,
+                option="known",
+                columns=tuple(unused),
+                has_numbers=has_numbers,
+            )
+        )
+    return LoadColumns(series, load, weather, known, exclude, unit)
 
 
-def _quoted(names: Sequence[str]) -> str:
-    return listed([repr(name) for name in names])
-
-
-def _load_columns(timed: TimedTable, name: str, others: Sequence[str] | set[str] = ()) -> list[str]:
-    """Those that one `--load` means: by name, by the name in another unit, or by a pattern such as `F*`."""
+def _load_columns(
+    timed: TimedTable, name: str, wanted: WantedColumns, others: Collection[str] = ()
+) -> list[str]:
+    """The columns that `name` means: by name, by the name in another unit, or by a pattern such as `F*`."""
     table = timed.table
     if table.find(name):
-        return [table.column(name, "--load")]
+        return [table.column(name, "load")]
     if "*" in name:
         return [
             column
@@ -296,7 +299,7 @@ def _load_columns(timed: TimedTable, name: str, others: Sequence[str] | set[str]
             if table.kinds[column] in (NUMBER, BLANK)
             and column not in timed.time.all
             and column not in others
-            if not weather_kind(with_unit(table, column)) and not column.startswith("Unnamed: ")
+            if not wanted.weather_kind(with_unit(table, column)) and not column.startswith("Unnamed: ")
         ]
     alike = [column for column in table.columns if stem(column) == stem(name) and split_unit(column)[1]]
     return alike if len(alike) == 1 else []
@@ -313,13 +316,9 @@ def find_load(table: Table, free: list[str]) -> list[str]:
         or plausible
     )
     if not candidates:
-        raise table.error(f"found no column of load readings. Give --load one of: {listed(table.columns)}.")
+        raise InputError("columns.no_load", option="load", file=table.name, columns=tuple(table.columns))
     if len(candidates) > 1:
-        every = " For all of them, give --load '*'." if len(candidates) > 4 else ""
-        raise table.error(
-            f"cannot tell which column is the load. "
-            f"Give --load one or more of: {listed(candidates, 30)}.{every}"
-        )
+        raise InputError("columns.which_load", option="load", file=table.name, columns=tuple(candidates))
     return candidates
 
 

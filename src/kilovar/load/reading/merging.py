@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,9 +17,9 @@ from kilovar.load.grid import Grid, from_micros, in_micros, in_zone, micros, wal
 from kilovar.load.reading.names import says
 from kilovar.load.reading.stamps import pick
 from kilovar.load.reading.steps import steps_after, usual_step
-from kilovar.load.reading.values import Piece
+from kilovar.load.reading.values import Segment
 from kilovar.load.units import Unit, conversion
-from kilovar.load.wording import duration_text, time_text
+from kilovar.notes import Note, Severity
 
 #: Where more of the stamps than this have two different readings, there are several series.
 _MOST_CONFLICTS = 0.25
@@ -35,7 +36,7 @@ class Readings:
 
 
 @dataclass(frozen=True)
-class Event:
+class Correction:
     """What was done to the readings at these times. Each run of them becomes a `Finding`."""
 
     starts: Integers
@@ -44,26 +45,31 @@ class Event:
     detail: str = ""
 
 
-def merge(pieces: Sequence[Piece], unit: Unit | None, zone: tzinfo | None, events: list[Event]) -> Readings:
-    """Where pieces overlap, the later in the sequence wins."""
-    parts = [(piece, _in_unit(piece, _each_once(piece, zone, events), unit, events)) for piece in pieces]
-    parts = [(piece, readings) for piece, readings in parts if len(readings.starts)]
+def merge(
+    segments: Sequence[Segment], unit: Unit | None, zone: tzinfo | None, corrections: list[Correction]
+) -> Readings:
+    """Where segments overlap, the later in the sequence wins."""
+    parts = [
+        (segment, _in_unit(segment, _each_once(segment, zone, corrections), unit, corrections))
+        for segment in segments
+    ]
+    parts = [(segment, readings) for segment, readings in parts if len(readings.starts)]
     if len(parts) <= 1:
         return parts[0][1] if parts else Readings(np.empty(0, dtype=np.int64), np.empty(0))
     firsts, lasts = np.array([readings.starts[[0, -1]] for _, readings in parts]).T
     kept = []
-    for position, (piece, readings) in enumerate(parts):
+    for position, (segment, readings) in enumerate(parts):
         overlapping = np.flatnonzero((firsts <= lasts[position]) & (lasts + HOUR >= firsts[position]))
         for later in overlapping[overlapping > position][::-1]:
-            readings = _give_way(piece, readings, parts[later][0], parts[later][1], events)
+            readings = _give_way(segment, readings, parts[later][0], parts[later][1], corrections)
         kept.append(readings)
     starts = np.concatenate([readings.starts for readings in kept])
     order = np.argsort(starts, kind="stable")
     return Readings(starts[order], np.concatenate([readings.values for readings in kept])[order])
 
 
-def _each_once(piece: Piece, zone: tzinfo | None, events: list[Event]) -> Readings:
-    readings = Readings(piece.starts, pick(piece.load, piece.positions))
+def _each_once(segment: Segment, zone: tzinfo | None, corrections: list[Correction]) -> Readings:
+    readings = Readings(segment.starts, pick(segment.load, segment.positions))
     is_reading = ~np.isnan(readings.values)
     readings = readings.take(is_reading)
     if (readings.starts[1:] > readings.starts[:-1]).all():
@@ -74,24 +80,25 @@ def _each_once(piece: Piece, zone: tzinfo | None, events: list[Event]) -> Readin
     conflicts = repeats & (values[1:] != values[:-1])
     conflicting = np.unique(starts[1:][conflicts])
     if conflicts.any():
-        rows = np.asarray(piece.positions)[is_reading][order][conflicts.argmax() :][:2]
-        _check_conflicts(piece, conflicting, len(starts) - int(repeats.sum()), rows, zone)
-    name = piece.table.name
-    events += [
-        Event(
+        rows = np.asarray(segment.positions)[is_reading][order][conflicts.argmax() :][:2]
+        _check_conflicts(segment, conflicting, len(starts) - int(repeats.sum()), rows, zone)
+    name = segment.table.name
+    corrections += [
+        Correction(
             np.setdiff1d(starts[1:][repeats], conflicting),
             "duplicate",
             "copy dropped",
             f"identical rows in {name}",
         ),
-        Event(conflicting, "duplicate", "last row kept", f"rows with different readings in {name}"),
+        Correction(conflicting, "duplicate", "last row kept", f"rows with different readings in {name}"),
     ]
     return Readings(starts, values).take(np.append(~repeats, True))
 
 
 def _check_conflicts(
-    piece: Piece, conflicting: Integers, count: int, rows: Integers, zone: tzinfo | None
+    segment: Segment, conflicting: Integers, count: int, rows: Integers, zone: tzinfo | None
 ) -> None:
+    """Refuses times with two readings where those point to a clock change, or to several series."""
     wall = wall_clock(from_micros(conflicting, zone))
     # Clocks go back once a year, by an hour, on a weekend's night in spring or autumn.
     nights = wall.normalize().unique()
@@ -102,37 +109,34 @@ def _check_conflicts(
         and (wall.day_of_week >= 5).all()
         and wall.month.isin((2, 3, 4, 9, 10, 11)).all()
     )
+    table = segment.table
+    said: dict[str, Any] = {"file": table.name, "row": table.row_at(rows[1]), "stamp": wall[0]}
     if is_clock_change and zone is None:
-        advice = ", as at a clock change. Name the zone, for example --timezone Europe/London."
-    elif is_clock_change:
-        advice = f", as at a clock change, but {zone} has none then. Check --timezone and --file-timezone."
-    elif len(conflicting) > max(3, _MOST_CONFLICTS * count):
-        advice = (
-            f" with different readings, also in row {piece.table.row_at(rows[0])}, and so do "
-            f"{len(conflicting) - 1:,} more times. If the file holds several series, name their column with "
-            "--series. If the time of day is in a column of its own, name both with --time."
-        )
-    else:
-        return
-    raise piece.table.error_at(rows[1], f"{time_text(wall[0])} appears twice{advice}")
+        raise InputError("clock.repeated", option="timezone", **said)
+    if is_clock_change:
+        raise InputError("clock.repeated_in_zone", option="timezone", zone=str(zone), **said)
+    if len(conflicting) > max(3, _MOST_CONFLICTS * count):
+        other_row, more = table.row_at(rows[0]), len(conflicting) - 1
+        raise InputError("readings.conflicts", option="series", other_row=other_row, more=more, **said)
 
 
-def _in_unit(piece: Piece, readings: Readings, unit: Unit | None, events: list[Event]) -> Readings:
-    if piece.unit is None or unit is None or piece.unit == unit or not len(readings.starts):
+def _in_unit(
+    segment: Segment, readings: Readings, unit: Unit | None, corrections: list[Correction]
+) -> Readings:
+    if segment.unit is None or unit is None or segment.unit == unit or not len(readings.starts):
         return readings
-    found = conversion(piece.unit, unit)
+    found = conversion(segment.unit, unit)
     if found is None or (found[1] and len(readings.starts) < 2):
-        raise piece.table.error(
-            f"readings in {piece.unit.symbol} cannot be joined to those in {unit.symbol}. "
-            "Export them in one unit."
+        raise InputError(
+            "readings.unlike_units", file=segment.table.name, unit=segment.unit.symbol, other=unit.symbol
         )
     factor, power = found
-    events.append(
-        Event(
+    corrections.append(
+        Correction(
             readings.starts,
             "unit",
             f"converted to {unit.symbol}",
-            f"{piece.table.name} has {piece.unit.symbol}",
+            f"{segment.table.name} has {segment.unit.symbol}",
         )
     )
     hours = (steps_after(readings.starts) / HOUR) ** power if power else 1.0
@@ -140,9 +144,13 @@ def _in_unit(piece: Piece, readings: Readings, unit: Unit | None, events: list[E
 
 
 def _give_way(
-    piece: Piece, readings: Readings, later_piece: Piece, later: Readings, events: list[Event]
+    segment: Segment,
+    readings: Readings,
+    later_segment: Segment,
+    later: Readings,
+    corrections: list[Correction],
 ) -> Readings:
-    """Without the readings in intervals for which the later piece has one."""
+    """Without the readings in intervals for which the later segment has one."""
     before = (np.searchsorted(later.starts, readings.starts, side="right") - 1).clip(min=0)
     since = readings.starts - later.starts[before]
     # A handful of corrections says nothing of its step.
@@ -155,22 +163,20 @@ def _give_way(
     same_times = (since == 0).sum() > 0.9 * max(len(readings.starts), len(later.starts))
     if (
         same_times
-        and piece.table.origin == later_piece.table.origin
+        and segment.table.origin == later_segment.table.origin
         and np.isclose(old, new, rtol=0.02).mean() < 0.5
     ):
-        fix = (
-            "Choose one with --sheet"
-            if piece.table.sheet and piece.table.is_incidental
-            else "Name one file, or both in the order in which they win"
-        )
+        are_sheets = bool(segment.table.sheet and segment.table.is_incidental)
         raise InputError(
-            f"{piece.table.name} and {later_piece.table.name} have different readings for the same times, "
-            f"so they may be two series. {fix}, or give each a column that names its series. "
-            "If each file is a series, give --series file."
+            "readings.two_series",
+            option="sheet" if are_sheets else "series",
+            file=segment.table.name,
+            other=later_segment.table.name,
+            are_sheets=are_sheets,
         )
     counts = f"{differing.sum():,} of {len(old):,} readings differ"
-    detail = f"{later_piece.table.name} over {piece.table.name}: {counts}"
-    events.append(Event(readings.starts[covered], "overlap", "later file kept", detail))
+    detail = f"{later_segment.table.name} over {segment.table.name}: {counts}"
+    corrections.append(Correction(readings.starts[covered], "overlap", "later file kept", detail))
     return readings.take(~covered)
 
 
@@ -179,23 +185,22 @@ _FEWEST_RISES = 20
 
 
 def as_intervals(
-    name: str, readings: Readings, unit: Unit | None, are_ends: bool, events: list[Event]
+    file: str, name: str, readings: Readings, unit: Unit | None, are_ends: bool, corrections: list[Correction]
 ) -> Readings:
     """The readings as they are, or if they are a register's, the energy between each two."""
     if (unit is not None and not unit.adds_up) or not _is_register(name, readings):
         return readings
     if unit is None:
-        raise InputError(
-            f"{name!r} hardly ever falls, like a meter's running total. If it is one, give its unit, such as "
-            "--unit kWh, and its differences are used. If it is load, give a power, such as --unit kW."
-        )
+        raise InputError("readings.like_a_register", option="unit", file=file, column=name)
     starts, values = readings.starts, readings.values
     used = np.diff(values)
     steps = steps_after(starts)[:-1]
     # The energy of a gap cannot be shared out, and none is known where the register was reset or misread.
     is_known = (np.diff(starts) < 1.5 * steps) & (used >= 0)
     is_known[1:] &= (used[:-1] >= 0) | (values[2:] < values[:-2])
-    events.append(Event(starts, "register", "differences taken", "the readings are a running total"))
+    corrections.append(
+        Correction(starts, "register", "differences taken", "the readings are a running total")
+    )
     return Readings(starts[1:] if are_ends else starts[:-1], used).take(is_known)
 
 
@@ -223,46 +228,122 @@ class Gridded:
     is_gathered: bool
 
 
-def on_grid(
-    name: str,
-    readings: Readings,
-    unit: Unit | None,
-    zone: tzinfo | None,
-    events: list[Event],
-    notes: list[str],
-) -> Gridded:
-    if len(readings.starts) < 2:
-        raise InputError(f"{name!r} has fewer than two whole intervals.")
-    steps = steps_after(readings.starts)
-    step = _choose_step(readings.starts, steps)
-    if step > DAY or DAY % step or (steps.min() < step and (step % np.unique(steps[steps < step])).any()):
-        found = " and ".join(_text(one) for one in np.unique(steps))
-        raise InputError(
-            f"readings are {found} apart. Export them at one step of up to a day that divides a day, such as "
-            "15 minutes or an hour."
+@dataclass(frozen=True)
+class Resampler:
+    """Puts one series' readings on a regular grid, and adds what it did to `corrections` and `notes`."""
+
+    name: str
+    file: str
+    unit: Unit | None
+    zone: tzinfo | None
+    corrections: list[Correction]
+    notes: list[Note]
+
+    def on_grid(self, readings: Readings) -> Gridded:
+        self._check_enough(len(readings.starts))
+        steps = steps_after(readings.starts)
+        step = _choose_step(readings.starts, steps)
+        if step > DAY or DAY % step or (steps.min() < step and (step % np.unique(steps[steps < step])).any()):
+            raise InputError("readings.odd_step", file=self.file, steps=_durations(steps))
+        if steps.max() > step and self.unit and self.unit.adds_up:
+            longer = readings.starts[steps > step]
+            self.corrections.append(
+                Correction(longer, "step_change", "dropped", "energy of longer intervals")
+            )
+            readings, steps = readings.take(steps <= step), steps[steps <= step]
+        if (steps < step).any():
+            return self._gathered(readings, steps, step)
+        spread = readings.starts[sample_rows(len(readings.starts), 1000)]
+        grid = Grid.through(from_micros(spread, self.zone), pd.Timedelta(microseconds=step))
+        stamps = covering(grid, int(readings.starts[0]), int(readings.starts[-1]))
+        if np.array_equal(readings.starts, micros(stamps)):
+            return Gridded(grid, pd.Series(readings.values, stamps, name=self.name, copy=True), False)
+        positions, is_on = locate(grid, stamps, readings.starts)
+        self._report_off_grid(readings.starts, is_on, grid)
+        values = np.full(len(stamps), np.nan)
+        values[positions[is_on]] = readings.values[is_on]
+        return Gridded(grid, self._trimmed(values, stamps), False)
+
+    def _check_enough(self, count: int) -> None:
+        if count < 2:
+            raise InputError("readings.too_few_intervals", series=self.name, file=self.file)
+
+    def _report_off_grid(self, starts: Integers, is_on: Flags, grid: Grid) -> None:
+        off = starts[~is_on]
+        if len(off) > max(2, _MOST_OFF_GRID * len(starts)) or is_on.sum() < 2:
+            example = from_micros(off, grid.zone)[0]
+            raise InputError(
+                "readings.irregular",
+                file=self.file,
+                count=len(off),
+                total=len(starts),
+                stamp=example,
+                step=grid.step,
+            )
+        if len(off):
+            detail = Note("readings.cell_off", step=grid.step)
+            self.corrections.append(Correction(off, "off_grid", "dropped", str(detail)))
+
+    def _trimmed(self, values: Floats, stamps: pd.DatetimeIndex) -> pd.Series:
+        is_reading = ~np.isnan(values)
+        self._check_enough(int(is_reading.sum()))
+        first, last = int(is_reading.argmax()), len(values) - int(is_reading[::-1].argmax())
+        return pd.Series(values[first:last], stamps[first:last], name=self.name, copy=False)
+
+    def _gathered(self, readings: Readings, steps: Integers, step: int) -> Gridded:
+        """Energy adds, and needs every part of an interval. Power averages, and needs half."""
+        starts, is_fine, duration = readings.starts, steps < step, pd.Timedelta(microseconds=step)
+        if is_fine.all():
+            grid = Grid(duration, 0, self.zone, False)
+        else:
+            grid = Grid.through(from_micros(starts[~is_fine], self.zone), duration)
+        stamps = covering(grid, int(starts[0]) - step - HOUR, int(starts[-1]) + step + HOUR)
+        positions, is_on = locate(grid, stamps, starts)
+        is_on |= is_fine & ((starts - micros(stamps)[positions]) % steps == 0)
+        self._report_off_grid(starts, is_on, grid)
+        adds = self.unit.adds_up if self.unit else self._adds_up(readings, steps, step)
+        weights = np.minimum(steps, step) * is_on
+        covered = np.bincount(positions, weights, len(stamps))
+        total = np.bincount(positions, readings.values * (is_on if adds else weights), len(stamps))
+        needed = np.minimum(np.diff(micros(stamps), append=micros(stamps)[-1] + step), step)
+        is_whole = covered >= (needed if adds else needed / 2)
+        values = np.where(is_whole, total if adds else total / np.maximum(covered, 1), np.nan)
+
+        fine = _durations(steps[is_fine])
+        action = Note("readings.cell_gathered", adds=adds, step=duration)
+        detail = Note("readings.cell_apart", steps=fine)
+        gathered = micros(stamps)[np.unique(positions[is_fine])]
+        self.corrections.append(Correction(gathered, "step_change", str(action), str(detail)))
+        has_unit = self.unit is not None
+        self.notes.append(
+            Note(
+                "readings.gathered",
+                Severity.CAUTION,
+                option="unit",
+                steps=fine,
+                action=action,
+                has_unit=has_unit,
+            )
         )
-    if steps.max() > step and unit and unit.adds_up:
-        events.append(
-            Event(readings.starts[steps > step], "step_change", "dropped", "energy of longer intervals")
-        )
-        readings, steps = readings.take(steps <= step), steps[steps <= step]
-    is_fine = steps < step
-    if is_fine.any():
-        return _gathered(name, readings, steps, step, unit, zone, events, notes)
-    spread = readings.starts[sample_rows(len(readings.starts), 1000)]
-    grid = Grid.through(from_micros(spread, zone), pd.Timedelta(microseconds=step))
-    stamps = covering(grid, int(readings.starts[0]), int(readings.starts[-1]))
-    if np.array_equal(readings.starts, micros(stamps)):
-        return Gridded(grid, pd.Series(readings.values, stamps, name=name, copy=True), False)
-    positions, is_on = locate(grid, stamps, readings.starts)
-    _report_off_grid(readings.starts, is_on, grid, events)
-    values = np.full(len(stamps), np.nan)
-    values[positions[is_on]] = readings.values[is_on]
-    return Gridded(grid, _trimmed(name, values, stamps), False)
+        return Gridded(grid, self._trimmed(values, stamps), True)
+
+    def _adds_up(self, readings: Readings, steps: Integers, step: int) -> bool:
+        """Without a unit, the readings' size tells: energy shrinks with the step, and power does not."""
+        is_fine = steps < step
+        if is_fine.all():
+            return False
+        change = readings.starts[np.argmax(is_fine != is_fine[0])]
+        near = np.abs(readings.starts - change) <= 7 * DAY
+        sizes = np.abs(readings.values)
+        for adds, scaled in ((False, sizes), (True, sizes * step / steps)):
+            fine, coarse = scaled[near & is_fine], scaled[near & ~is_fine]
+            if len(fine) and len(coarse) and 0.75 * fine.mean() <= coarse.mean() <= fine.mean() / 0.75:
+                return adds
+        raise InputError("readings.step_needs_unit", option="unit", series=self.name, file=self.file)
 
 
-def _text(step: int) -> str:
-    return duration_text(pd.Timedelta(microseconds=int(step)))
+def _durations(steps: Integers) -> tuple[pd.Timedelta, ...]:
+    return tuple(pd.Timedelta(microseconds=int(step)) for step in np.unique(steps))
 
 
 def _choose_step(starts: Integers, steps: Integers) -> int:
@@ -290,85 +371,6 @@ def locate(grid: Grid, stamps: pd.DatetimeIndex, starts: Integers) -> tuple[Inte
     else:
         positions = ((starts - instants[0]) // in_micros(grid.step)).clip(-1, len(instants) - 1)
     return positions, instants[positions] == starts
-
-
-def _report_off_grid(starts: Integers, is_on: Flags, grid: Grid, events: list[Event]) -> None:
-    strays = starts[~is_on]
-    step = duration_text(grid.step)
-    if len(strays) > max(2, _MOST_OFF_GRID * len(starts)) or is_on.sum() < 2:
-        example = time_text(from_micros(strays, grid.zone)[0])
-        raise InputError(
-            f"{len(strays):,} of {len(starts):,} stamps, such as {example}, are off the usual step of "
-            f"{step}. Export the readings at one regular step, as averages."
-        )
-    events.append(Event(strays, "off_grid", "dropped", f"off the step of {step}"))
-
-
-def _trimmed(name: str, values: Floats, stamps: pd.DatetimeIndex) -> pd.Series:
-    is_reading = ~np.isnan(values)
-    if is_reading.sum() < 2:
-        raise InputError(f"{name!r} has fewer than two whole intervals.")
-    first, last = int(is_reading.argmax()), len(values) - int(is_reading[::-1].argmax())
-    return pd.Series(values[first:last], stamps[first:last], name=name, copy=False)
-
-
-def _gathered(
-    name: str,
-    readings: Readings,
-    steps: Integers,
-    step: int,
-    unit: Unit | None,
-    zone: tzinfo | None,
-    events: list[Event],
-    notes: list[str],
-) -> Gridded:
-    """Energy adds, and needs every part of an interval. Power averages, and needs half."""
-    starts, is_fine = readings.starts, steps < step
-    duration = pd.Timedelta(microseconds=step)
-    grid = (
-        Grid(duration, 0, zone, False)
-        if is_fine.all()
-        else Grid.through(from_micros(starts[~is_fine], zone), duration)
-    )
-    stamps = covering(grid, int(starts[0]) - step - HOUR, int(starts[-1]) + step + HOUR)
-    positions, is_on = locate(grid, stamps, starts)
-    is_on |= is_fine & ((starts - micros(stamps)[positions]) % steps == 0)
-    _report_off_grid(starts, is_on, grid, events)
-    adds = unit.adds_up if unit else _adds_up(name, readings, steps, step)
-    weights = np.minimum(steps, step) * is_on
-    covered = np.bincount(positions, weights, len(stamps))
-    total = np.bincount(positions, readings.values * (is_on if adds else weights), len(stamps))
-    needed = np.minimum(np.diff(micros(stamps), append=micros(stamps)[-1] + step), step)
-    is_whole = covered >= (needed if adds else needed / 2)
-    values = np.where(is_whole, total if adds else total / np.maximum(covered, 1), np.nan)
-    action = f"{'added up' if adds else 'averaged'} to {_text(step)}"
-    fine = " and ".join(_text(one) for one in np.unique(steps[is_fine]))
-    events.append(
-        Event(micros(stamps)[np.unique(positions[is_fine])], "step_change", action, f"readings {fine} apart")
-    )
-    notes.append(
-        f"Readings {fine} apart were {action}"
-        + ("." if unit else ". The unit (--unit) would settle which is right.")
-    )
-    return Gridded(grid, _trimmed(name, values, stamps), True)
-
-
-def _adds_up(name: str, readings: Readings, steps: Integers, step: int) -> bool:
-    """Without a unit, the size of the readings tells: energy shrinks with the step, and power does not."""
-    is_fine = steps < step
-    if is_fine.all():
-        return False
-    change = readings.starts[np.argmax(is_fine != is_fine[0])]
-    near = np.abs(readings.starts - change) <= 7 * DAY
-    sizes = np.abs(readings.values)
-    for adds, scaled in ((False, sizes), (True, sizes * step / steps)):
-        fine, coarse = scaled[near & is_fine], scaled[near & ~is_fine]
-        if len(fine) and len(coarse) and 0.75 * fine.mean() <= coarse.mean() <= fine.mean() / 0.75:
-            return adds
-    raise InputError(
-        f"the step of {name!r} changes midway. Energy adds up and power averages, so give the unit, such as "
-        "--unit kWh or --unit kW."
-    )
 
 
 def at_one_time_of_day(starts: Integers, zone: tzinfo | None) -> Integers:

@@ -12,8 +12,9 @@ from kilovar.arrays import Flags, Floats
 from kilovar.errors import InputError
 from kilovar.io.cells import TEXT
 from kilovar.io.numbers import numbers
-from kilovar.io.table import Table, listed, names_a_series, plain_name, words
+from kilovar.io.table import Table, names_a_series, plain_name, words
 from kilovar.load.units import split_unit
+from kilovar.notes import Note
 
 
 @lru_cache(maxsize=4096)
@@ -42,23 +43,26 @@ def stem(column: str) -> str:
 def renamed(
     tables: list[Table],
     option: str | Sequence[str] | Mapping[str, str] | None,
-    notes: list[str],
+    notes: list[Note],
     *,
     where_found: bool = False,
 ) -> list[Table]:
+    """The tables with the columns that `rename` names renamed. Unless `where_found`, each must be in one."""
     for old, new in _pairs(option):
         if not where_found and not any(table.find(old) for table in tables):
             names = list(dict.fromkeys(name for table in tables for name in table.columns))
-            raise InputError(f"--rename {old}={new}: no column is named {old!r}. There are: {listed(names)}.")
+            raise InputError(
+                "columns.nothing_to_rename", option="rename", old=old, new=new, columns=tuple(names)
+            )
         tables = [
-            _rename(table, table.column(old, "--rename"), new) if table.find(old) else table
-            for table in tables
+            _rename(table, table.column(old, "rename"), new) if table.find(old) else table for table in tables
         ]
-        notes.append(f"The column {old!r} is read as {new!r}.")
+        notes.append(Note("columns.renamed", option="rename", old=old, new=new))
     return tables
 
 
 def with_file_column(table: Table, series: str | None) -> Table:
+    """With `series="file"`, the table gains a column that holds its file's name."""
     if series != "file" or table.find(series):
         return table
     file = table.name.removesuffix(f", sheet {table.sheet}").rpartition("/")[2]
@@ -74,7 +78,7 @@ def _pairs(option: str | Sequence[str] | Mapping[str, str] | None) -> list[tuple
     for text in [option] if isinstance(option, str) else option or []:
         old, _, new = (part.strip() for part in text.partition("="))
         if not old or not new:
-            raise InputError(f"--rename {text!r} needs the old and the new name, like --rename Demand=load.")
+            raise InputError("columns.half_a_rename", option="rename", text=text)
         pairs.append((old, new))
     return pairs
 
@@ -87,7 +91,7 @@ def _rename(table: Table, old: str, new: str) -> Table:
     if new != old and new in frame.columns:
         both = frame[old].notna() & frame[new].notna() & (frame[old] != frame[new])
         if both.any() or (unit and new_unit and unit != new_unit):
-            raise table.error(f"it has both {old!r} and {new!r}, and they differ. Keep one of them.")
+            raise InputError("columns.both_names", option="rename", file=table.name, old=old, new=new)
         frame = frame.assign(**{new: frame[new].fillna(frame[old])}).drop(columns=old)
     groups = {**table.groups, new: table.groups.get(old, "")}
     return replace(table, frame=frame.rename(columns={old: new}), units=units, groups=groups)
@@ -104,14 +108,13 @@ def is_set(table: Table, column: str) -> Flags:
     return np.array([*marks, False])[codes]
 
 
-def known_values(table: Table, column: str, notes: list[str]) -> Floats:
-    """A column named by `--known`: numbers, or yes and no as one and zero."""
+def known_values(table: Table, column: str, notes: list[Note]) -> Floats:
+    """A column that is known ahead: numbers, or yes and no as one and zero."""
     if table.kinds[column] != TEXT:
         return numbers(table, column, notes)
     codes, texts = table.distinct(column)
     if others := [text for text in texts if text.lower() not in _ANSWERS]:
-        raise table.error(
-            f"--known {column!r} holds words such as {others[0][:40]!r}. "
-            "Give it numbers, or yes and no with a column for each kind."
+        raise InputError(
+            "columns.known_words", option="known", file=table.name, column=column, example=others[0][:40]
         )
     return np.array([*(_ANSWERS[text.lower()] for text in texts), np.nan])[codes]

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, tzinfo
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from kilovar.arrays import Flags, Floats, Integers
+from kilovar.errors import InputError
 from kilovar.io.cells import COMPACT_DATE, NUMBER
 from kilovar.io.numbers import numbers
 from kilovar.io.table import Table
@@ -36,6 +37,7 @@ from kilovar.load.grid import in_micros, micros, wall_clock
 from kilovar.load.reading.names import is_set, says
 from kilovar.load.reading.steps import usual_step
 from kilovar.load.reading.time_columns import END, PERIOD, START, TimeColumns
+from kilovar.notes import Note
 
 #: Days from a spreadsheet's day 0 to 1970.
 _SERIAL_EPOCH = 25_569
@@ -83,7 +85,7 @@ class StampReader:
     order: DateOrder
     #: Tells what an abbreviation such as CST means.
     zone: tzinfo | None
-    notes: list[str]
+    notes: list[Note]
 
     def read(self, columns: TimeColumns) -> Stamps:
         stamps = self.column(columns.date[0]) if len(columns.date) == 1 else self._from_parts(columns.date)
@@ -117,8 +119,8 @@ class StampReader:
         if unreadable.any():
             position = int(unreadable.argmax())
             text = " ".join(str(self.table.frame[name].iloc[position]) for name in names)[:60]
-            raise self.table.error_at(
-                position, f"cannot read {text!r} as a time. Write it like 2024-03-31 14:30."
+            raise InputError(
+                "time.unreadable", file=self.table.name, row=self.table.row_at(position), text=text
             )
 
     def _check_years(self, wall: Integers, *names: str) -> None:
@@ -132,11 +134,11 @@ class StampReader:
         size = np.median(np.nan_to_num(values))
         if size < 3e8:
             self._check(~((values > 20_000) & (values < 80_000)), name)
-            self.notes.append(f"{name!r} is read as a spreadsheet's dates, in days since 1900.")
+            self.notes.append(Note("time.spreadsheet_days", column=name))
             return Stamps(np.rint((values - _SERIAL_EPOCH) * (DAY / SECOND)).astype(np.int64) * SECOND)
         seconds = values / 1000.0 ** int(np.log10(size / 3e8) // 3)
         self._check(~((seconds > 3e8) & (seconds < 5e9)), name)
-        self.notes.append(f"{name!r} is read as Unix time, which is in UTC.")
+        self.notes.append(Note("time.unix", column=name))
         return Stamps(
             np.rint(seconds).astype(np.int64) * SECOND, np.zeros(len(values), dtype=np.int64), zone=UTC
         )
@@ -213,9 +215,8 @@ class StampReader:
             return None
         if "" in written:
             bare = np.array([not text for text in zones])[codes]
-            raise self.table.error_at(
-                (bare != bare[0]).argmax(), "only some stamps have a UTC offset. Give it in all or none."
-            )
+            row = self.table.row_at((bare != bare[0]).argmax())
+            raise InputError("time.some_offsets", file=self.table.name, row=row)
         self._check(np.array([offsets[text] is None for text in zones] + [True])[codes], name)
         return np.array([in_micros(pd.Timedelta(offsets[text] or 0)) for text in zones], dtype=np.int64)[
             codes
@@ -232,17 +233,23 @@ def _of_index(index: pd.DatetimeIndex) -> Stamps:
     return Stamps(wall, wall - instants, zone=index.tz)
 
 
+_Evidence = Literal[
+    "option", "name", "title", "range", "to_24", "to_23_59", "just_short", "closed", "late", "said", "counted"
+]
+
+
 @dataclass(frozen=True)
 class Marking:
-    is_end: bool
-    #: What shows it, to follow "as"; or None where nothing does.
-    evidence: str | None = None
+    """Whether a table's stamps mark the end of their intervals, or the start."""
 
-    def describe(self) -> str:
-        why = f", as {self.evidence}" if self.evidence else ""
-        return (
-            f"Each stamp is taken as the {'end' if self.is_end else 'start'} of its interval{why} (--stamps)."
-        )
+    is_end: bool
+    #: What shows it, if anything does; and the column that this is about.
+    evidence: _Evidence | None = None
+    column: str | None = None
+
+    def note(self, can_be_set: bool = True) -> Note:
+        option = "stamps" if can_be_set else None
+        return Note("time.marking", option=option, can_be_set=can_be_set, **vars(self))
 
 
 @dataclass(frozen=True)
@@ -251,6 +258,8 @@ class TimedTable:
     time: TimeColumns
     stamps: Stamps
     marking: Marking
+    #: The order of day and month is a guess, so the stamps only tell which rows share a time.
+    is_provisional: bool = False
 
 
 def settle_marking(
@@ -264,17 +273,17 @@ def settle_marking(
     if stamps.counts is not None:
         return _numbered(table, name, stamps, stamps.counts, option or said)
     if stamps.are_ranges:
-        return stamps, Marking(False, "it opens a range")
+        return stamps, Marking(False, "range")
     wall, evidence = _with_days_closed(stamps.wall)
     stamps = replace(stamps, wall=wall)
     if option:
-        return stamps, Marking(option == "end", "you said")
+        return stamps, Marking(option == "end", "option")
     if said:
-        return stamps, Marking(said == "end", f"the name {name!r} says")
+        return stamps, Marking(said == "end", "name", name)
     if stamps.has_24:
-        evidence = "the days run to 24:00"
+        evidence = "to_24"
     elif re.search(r"(?i)(hour|interval|period)[ -]end(ing)?\b(?! ?:)", table.title):
-        evidence = "the title says"
+        evidence = "title"
     # In Kilovar's own tables a `timestamp` is a start, and with offsets any hour may be the first.
     elif (
         not evidence
@@ -282,14 +291,15 @@ def settle_marking(
         and stamps.offsets is None
         and _fills_days_as_ends(wall)
     ):
-        evidence = "they start a step after midnight"
+        evidence = "late"
     return stamps, Marking(evidence is not None, evidence)
 
 
-def _with_days_closed(wall: Integers) -> tuple[Integers, str | None]:
+def _with_days_closed(wall: Integers) -> tuple[Integers, _Evidence | None]:
+    """Times such as 14:59 or 23:59, moved to the end of the interval that they stand for."""
     for short, size in ((SECOND, MINUTE), (MINUTE, 5 * MINUTE)):
         if (wall[:50] % size == size - short).all() and (wall % size == size - short).all() and len(wall) > 5:
-            return wall + short, "they fall just short of round times"
+            return wall + short, "just_short"
     # The spellings below show as a time off the round ones, or as a step back within a day.
     back = np.flatnonzero(wall[1:] < wall[:-1])
     if are_multiples(wall, 5 * MINUTE) and not (wall[back] // DAY == wall[back + 1] // DAY).any():
@@ -298,7 +308,7 @@ def _with_days_closed(wall: Integers) -> tuple[Integers, str | None]:
     clock = wall - days * DAY
     last_minute = clock >= DAY - MINUTE
     if last_minute.any() and clock.all() and not (clock[~last_minute] % (5 * MINUTE)).any():
-        return np.where(last_minute, (days + 1) * DAY, wall), "the days run to 23:59"
+        return np.where(last_minute, (days + 1) * DAY, wall), "to_23_59"
     # Some write the end of a day as 00:00 of that same day.
     firsts = np.concatenate([[0], np.flatnonzero(np.diff(days)) + 1])
     lasts = np.append(firsts[1:], len(wall)) - 1
@@ -310,7 +320,7 @@ def _with_days_closed(wall: Integers) -> tuple[Integers, str | None]:
             timed = np.flatnonzero(clock)
             before = timed[np.searchsorted(timed, closing[shown]) + min(inward, 0)]
             if np.mean((clock[before] > clock[opening[shown]]) & (clock[before] >= 18 * HOUR)) > 0.9:
-                return np.where(clock == 0, wall + DAY, wall), "each day closes with 00:00 of the same date"
+                return np.where(clock == 0, wall + DAY, wall), "closed"
     return wall, None
 
 
@@ -337,9 +347,8 @@ def _numbered(
     lengths = DAY // periods
     if (periods == 24).all() and said == ("start" if first else "end"):
         on_clock = replace(stamps, wall=stamps.wall + counts * HOUR, counts=None)
-        return on_clock, Marking(said == "end", f"{name!r} is said to")
-    evidence = f"{name!r} counts from {first}, and number {first} starts at midnight"
-    return replace(stamps, counts=counts - first + 1, lengths=lengths), Marking(bool(first), evidence)
+        return on_clock, Marking(said == "end", "said", name)
+    return replace(stamps, counts=counts - first + 1, lengths=lengths), Marking(bool(first), "counted", name)
 
 
 def _periods_a_day(table: Table, name: str, days: Integers, counts: Integers) -> Integers:
@@ -351,10 +360,7 @@ def _periods_a_day(table: Table, name: str, days: Integers, counts: Integers) ->
     is_whole = np.abs(highest - periods) <= periods // 24
     if not is_whole.any():
         if highest.max() > 24 or says(name, PERIOD):
-            raise table.error(
-                f"{name!r} counts up to {highest.max()}, so the length of a period is not clear. "
-                "Include a whole day, or give times of day."
-            )
+            raise InputError("time.unclear_periods", file=table.name, column=name, highest=int(highest.max()))
         return np.full(len(days), 24)
     is_shared = np.diff(periods, prepend=0) == 0
     is_sure = is_whole & (is_shared | np.append(is_shared[1:], False))

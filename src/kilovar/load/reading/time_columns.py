@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
+from kilovar.errors import InputError
 from kilovar.io.cells import (
     CLOCK,
     COMPACT_DATE,
@@ -20,12 +21,13 @@ from kilovar.io.cells import (
     kinds_of,
     matches,
 )
-from kilovar.io.table import Table, listed, words
+from kilovar.io.table import Table, words
 from kilovar.io.times import MINUTE, PERIODS_A_DAY, parse_times
 from kilovar.io.zones import written_offset
 from kilovar.load.grid import micros, wall_clock
 from kilovar.load.reading.names import is_identifier, says
 from kilovar.load.units import known_unit, split_unit
+from kilovar.notes import Note
 
 _SPAN = r"(?:hour|interval|period)?"
 START = rf"{_SPAN}(?:start|begin)\w*|from|hb|von|début|debut|desde|inicio|van"
@@ -71,7 +73,7 @@ class TimeColumns:
 def find_time_columns(
     table: Table, named: Sequence[str] = (), others: Sequence[str] = ()
 ) -> TimeColumns | None:
-    """None where the table has no dates. `named` are those of `--time`; `others` are known not to be it."""
+    """None where the table has no dates. `named` are those that the user named; `others` are known not to be it."""
     columns = [name for name in table.columns if name not in others]
     dates, clocks = _date_columns(table, columns), clock_columns(table, columns)
     parts = [name for part in DATE_PARTS for name in _named_just(columns, part)[:1]]
@@ -175,7 +177,7 @@ def _choose_date(table: Table, dates: list[str]) -> tuple[str, str | None]:
 def _choose_start(table: Table, names: list[str]) -> str:
     names = [name for name in names if says(name, START)] or [n for n in names if not says(n, END)] or names
     if not all(table.sample[name].equals(table.sample[names[0]]) for name in names[1:]):
-        raise table.error(f"cannot tell which column is the time. Give --time one of: {listed(names)}.")
+        raise InputError("time.which_column", option="time", file=table.name, columns=tuple(names))
     return names[0]
 
 
@@ -249,20 +251,20 @@ _LABEL_WORDS = (
 )
 
 
-def one_reading_a_row(table: Table, value_name: str, notes: list[str]) -> Table:
+def one_reading_a_row(table: Table, value_name: str, notes: list[Note]) -> Table:
     """The table as it is, or with the readings of its columns of hours or days in a column `value_name`."""
     names = pd.DataFrame(table.columns)
     days = [name for name, kind in zip(table.columns, kinds_of(names)[:, 0], strict=True) if kind == DAY]
     dated = [name for name, kind in table.kinds.items() if kind == DAY]
     if len(days) > 1 and not dated:
-        notes.append(f"Each of the columns {listed(days, 2)} is read as a time of its own.")
+        notes.append(Note("time.days_across", columns=tuple(days)))
         return _stack(table, {value_name: {name: name for name in days}}, "date", by_column=True)
     if any(has_times(table, name) for name in dated):
         return table
     if groups := _period_groups(table):
         first = next(iter(groups.values()))
         labels = list(first)
-        notes.append(f"Each row is read as a day, from column {labels[0]!r} to {labels[-1]!r}.")
+        notes.append(Note("time.hours_across", first=labels[0], last=labels[-1]))
         caption = " ".join([*groups, table.groups.get(labels[0], "")])
         marks = [word for word in words(caption).split() if re.fullmatch(f"{START}|{END}", word)]
         named = {value_name: first} if len(groups) == 1 else groups
@@ -306,7 +308,7 @@ def _stack(table: Table, groups: dict[str, dict[str, str]], label_name: str, *, 
     """`groups` gives each new column's old columns, with their labels."""
     labels = list(next(iter(groups.values())).values())
     if any(len(group) != len(labels) for group in groups.values()):
-        raise table.error(f"its sets of columns ({listed([*groups])}) cover different times. Keep one set.")
+        raise InputError("time.uneven_sets", file=table.name, sets=tuple(groups))
     count = len(table.frame)
     order = np.arange(count * len(labels))
     if not by_column:
@@ -325,7 +327,7 @@ def _stack(table: Table, groups: dict[str, dict[str, str]], label_name: str, *, 
     return replace(table, frame=frame, units=units, groups=captions, stacked=frozenset([label_name, *groups]))
 
 
-def _with_date_of_title(table: Table, notes: list[str]) -> Table:
+def _with_date_of_title(table: Table, notes: list[Note]) -> Table:
     """A sheet or file for one day may give its date only once."""
     has_date = any(re.search(r"date|year|stamp", words(name)) for name in table.columns)
     if has_date or not clock_columns(table, table.columns):
@@ -333,6 +335,6 @@ def _with_date_of_title(table: Table, notes: list[str]) -> Table:
     for where, text in (("title", table.title), ("name", table.sheet or ""), ("name", table.name)):
         dates = set(re.findall(rf"(?<!\d)(?:{DATE}|{COMPACT_DATE})(?!\d)", text, re.IGNORECASE))
         if len(dates) == 1:
-            notes.append(f"A table without a column of dates is taken to be of the day in its {where}.")
+            notes.append(Note("time.day_of_title" if where == "title" else "time.day_of_name"))
             return replace(table, frame=table.frame.assign(date=dates.pop()))
     return table

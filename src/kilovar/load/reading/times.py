@@ -2,37 +2,46 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, tzinfo
 
 import numpy as np
 import pandas as pd
 
-from kilovar.arrays import Floats, Integers
+from kilovar.arrays import Flags, Floats, Integers
 from kilovar.errors import InputError
 from kilovar.io.cells import DAY, NUMBER, is_unnamed
 from kilovar.io.numbers import numbers
 from kilovar.io.sources import Source, read_tables
-from kilovar.io.table import Table, listed, words
+from kilovar.io.table import Table, words
 from kilovar.io.times import DateOrder, UnclearDateOrder, month_number
 from kilovar.load.grid import from_micros
 from kilovar.load.options import ReadOptions, names_in
-from kilovar.load.reading.clocks import Placed, Rows, oldest_first, split_rows, written_zone
+from kilovar.load.reading.clocks import Placed, SeriesClock, oldest_first, split_rows, written_zone
 from kilovar.load.reading.names import is_identifier, stem, with_unit
-from kilovar.load.reading.stamps import StampReader, TimedTable, settle_marking
+from kilovar.load.reading.stamps import Marking, StampReader, Stamps, TimedTable, settle_marking
 from kilovar.load.reading.time_columns import DATE_PARTS, TimeColumns, find_time_columns, one_reading_a_row
+from kilovar.notes import Note, Severity
 
 #: A sheet of no more rows, with columns of its own, is a cover or a note.
 _MOST_COVER_ROWS = 3
 
 
 @dataclass(frozen=True, kw_only=True)
-class TimeOptions:
+class TimeReader:
+    """Finds a table's time columns and reads them. One reader serves all the tables of a history.
+
+    Each table goes through `find`, then `read`; and once all have been read, through `settled`.
+    """
+
+    #: Shared by the tables: one that covers only the first days of a month learns it from the others.
     order: DateOrder
-    zone: tzinfo | None
+    #: Tells what an abbreviation such as CST means.
+    zone: tzinfo | None = None
     #: What to call the readings of a table whose hours run across its columns.
-    value_name: str
-    #: `--time` and `--stamps`.
+    value_name: str = "load"
+    #: The options `time` and `stamps`.
     time: Sequence[str] = ()
     stamps: str | None = None
     #: Columns that a sheet needs, to be the one that is meant.
@@ -43,29 +52,65 @@ class TimeOptions:
     def other_columns(self, table: Table) -> list[str]:
         return [name for name in table.columns if words(name) in map(words, self.other_times)]
 
+    def named_columns(self, table: Table) -> list[str]:
+        """Those that `time` names. A table that may be something else than data need not have them."""
+        if table.is_incidental and not all(table.find(name) for name in self.time):
+            return []
+        return [table.column(name, "time") for name in self.time]
 
-def read_times(tables: Sequence[Table], options: TimeOptions, notes: list[str]) -> list[TimedTable]:
-    found, passed_over = tables_with_time(tables, options, notes)
-    if not found:
-        raise next(iter(passed_over.values()))
-    note_passed_over(list(passed_over), notes)
-    timed: dict[int, TimedTable] = {}
-    # A file that covers only the first days of a month learns the order of its dates from the others.
-    for is_last_try in (False, True):
-        for position, (table, columns) in enumerate(found):
-            try:
-                if position not in timed:
-                    timed[position] = with_stamps(
-                        with_every_row_timed(table, columns, notes), columns, options, notes
-                    )
-            except UnclearDateOrder:
-                if is_last_try:
-                    raise
-    return marked_alike([one for _, one in sorted(timed.items())])
+    def find(
+        self, tables: Sequence[Table], notes: list[Note]
+    ) -> tuple[list[tuple[Table, TimeColumns]], dict[str, InputError]]:
+        """The tables that hold readings, one a row, with their time columns.
+
+        Also, by the name of each table that is passed over, the error to raise if there is no other.
+        """
+        found, passed_over = [], {}
+        for table in tables:
+            own_notes: list[Note] = []
+            table = one_reading_a_row(table, self.value_name, own_notes)
+            columns = find_time_columns(table, self.named_columns(table), self.other_columns(table))
+            if columns is None and not table.is_incidental:
+                raise _no_time(table)
+            if columns and (not table.is_incidental or _holds_readings(table, columns)):
+                found.append((table, columns))
+                notes += own_notes
+            else:
+                passed_over[table.name] = _no_time(table)
+        others = _other_sheets([table for table, _ in found], [*self.wanted, *self.time])
+        passed_over |= {table.name: _no_time(table) for table in others}
+        kept = [(table, columns) for table, columns in found if not any(table is one for one in others)]
+        return [(with_every_row_timed(table, time, notes), time) for table, time in kept], passed_over
+
+    def read(self, table: Table, columns: TimeColumns, notes: list[Note]) -> TimedTable:
+        """The table with its stamps, which are provisional while the order of day and month is unclear."""
+        with suppress(UnclearDateOrder):
+            return self._timed(table, columns, notes)
+        return self.provisional(table, columns)
+
+    def provisional(self, table: Table, columns: TimeColumns) -> TimedTable:
+        stamps = StampReader(table, DateOrder(self.order.given, "dmy"), self.zone, []).read(columns)
+        return TimedTable(table, columns, stamps, Marking(False), is_provisional=True)
+
+    def settled(self, timed: TimedTable, notes: list[Note]) -> TimedTable:
+        """With its final stamps. Raises `UnclearDateOrder` if no table has shown the order of its dates."""
+        return self._timed(timed.table, timed.time, notes) if timed.is_provisional else timed
+
+    def filled_stamps(self, table: Table, columns: TimeColumns, notes: list[Note]) -> tuple[Flags, Stamps]:
+        """Where rows may lack a time: which have one, and their stamps."""
+        filled = table.frame[columns.used].notna().all(axis=1).to_numpy()
+        if not filled.any():
+            return filled, Stamps(np.empty(0, dtype=np.int64))
+        part = table if filled.all() else replace(table, frame=table.frame[filled])
+        return filled, StampReader(part, self.order, self.zone, notes).read(columns)
+
+    def _timed(self, table: Table, columns: TimeColumns, notes: list[Note]) -> TimedTable:
+        stamps = StampReader(table, self.order, self.zone, notes).read(columns)
+        return TimedTable(table, columns, *settle_marking(table, columns, stamps, self.stamps))
 
 
 def marked_alike(tables: Sequence[TimedTable]) -> list[TimedTable]:
-    """A file that stops at noon does not show that its days run to 24:00, but the others do."""
+    """Tables that do not show what their stamps mark, as one that stops at noon, follow those that do."""
     ends = {tuple(one.time.used): one.marking for one in tables if one.marking.is_end}
     return [
         one if one.marking.evidence else replace(one, marking=ends.get(tuple(one.time.used), one.marking))
@@ -73,75 +118,32 @@ def marked_alike(tables: Sequence[TimedTable]) -> list[TimedTable]:
     ]
 
 
-def note_history(tables: Sequence[TimedTable], notes: list[str]) -> None:
-    if len(tables) > 1:
-        names = listed([repr(one.table.name) for one in tables], 3)
-        notes.append(
-            f"One history is made of {len(tables):,} tables: {names}. Where they overlap, the one named "
-            "later wins; in a folder or workbook, the one that ends later."
-        )
-
-
-def note_passed_over(names: list[str], notes: list[str]) -> None:
+def note_passed_over(names: Sequence[str], notes: list[Note]) -> None:
     if names:
-        notes.append(f"Left out, as holding something else: {'; '.join(names)}.")
-
-
-def with_stamps(table: Table, columns: TimeColumns, options: TimeOptions, notes: list[str]) -> TimedTable:
-    stamps = StampReader(table, options.order, options.zone, notes).read(columns)
-    return TimedTable(table, columns, *settle_marking(table, columns, stamps, options.stamps))
-
-
-def tables_with_time(
-    tables: Sequence[Table], options: TimeOptions, notes: list[str]
-) -> tuple[list[tuple[Table, TimeColumns]], dict[str, InputError]]:
-    """Also, for each table that is passed over, what to say if there is no other."""
-    found, passed_over = [], {}
-    for table in tables:
-        own_notes: list[str] = []
-        table = one_reading_a_row(table, options.value_name, own_notes)
-        is_named = all(table.find(name) for name in options.time)
-        named = [table.column(name, "--time") for name in options.time if is_named or not table.is_incidental]
-        columns = find_time_columns(table, named, options.other_columns(table))
-        if columns is None and not table.is_incidental:
-            raise _no_time(table)
-        if columns and (not table.is_incidental or _holds_readings(table, columns)):
-            found.append((table, columns))
-            notes += own_notes
-        else:
-            passed_over[table.name] = _no_time(table)
-    meant = _sheets_meant([table for table, _ in found], [*options.wanted, *options.time])
-    for (table, _), is_meant in zip(found, meant, strict=True):
-        if not is_meant:
-            passed_over[table.name] = _no_time(table)
-    return [one for one, is_meant in zip(found, meant, strict=True) if is_meant], passed_over
+        notes.append(Note("files.passed_over", Severity.CAUTION, names=tuple(names)))
 
 
 def _no_time(table: Table) -> InputError:
     if len(table.columns) == 1:
-        return table.error("it has only one column. It needs time stamps and load, with commas between them.")
-    return table.error(f"found no column of dates and times. Give --time one of: {listed(table.columns)}.")
+        return InputError("time.one_column", file=table.name)
+    return InputError("time.no_column", option="time", file=table.name, columns=tuple(table.columns))
 
 
 def _holds_readings(table: Table, columns: TimeColumns) -> bool:
     return any(kind == NUMBER and name not in columns.all for name, kind in table.kinds.items())
 
 
-def _sheets_meant(tables: list[Table], wanted: list[str]) -> list[bool]:
-    """Whether each table belongs to the history. Only a workbook's sheets may not."""
+def _other_sheets(tables: list[Table], wanted: list[str]) -> list[Table]:
+    """The sheets of workbooks that do not belong to the history."""
     books: dict[tuple[int, str], list[Table]] = {}
     for table in tables:
         if table.sheet and table.is_incidental:
-            books.setdefault((table.origin, table.name.removesuffix(f", sheet {table.sheet}")), []).append(
-                table
-            )
-    left_out = {
-        id(table) for (_, book), sheets in books.items() for table in _other_sheets(book, sheets, wanted)
-    }
-    return [id(table) not in left_out for table in tables]
+            book = table.name.removesuffix(f", sheet {table.sheet}")
+            books.setdefault((table.origin, book), []).append(table)
+    return [table for (_, book), sheets in books.items() for table in _other_sheets_of(book, sheets, wanted)]
 
 
-def _other_sheets(book: str, sheets: list[Table], wanted: list[str]) -> list[Table]:
+def _other_sheets_of(book: str, sheets: list[Table], wanted: list[str]) -> list[Table]:
     """Sheets with the same columns, give or take some, are one history. Of others, the user must choose."""
 
     def shape(table: Table) -> set[str]:
@@ -151,20 +153,18 @@ def _other_sheets(book: str, sheets: list[Table], wanted: list[str]) -> list[Tab
     main = shape(max(likely, key=lambda table: len(table.frame)))
     kept = {table.sheet for table in likely if shape(table) <= main or main <= shape(table)}
     if any(table.sheet not in kept and len(table.frame) > _MOST_COVER_ROWS for table in likely):
-        raise InputError(
-            f"{book} has sheets with different columns. Give --sheet one of: "
-            f"{listed([table.sheet for table in likely])}; or a pattern such as '2024*' for several; or join "
-            "their columns with --rename."
-        )
+        names = tuple(table.sheet for table in likely)
+        raise InputError("files.different_sheets", option="sheet", file=book, sheets=names)
     return [table for table in sheets if table.sheet not in kept]
 
 
-def with_every_row_timed(table: Table, columns: TimeColumns, notes: list[str]) -> Table:
+def with_every_row_timed(table: Table, columns: TimeColumns, notes: list[Note]) -> Table:
+    """With a date that stands only in its day's first row filled down, and without rows that lack a time."""
     frame = table.frame
     if not any(frame[name].hasnans for name in columns.used):
         return table
     if sparse := [name for name in columns.used[:-1] if frame[name].count() <= len(frame) / 2]:
-        notes.append(f"A blank in {listed(sparse)} is taken to repeat the cell above it.")
+        notes.append(Note("table.blanks_repeat", columns=tuple(sparse)))
         frame = frame.assign(**{name: frame[name].ffill() for name in sparse})
     blank = frame[columns.used].isna().any(axis=1).to_numpy()
     values = [name for name in table.columns if table.kinds[name] == NUMBER and name not in columns.all]
@@ -173,7 +173,7 @@ def with_every_row_timed(table: Table, columns: TimeColumns, notes: list[str]) -
     if lost.any() or blank.all():
         position = int(np.argmax(lost))
         name = next(name for name in columns.used if frame[name].isna().iloc[position])
-        raise table.error_at(position, f"{name} is blank. Give the row its time, or delete it.")
+        raise InputError("time.blank", file=table.name, row=table.row_at(position), column=name)
     return replace(table, frame=frame[~blank])
 
 
@@ -200,10 +200,13 @@ def categories(table: Table, names: Sequence[str]) -> pd.Categorical:
 
 
 def read_time(
-    table: Table, reading: ReadOptions, notes: list[str], others: Sequence[str] = ()
+    table: Table, reading: ReadOptions, notes: list[Note], others: Sequence[str] = ()
 ) -> tuple[list[str], pd.DatetimeIndex | None]:
-    """The columns that date the rows, and each row's time. `others` are known not to be among them."""
-    named = [table.column(name, "--time") for name in names_in(reading.time, table.columns)]
+    """For a table of bills or of a study: the columns that date the rows, if any, and each row's time.
+
+    Months and years count as times here. `others` are known not to be among those columns.
+    """
+    named = [table.column(name, "time") for name in names_in(reading.time, table.columns)]
     free = named or [name for name in table.columns if name not in others]
     columns = find_time_columns(table, named, others)
     is_dated = columns is not None and (not named or DAY in (table.kinds[name] for name in named))
@@ -213,18 +216,15 @@ def read_time(
 
 
 def wall_stamps(
-    table: Table, columns: TimeColumns, reading: ReadOptions, notes: list[str]
+    table: Table, columns: TimeColumns, reading: ReadOptions, notes: list[Note]
 ) -> pd.DatetimeIndex:
-    """As the local clock shows them. A blank cell gives NaT."""
-    filled = table.frame[columns.used].notna().all(axis=1).to_numpy()
+    """Each row's time as the local clock shows it. A blank cell gives NaT."""
+    filled, stamps = TimeReader(order=DateOrder(reading.date_order)).filled_stamps(table, columns, notes)
     wall = np.full(len(filled), pd.NaT.value)
-    if filled.any():
-        part = table if filled.all() else replace(table, frame=table.frame[filled])
-        stamps = StampReader(part, DateOrder(reading.date_order), None, notes).read(columns)
-        wall[filled] = stamps.wall
-        if stamps.counts is not None:  # numbered hours or periods
-            periods = max(24, 24 * round(int(np.ptp(stamps.counts) + 1) / 24))
-            wall[filled] += (stamps.counts - min(stamps.counts.min(), 1)) * (86_400_000_000 // periods)
+    wall[filled] = stamps.wall
+    if stamps.counts is not None:  # numbered hours or periods
+        periods = max(24, 24 * round(int(np.ptp(stamps.counts) + 1) / 24))
+        wall[filled] += (stamps.counts - min(stamps.counts.min(), 1)) * (86_400_000_000 // periods)
     return from_micros(wall)
 
 
@@ -259,7 +259,7 @@ def _month_start(text: str) -> str | None:
     return None
 
 
-_ZONE_OPTION = "--weather-timezone"
+_ZONE_OPTION = "weather_timezone"
 
 
 def read_stamped(
@@ -268,7 +268,7 @@ def read_stamped(
     zone: tzinfo | None,
     file_zone: tzinfo | None,
     date_order: str | None,
-    notes: list[str],
+    notes: list[Note],
     other_times: Sequence[str] = (),
 ) -> pd.DataFrame:
     """The rows in file order, indexed by instants in `zone`, with numbers as floats and text as text.
@@ -276,42 +276,44 @@ def read_stamped(
     Stamps without an offset are in UTC if their header says so, else in `file_zone`, else in `zone`.
     Columns named in `other_times` become instants too. Hours that run across the columns are temperatures.
     """
-    options = TimeOptions(
+    reader = TimeReader(
         order=DateOrder(date_order), zone=zone, value_name="temperature", other_times=other_times
     )
+    found, passed_over = reader.find(read_tables(source, notes), notes)
+    if not found:
+        raise next(iter(passed_over.values()))
+    note_passed_over(list(passed_over), notes)
+    tables = [reader.read(table, columns, notes) for table, columns in found]
     frames = []
-    for timed in read_times(read_tables(source, notes), options, notes):
+    for timed in marked_alike([reader.settled(one, notes) for one in tables]):
         written = written_zone(timed, None, None, _ZONE_OPTION, notes) or file_zone or zone
-        frames.append(_frame(timed, options, written, notes))
+        frames.append(_frame(timed, reader, written, notes))
     return pd.concat(frames)
 
 
-def _frame(timed: TimedTable, options: TimeOptions, written: tzinfo | None, notes: list[str]) -> pd.DataFrame:
-    table, others = timed.table, options.other_columns(timed.table)
+def _frame(timed: TimedTable, reader: TimeReader, written: tzinfo | None, notes: list[Note]) -> pd.DataFrame:
+    table, others = timed.table, reader.other_columns(timed.table)
     names = [name for name in table.columns if name not in timed.time.all and name not in others]
     values = {name: numbers(table, name, notes) for name in names if table.kinds[name] == NUMBER}
     keys = [name for name in names if name not in values or is_identifier(name)]
     readings = next((one for name, one in values.items() if name not in keys), np.ones(len(table.frame)))
     placed = _place(timed, keys + others, readings, written, notes)
     if timed.marking.is_end:
-        notes.append(timed.marking.describe().replace(" (--stamps)", ""))
+        notes.append(timed.marking.note(can_be_set=False))
 
     def instants(micros: Integers, has_offsets: bool) -> pd.DatetimeIndex:
-        return from_micros(micros, options.zone or written or (UTC if has_offsets else None))
+        return from_micros(micros, reader.zone or written or (UTC if has_offsets else None))
 
     columns: dict[str, object] = {
         with_unit(table, name): values[name] if name in values else table.frame[name].astype("str").array
         for name in names
     }
     for name in others:
-        filled = table.frame[name].notna().to_numpy()
-        micros, has_offsets = np.full(len(filled), pd.NaT.value), False
-        if filled.any():
-            part = replace(table, frame=table.frame.loc[filled, [name]])
-            stamps = StampReader(part, options.order, options.zone, notes).column(name)
-            has_offsets = stamps.offsets is not None
-            micros[filled] = _moments(stamps.wall, stamps.offsets, written)
-        columns[name] = instants(micros, has_offsets)
+        alone = replace(table, frame=table.frame[[name]])
+        filled, stamps = reader.filled_stamps(alone, TimeColumns([name]), notes)
+        micros = np.full(len(filled), pd.NaT.value)
+        micros[filled] = _moments(stamps.wall, stamps.offsets, written)
+        columns[name] = instants(micros, stamps.offsets is not None)
     index = instants(placed.starts, timed.stamps.offsets is not None)
     return pd.DataFrame(columns, index)[~placed.skipped]
 
@@ -327,7 +329,7 @@ def _moments(wall: Integers, offsets: Integers | None, zone: tzinfo | None) -> I
 
 
 def _place(
-    timed: TimedTable, keys: list[str], values: Floats, zone: tzinfo | None, notes: list[str]
+    timed: TimedTable, keys: list[str], values: Floats, zone: tzinfo | None, notes: list[Note]
 ) -> Placed:
     """Each station and each issue of a forecast has its own repeated hour."""
     table, count = timed.table, len(values)
@@ -338,9 +340,8 @@ def _place(
     for positions in split_rows(codes):
         rows = oldest_first(positions, timed.stamps)
         stamps = timed.stamps.take(rows)
-        placed = Rows(table, rows, stamps, timed.marking.is_end, values[rows], zone, _ZONE_OPTION).place(
-            notes
-        )
+        clock = SeriesClock(table, rows, stamps, timed.marking.is_end, values[rows], zone, _ZONE_OPTION)
+        placed = clock.place(notes)
         starts[rows], skipped[rows] = placed.starts, placed.skipped
     return Placed(starts, skipped)
 

@@ -2,10 +2,10 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import tzinfo
-from functools import cache, lru_cache
+from functools import lru_cache, reduce
 from itertools import pairwise
 from typing import Any
 
@@ -16,27 +16,33 @@ from numpy.typing import NDArray
 from kilovar.arrays import Flags, Floats, Integers
 from kilovar.errors import InputError
 from kilovar.execution.store import Stored, TemporaryStore
-from kilovar.io.numbers import numbers
+from kilovar.io.numbers import bad_cells_note, numbers, numbers_and_bad_cells
 from kilovar.io.table import Table, plain_name
-from kilovar.load.reading.clocks import Rows, oldest_first, split_rows, telling_rows
+from kilovar.load.reading.clocks import SeriesClock, oldest_first, split_rows, telling_rows
 from kilovar.load.reading.columns import (
-    Columns,
+    LoadColumns,
     codes_of,
     commonest_spellings,
     joined_codes,
     name_key,
-    series_names,
     series_parts,
     stated_unit,
 )
 from kilovar.load.reading.names import is_set, known_values, stem
-from kilovar.load.reading.stamps import Positions, Stamps, TimedTable, pick
+from kilovar.load.reading.stamps import Positions, TimedTable, pick
 from kilovar.load.reading.time_columns import TimeColumns
 from kilovar.load.units import Unit, known_unit
+from kilovar.notes import Note, Severity
+
+#: A value for each row, by what it is: `any` (a reading from whichever load column has one), `load NAME`,
+#: `weather NAME`, `known NAME`, `excluded` and `unit` (a position among the table's units).
+_Fields = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
-class Piece:
+class Segment:
+    """One series' rows of one table that are in one unit."""
+
     table: Table
     unit: Unit | None
     #: Of its rows in the table, oldest first; and the instants at which their intervals start.
@@ -49,101 +55,261 @@ class Piece:
     excluded: Flags | None
 
 
+@dataclass(frozen=True)
+class PlacedRows:
+    """The rows of a table that have one name in its series columns. All its load columns share them."""
+
+    #: The table; or if that is on disk, these rows alone.
+    table: Table
+    fields: _Fields
+    #: Of the rows that have a time, oldest first; and the instants at which their intervals start.
+    positions: Positions
+    starts: Integers
+    notes: list[Note]
+
+
 @dataclass(frozen=True, slots=True)
-class Cut:
-    """One series' share of one table. Cutting it out waits until that series is built, to spare memory."""
+class SeriesPart:
+    """Says where one series lies in one table. Its rows are fetched only when that series is built."""
 
     #: The same for a series in every table, whatever its case or its unit there.
     key: tuple[str, str]
     name: str
     column: str
     source: "TableValues"
-    positions: Positions
+    #: Its position among the `names` of the source.
+    number: int
 
-    def pieces(self, notes: list[str]) -> Iterator[Piece]:
-        source, table = self.source, self.source.timed.table
-        positions, starts = source.place(self.positions, notes)
-        unit = source.stated_units[self.column]
-        parts = [(unit, positions, starts)]
-        if source.units is not None and unit is None:
-            codes, positions = pick(source.units[0], positions), np.asarray(positions)
-            parts = [
-                (source.units[1][code], positions[codes == code], starts[codes == code])
-                for code in np.unique(codes)
-            ]
-        for part in parts:
-            yield Piece(table, *part, source.load[self.column], source.weather, source.known, source.excluded)
+    @property
+    def bad_cells(self) -> Sequence[Note]:
+        return self.source.bad_cells.get((self.number, self.column), ())
+
+    def rows(self) -> PlacedRows:
+        return self.source.rows(self.number)
 
 
 class TableValues:
-    """A table's numbers, read once for all its series."""
+    """A table's numbers. Each chunk goes to `add`, and then come `close` and `set_stamps`.
 
-    def __init__(self, timed: TimedTable, columns: Columns, zone: tzinfo | None, notes: list[str]) -> None:
-        table = timed.table
-        self.timed, self.columns, self.zone = timed, columns, zone
-        self.load = {name: numbers(table, name, notes) for name in columns.load}
-        self.weather = {name: numbers(table, column, notes) for name, column in columns.weather.items()}
-        self.known = {name: known_values(table, column, notes) for name, column in columns.known.items()}
-        self.excluded = (
-            np.any([is_set(table, name) for name in columns.exclude], axis=0) if columns.exclude else None
+    With a store, the chunks wait on disk, sorted by series, and `timed` keeps only a few rows that show the
+    table's span and zone. Without one, the table must be one chunk, and it stays in memory.
+    """
+
+    def __init__(self, timed: TimedTable, columns: LoadColumns, store: TemporaryStore[None] | None) -> None:
+        self.timed, self.columns, self._store = timed, columns, store
+        #: In which the stamps are written.
+        self.zone: tzinfo | None = None
+        #: What its series columns hold, or `""` if it has none.
+        self.names: list[str] = []
+        #: By the position of a name, and by load column.
+        self.bad_cells: dict[tuple[int, str], list[Note]] = {}
+        self._stated_units = {name: stated_unit(timed.table, name) for name in columns.load}
+        self._load_numbers = {name: number for number, name in enumerate(columns.load)}
+        self._unit_numbers: dict[Unit | None, int] = {}
+        self._name_numbers: dict[tuple[str, ...], int] = {}
+        self._spellings = [Counter[str]() for _ in columns.series]
+        #: The name, the chunk, and the first and last row, of each run of one name's rows.
+        self._runs: list[Integers] = []
+        #: In memory, the fields. On disk, for each chunk, its records and any load columns end to end.
+        self._fields: _Fields = {}
+        self._chunks: list[tuple[Stored, Stored]] = []
+        #: Sorts a table of one chunk by series. None if it needs no sorting.
+        self._order: Integers | None = None
+        self._stamps: dict[str, Stored] = {}
+
+    def add(self, table: Table, times: Integers | None, notes: list[Note]) -> None:
+        """`times` is each row's position among the stamps of `set_stamps`; None if this is the only chunk."""
+        read = {name: numbers_and_bad_cells(table, name, notes) for name in self.columns.load}
+        loads = [values for values, _ in read.values()]
+        fields = {"any": reduce(np.fmax, loads)} | self._other_fields(table, notes)
+        codes, names = None, list[tuple[str, ...]]([()])
+        if self.columns.series:
+            is_reading = ~np.isnan(fields["any"])
+            codes, names = series_parts(table, self.columns.series, is_reading, notes, self._spellings)
+        keys = (tuple(map(name_key, name)) for name in names)
+        name_numbers = [self._name_numbers.setdefault(key, len(self._name_numbers)) for key in keys]
+        for column, (_, bad) in read.items():
+            groups = [bad] if codes is None or not len(bad) else [bad[one] for one in split_rows(codes[bad])]
+            for number, own in zip(name_numbers, groups, strict=False):
+                if len(own):
+                    self.bad_cells.setdefault((number, column), []).append(bad_cells_note(table, column, own))
+
+        counts = np.array([len(table.frame)]) if codes is None else np.bincount(codes)
+        ends, chunk = np.cumsum(counts), np.full(len(counts), len(self._chunks))
+        self._runs.append(np.column_stack([name_numbers, chunk, ends - counts, ends]))
+        order = None
+        if codes is not None and not (codes[1:] >= codes[:-1]).all():
+            order = np.argsort(codes.astype(np.min_scalar_type(len(names))), kind="stable")
+        self._order = order if times is None else None
+        if self._store is None:
+            self._fields = fields | {f"load {name}": values for name, (values, _) in read.items()}
+            return
+        rows = slice(None) if order is None else order
+        fields = {name: one[rows] for name, one in (fields | {"row": table.frame.index.to_numpy()}).items()}
+        fields["time"] = (np.arange(len(table.frame)) if times is None else times[rows]).astype(np.int32)
+        records = np.rec.fromarrays(
+            list(fields.values()), [(name, one.dtype) for name, one in fields.items()]
         )
-        self.stated_units = {name: stated_unit(table, name) for name in columns.load}
-        self.units = self._units(columns.unit) if columns.unit else None
-        first, *others = self.load.values()
-        #: A reading of each row, from whichever column has one.
-        self.any_load = first
-        for values in others:
-            self.any_load = np.fmax(self.any_load, values)
-        self._last_placed: tuple[Positions, tuple[Positions, Integers]] | None = None
+        stored = self._store.write([records])
+        self._chunks.append((stored, self._store.write(one[rows] for one in loads) if loads[1:] else stored))
 
-    def _units(self, column: str) -> tuple[Integers, list[Unit | None]]:
-        codes, texts = self.timed.table.distinct(column)
-        units: list[Unit | None] = [known_unit(text) or Unit(text, "other") for text in texts]
-        distinct = list(dict.fromkeys([*units, None]))
-        return np.array([distinct.index(unit) for unit in (*units, None)])[codes], distinct
+    def _other_fields(self, table: Table, notes: list[Note]) -> _Fields:
+        columns = self.columns
+        fields: _Fields = {
+            f"weather {key}": numbers(table, one, notes) for key, one in columns.weather.items()
+        }
+        fields |= {f"known {key}": known_values(table, one, notes) for key, one in columns.known.items()}
+        if columns.exclude:
+            fields["excluded"] = np.any([is_set(table, name) for name in columns.exclude], axis=0)
+        if columns.unit:
+            codes, texts = table.distinct(columns.unit)
+            units = [*(known_unit(text) or Unit(text, "other") for text in texts), None]
+            known = self._unit_numbers
+            fields["unit"] = np.array([known.setdefault(one, len(known)) for one in units], np.int32)[codes]
+        return fields
 
-    def shares(self, notes: list[str]) -> Iterable[tuple[str, Positions]]:
-        """Each name in the table's series columns, with its rows."""
-        table = self.timed.table
-        if not self.columns.series:
-            return [("", range(len(table.frame)))]
-        codes, names = series_names(table, self.columns.series, ~np.isnan(self.any_load), notes)
-        return zip(names, split_rows(codes), strict=True)
+    def close(self, notes: list[Note]) -> None:
+        """Names the series by their commonest spellings, after the last chunk."""
+        spellings = [commonest_spellings(counts, notes) for counts in self._spellings]
+        self.names = [
+            sys.intern("/".join(spelling[key] for spelling, key in zip(spellings, keys, strict=True)))
+            for keys in self._name_numbers
+        ]
+        runs = np.concatenate(self._runs)
+        runs = runs[np.argsort(runs[:, 0], kind="stable")]
+        self._firsts = np.searchsorted(runs[:, 0], np.arange(len(self.names) + 1)).astype(np.int32)
+        self._runs, self._name_numbers, self._spellings = [runs[:, 1:].astype(np.int32)], {}, []
 
-    def cuts(self, by_column: bool, notes: list[str]) -> Iterator[Cut]:
+    def set_stamps(self, timed: TimedTable, zone: tzinfo | None) -> None:
+        self.timed, self.zone = timed, zone
+        if self._store is None:
+            return
+        stamps = timed.stamps
+        in_order = stamps if self._order is None else stamps.take(self._order)
+        arrays = {name: one for name, one in vars(in_order).items() if isinstance(one, np.ndarray)}
+        self._stamps, self._order = {name: self._store.write([one]) for name, one in arrays.items()}, None
+        rows = np.union1d([stamps.wall.argmin(), stamps.wall.argmax()], telling_rows(stamps, 200))
+        self.timed = replace(
+            timed, table=replace(timed.table, frame=pd.DataFrame()), stamps=stamps.take(rows)
+        )
+
+    def parts(self, by_column: bool) -> Iterator[SeriesPart]:
         """`by_column` puts the load column's name in the names of a long table's series."""
         load = self.columns.load
         stems = [stem(column) for column in load]
         keys = stems if len(set(stems)) == len(stems) else load
-        for name, positions in self.shares(notes):
+        for number, name in enumerate(self.names):
             for key, column in zip(keys, load, strict=True):
                 if by_column or not name:
-                    yield Cut(
-                        _key(name, key), f"{name}/{column}" if name else column, column, self, positions
+                    yield SeriesPart(
+                        _key(name, key), f"{name}/{column}" if name else column, column, self, number
                     )
                 else:
-                    yield Cut(_key(name, ""), name, column, self, positions)
+                    yield SeriesPart(_key(name, ""), name, column, self, number)
 
-    def read_back(self, cut: Cut) -> Cut:
-        """One of its cuts, ready to be cut out. A table on disk has to fetch the rows."""
-        return cut
+    def rows(self, number: int) -> PlacedRows:
+        """The rows of one of its `names`, each placed in time."""
+        timed, fields, positions = self._fetch(number)
+        positions, notes = oldest_first(positions, timed.stamps), list[Note]()
+        stamps, values = timed.stamps.take(positions), pick(fields["any"], positions)
+        are_ends = timed.marking.is_end
+        placed = SeriesClock(
+            timed.table, positions, stamps, are_ends, values, self.zone, "file_timezone"
+        ).place(notes)
+        starts = placed.starts
+        if placed.skipped.any():
+            positions, starts = np.asarray(positions)[~placed.skipped], starts[~placed.skipped]
+            if not np.isnan(values[placed.skipped]).all():
+                notes.append(Note("clock.filled_hour", Severity.CAUTION))
+        return PlacedRows(timed.table, fields, positions, starts, notes)
 
-    def place(self, positions: Positions, notes: list[str]) -> tuple[Positions, Integers]:
-        """The rows that have a time, oldest first, and their starts. A wide table's series share them."""
-        if self._last_placed is None or self._last_placed[0] is not positions:
-            timed = self.timed
-            ordered = oldest_first(positions, timed.stamps)
-            stamps, values = timed.stamps.take(ordered), pick(self.any_load, ordered)
-            placed = Rows(
-                timed.table, ordered, stamps, timed.marking.is_end, values, self.zone, "--file-timezone"
-            ).place(notes)
-            starts = placed.starts
-            if placed.skipped.any():
-                ordered, starts = np.asarray(ordered)[~placed.skipped], starts[~placed.skipped]
-                if not np.isnan(values[placed.skipped]).all():
-                    notes.append("Zeros or copies that fill the hour which the clocks skip were dropped.")
-            self._last_placed = positions, (ordered, starts)
-        return self._last_placed[1]
+    def segments(self, part: SeriesPart, rows: PlacedRows) -> list[Segment]:
+        """One for each unit that the part's rows have, in order of their last readings."""
+        fields, unit = rows.fields, self._stated_units[part.column]
+        found = [(unit, rows.positions, rows.starts)]
+        if self.columns.unit and unit is None:
+            units, positions = list(self._unit_numbers), np.asarray(rows.positions)
+            codes = fields["unit"][positions]
+            found = [
+                (units[one], positions[codes == one], rows.starts[codes == one]) for one in np.unique(codes)
+            ]
+            found.sort(key=lambda one: one[2].max())
+        load = self._load(part, fields)
+        weather = {name: fields[f"weather {name}"] for name in self.columns.weather}
+        known = {name: fields[f"known {name}"] for name in self.columns.known}
+        return [Segment(rows.table, *one, load, weather, known, fields.get("excluded")) for one in found]
+
+    def _runs_of(self, number: int) -> list[list[int]]:
+        return self._runs[0][self._firsts[number] : self._firsts[number + 1]].tolist()
+
+    def _fetch(self, number: int) -> tuple[TimedTable, _Fields, Positions]:
+        """A table that holds the rows of one name, its fields, and those rows' positions in it."""
+        runs = self._runs_of(number)
+        if self._store is None:
+            [(_, start, end)] = runs
+            return (
+                self.timed,
+                self._fields,
+                range(start, end) if self._order is None else self._order[start:end],
+            )
+        read = self._store.read
+        parts = [read(self._chunks[chunk][0], start, end).view(np.uint8) for chunk, start, end in runs]
+        records = np.concatenate(parts).view(self._chunks[0][0].dtype)
+        fields = {name: records[name].copy() for name in records.dtype.names or ()}
+        first, last = int(fields["time"].min()), int(fields["time"].max())
+        times = (fields["time"] - first).astype(np.intp)
+        arrays: dict[str, Any] = {
+            name: read(one, first, last + 1)[times] for name, one in self._stamps.items()
+        }
+        table, stamps = (
+            replace(self.timed.table, row_numbers=fields["row"]),
+            replace(self.timed.stamps, **arrays),
+        )
+        return replace(self.timed, table=table, stamps=stamps), fields, range(len(records))
+
+    def _load(self, part: SeriesPart, fields: _Fields) -> Floats:
+        if self._store is None or len(self.columns.load) == 1:
+            return fields.get(f"load {part.column}", fields["any"])
+        parts = []
+        for chunk, start, end in self._runs_of(part.number):
+            records, loads = self._chunks[chunk]
+            offset = self._load_numbers[part.column] * records.length
+            parts.append(self._store.read(loads, offset + start, offset + end))
+        return np.concatenate(parts)
+
+
+class RowCache:
+    """Fetches each series' rows, and keeps them for the next: the columns of a wide table share theirs."""
+
+    def __init__(self) -> None:
+        self._rows: dict[tuple[TableValues, int], PlacedRows] = {}
+
+    def segments(self, parts: Sequence[SeriesPart], notes: list[Note]) -> list[Segment]:
+        keys = [(part.source, part.number) for part in parts]
+        self._rows = {key: self._rows[key] for key in keys if key in self._rows}
+        found = []
+        for key, part in zip(keys, parts, strict=True):
+            if key not in self._rows:
+                self._rows[key] = part.rows()
+            notes += self._rows[key].notes
+            found += part.source.segments(part, self._rows[key])
+        return found
+
+
+def parts_by_series(sources: Sequence[TableValues], are_named: bool) -> dict[str, list[SeriesPart]]:
+    """Each series' parts, under its name in the latest table. `are_named`: the user named the load columns."""
+    by_column = any(len(source.columns.load) > 1 for source in sources)
+    groups: dict[tuple[str, str], list[SeriesPart]] = {}
+    for source in sources:
+        for part in source.parts(by_column):
+            groups.setdefault(part.key, []).append(part)
+    if len(sources) == 1:
+        return {parts[0].name: parts for parts in groups.values()}
+    if not are_named and len(groups) > 1:
+        _check_not_renamed([parts for key, parts in groups.items() if not key[0]])
+    lasts = {source: (source.timed.table.origin, source.timed.stamps.wall.max()) for source in sources}
+    ordered = [sorted(parts, key=lambda part: lasts[part.source]) for parts in groups.values()]
+    return {parts[-1].name: parts for parts in ordered}
 
 
 @lru_cache(maxsize=1 << 15)  # each of a folder's daily files has the same thousands of names
@@ -151,162 +317,23 @@ def _key(name: str, column: str) -> tuple[str, str]:
     return plain_name(name), column
 
 
-def group_cuts(sources: Sequence[TableValues], are_named: bool, notes: list[str]) -> dict[str, list[Cut]]:
-    """Each series' cuts, under the name that it has in its latest table. `are_named`: by `--load`."""
-    by_column = any(len(source.columns.load) > 1 for source in sources)
-    groups: dict[tuple[str, str], list[Cut]] = {}
-    for source in sources:
-        for cut in source.cuts(by_column, notes):
-            groups.setdefault(cut.key, []).append(cut)
-    if len(sources) == 1:
-        return {cuts[0].name: cuts for cuts in groups.values()}
-    if not are_named and len(groups) > 1:
-        _check_not_renamed([cuts for key, cuts in groups.items() if not key[0]])
-    lasts = {id(source): (source.timed.table.origin, source.timed.stamps.wall.max()) for source in sources}
-    ordered = [sorted(cuts, key=lambda cut: lasts[id(cut.source)]) for cuts in groups.values()]
-    return {cuts[-1].name: cuts for cuts in ordered}
-
-
-def _check_not_renamed(groups: list[list[Cut]]) -> None:
+def _check_not_renamed(groups: list[list[SeriesPart]]) -> None:
     """A load that ends where one of another name starts may be the same."""
     spans = []
-    for cuts in groups:
-        walls = [cut.source.timed.stamps.wall for cut in cuts]
-        spans.append((min(wall.min() for wall in walls), max(wall.max() for wall in walls), cuts[0]))
+    for parts in groups:
+        walls = [part.source.timed.stamps.wall for part in parts]
+        spans.append((min(wall.min() for wall in walls), max(wall.max() for wall in walls), parts[0]))
     spans.sort(key=lambda span: span[:2])
     for (start, end, old), (next_start, next_end, new) in pairwise(spans):
         if 2 * (min(end, next_end) - next_start) < min(end - start, next_end - next_start):
             raise InputError(
-                f"{old.source.timed.table.name} has its load in {old.column!r}, and "
-                f"{new.source.timed.table.name} in {new.column!r}. If they are one series, give "
-                f'--rename "{old.column}={new.column}". If not, name each with --load.'
+                "columns.maybe_renamed",
+                option="rename",
+                old_file=old.source.timed.table.name,
+                old=old.column,
+                new_file=new.source.timed.table.name,
+                new=new.column,
             )
-
-
-_Array = NDArray[Any]
-
-
-class SpilledTable(TableValues):
-    """Stands in for the table until the series are built. Its `timed` holds only a few telling rows."""
-
-    def __init__(self, columns: Columns, file: TemporaryStore[None]) -> None:
-        self.columns, self._file = columns, file
-        #: For each chunk: each row's number, time and other values; and its load columns, end to end.
-        self._chunks: list[tuple[Stored, Stored]] = []
-        #: The series, the chunk, and the first and last row, of each run of one series' rows.
-        self._runs: list[Integers] = []
-        self._numbers: dict[tuple[str, ...], int] = {}
-        self._spellings = [Counter[str]() for _ in columns.series]
-        self._unit_numbers: dict[Unit | None, int] = {}
-        self._load_numbers = {name: number for number, name in enumerate(columns.load)}
-
-    def add(self, values: TableValues, times: Integers, notes: list[str]) -> None:
-        """`times` is each row's position among the stamps that `set_stamps` will get."""
-        table = values.timed.table
-        self.stated_units = values.stated_units
-        fields: dict[str, _Array] = {"row": table.frame.index.to_numpy(), "time": times.astype(np.int32)}
-        fields |= {f"weather {name}": one for name, one in values.weather.items()}
-        fields |= {f"known {name}": one for name, one in values.known.items()}
-        if values.excluded is not None:
-            fields["excluded"] = values.excluded
-        if len(values.load) > 1:
-            fields["any"] = values.any_load
-        if values.units:
-            units = [self._unit_numbers.setdefault(one, len(self._unit_numbers)) for one in values.units[1]]
-            fields["unit"] = np.array(units, dtype=np.int32)[values.units[0]]
-        order, names, counts = self._by_series(values, notes)
-        numbers = [self._numbers.setdefault(tuple(map(name_key, name)), len(self._numbers)) for name in names]
-        ends = np.cumsum(counts)
-        self._runs.append(
-            np.column_stack([numbers, np.full(len(ends), len(self._chunks)), ends - counts, ends])
-        )
-        rows = np.rec.fromarrays(
-            [one[order] for one in fields.values()], [(name, one.dtype) for name, one in fields.items()]
-        )
-        loads = self._file.write(one[order] for one in values.load.values())
-        self._chunks.append((self._file.write([rows]), loads))
-
-    def _by_series(
-        self, values: TableValues, notes: list[str]
-    ) -> tuple[Integers | slice, list[tuple[str, ...]], Integers]:
-        table = values.timed.table
-        if not self.columns.series:
-            return slice(None), [()], np.array([len(table.frame)])
-        is_reading = ~np.isnan(values.any_load)
-        codes, names = series_parts(table, self.columns.series, is_reading, notes, self._spellings)
-        if (codes[1:] >= codes[:-1]).all():
-            return slice(None), names, np.bincount(codes)
-        return (
-            np.argsort(codes.astype(np.min_scalar_type(len(names))), kind="stable"),
-            names,
-            np.bincount(codes),
-        )
-
-    def close(self, notes: list[str]) -> None:
-        """After the last chunk."""
-        spellings = [commonest_spellings(counts, notes) for counts in self._spellings]
-        self.names = [
-            sys.intern("/".join(spelling[key] for spelling, key in zip(spellings, keys, strict=True)))
-            for keys in self._numbers
-        ]
-        runs = np.concatenate(self._runs)
-        runs = runs[np.argsort(runs[:, 0], kind="stable")]
-        self._firsts = np.searchsorted(runs[:, 0], np.arange(len(self.names) + 1)).astype(np.int32)
-        self._runs, self._numbers, self._spellings = [runs[:, 1:].astype(np.int32)], {}, []
-
-    def set_stamps(self, timed: TimedTable, zone: tzinfo | None) -> None:
-        stamps, self.zone = timed.stamps, zone
-        arrays = {name: one for name, one in vars(stamps).items() if isinstance(one, np.ndarray)}
-        self._stamps = {name: self._file.write([one]) for name, one in arrays.items()}
-        rows = np.array([stamps.wall.argmin(), stamps.wall.argmax()])
-        outline = stamps.take(np.union1d(rows, telling_rows(stamps, 200)))
-        self.timed = replace(timed, table=replace(timed.table, frame=pd.DataFrame()), stamps=outline)
-
-    def shares(self, notes: list[str]) -> Iterable[tuple[str, Positions]]:
-        return zip(self.names, map(_only, range(len(self.names))), strict=True)
-
-    def read_back(self, cut: Cut) -> Cut:
-        """The cut with its rows, which it only names until now."""
-        number, column, read = cut.positions[0], self._load_numbers[cut.column], self._file.read
-        parts, loads = [], []
-        for chunk, start, end in self._runs[0][self._firsts[number] : self._firsts[number + 1]].tolist():
-            rows, load = self._chunks[chunk]
-            parts.append(read(rows, start, end).view(np.uint8))
-            loads.append(read(load, column * rows.length + start, column * rows.length + end))
-        fields = np.concatenate(parts).view(self._chunks[0][0].dtype)
-        times = fields["time"].astype(np.intp)
-        arrays = {name: read(one, 0, one.length)[times] for name, one in self._stamps.items()}
-        stamps = replace(self.timed.stamps, **arrays)  # type: ignore[arg-type]
-        share = _Share(self, stamps, {cut.column: np.concatenate(loads)}, fields, list(self._unit_numbers))
-        return Cut(cut.key, cut.name, cut.column, share, range(len(times)))
-
-
-class _Share(TableValues):
-    """One series' rows, as a table of their own that keeps their row numbers."""
-
-    def __init__(
-        self,
-        whole: SpilledTable,
-        stamps: Stamps,
-        load: dict[str, _Array],
-        fields: _Array,
-        units: list[Unit | None],
-    ) -> None:
-        timed, columns, names = whole.timed, whole.columns, fields.dtype.names or ()
-        table = replace(timed.table, row_numbers=fields["row"])
-        self.timed = TimedTable(table, timed.time, stamps, timed.marking)
-        self.columns, self.zone, self.stated_units, self.load = columns, whole.zone, whole.stated_units, load
-        self.weather = {name: fields[f"weather {name}"].copy() for name in columns.weather}
-        self.known = {name: fields[f"known {name}"].copy() for name in columns.known}
-        self.excluded = fields["excluded"] if columns.exclude else None
-        self.units = (fields["unit"], units) if columns.unit else None
-        self.any_load = fields["any"] if "any" in names else next(iter(load.values()))
-        self._last_placed = None
-
-
-@cache  # a folder of daily files has millions of cuts
-def _only(number: int) -> range:
-    return range(number, number + 1)
 
 
 class DistinctTimes:
