@@ -8,7 +8,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from kilovar.errors import InputError
+import kilovar as kv
 from kilovar.io import files as limits
 from kilovar.io.numbers import numbers
 from kilovar.io.sources import read_tables
@@ -20,13 +20,27 @@ READ_AS_WESTERN = pytest.mark.xfail(reason="chardetng takes these few Czech word
 
 @pytest.fixture
 def table_of(tmp_path):
-    def read(content, notes=None):
+    def read(content):
         path = tmp_path / "file.csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        [table] = read_tables(path, [] if notes is None else notes)
+        [table] = read_tables(path, [])
         return table
 
     return read
+
+
+@pytest.fixture
+def load_of(tmp_path):
+    def read(content, **options):
+        (tmp_path / "file.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return kv.read_load(tmp_path / "file.csv", **options)
+
+    return read
+
+
+def by_day(cells, separator):
+    rows = (f"2024-01-{day:02}{separator}{cell}\n" for day, cell in enumerate(cells, 1))
+    return f"day{separator}load\n{''.join(rows)}"
 
 
 @pytest.mark.parametrize(
@@ -45,17 +59,14 @@ def table_of(tmp_path):
         ("需要実績", "cp932"),
     ],
 )
-def test_labels_in_a_windows_encoding_keep_their_letters(table_of, label, encoding):
-    assert table_of(f"time,{label}\n{ROWS * 100}".encode(encoding)).columns == ["time", label]
+def test_labels_in_a_windows_encoding_keep_their_letters(load_of, label, encoding):
+    assert list(load_of(f"time,{label}\n{ROWS * 100}".encode(encoding)).series) == [label]
 
 
 def test_an_old_workbook_gives_its_dates_and_numbers():
-    [table] = read_tables(Path(__file__).with_name("feeder.xls"), [])
-    assert table.columns == ["timestamp", "load (MW)"]
-    assert list(pd.to_datetime(table.frame["timestamp"], format="ISO8601")) == list(
-        pd.date_range("2024-01-01", periods=24, freq="h")
-    )
-    assert list(numbers(table, "load (MW)", [])) == [10.5 + hour for hour in range(24)]
+    load = kv.read_load(Path(__file__).with_name("feeder.xls")).series["load (MW)"].load
+    assert list(load.index) == list(pd.date_range("2024-01-01", periods=24, freq="h"))
+    assert list(load) == [10.5 + hour for hour in range(24)]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -74,9 +85,8 @@ def test_format_is_told_by_content(tmp_path):
     frame.to_csv(tmp_path / "d.csv", compression="zip")
     with (tmp_path / "e.txt").open("wb") as file:
         frame.to_excel(file, engine="openpyxl")
-    tables = read_tables(sorted(tmp_path.iterdir()), [])
-    assert [table.columns for table in tables] == [["timestamp", "load"]] * 5
-    assert [numbers(table, "load", []).tolist() for table in tables] == [[1.234, 2.345]] * 5
+    read = [kv.read_load(path, time="timestamp").series["load"].load for path in tmp_path.iterdir()]
+    assert [load.to_dict() for load in read] == [frame["load"].to_dict()] * 5
 
 
 @pytest.mark.parametrize(
@@ -135,9 +145,9 @@ def test_a_table_needs_no_dates(table_of):
         (["1", "n/a", "-", "#DIV/0!", "I/O Timeout", "inf"], [1, *[np.nan] * 5]),
     ],
 )
-def test_numbers_in_each_spelling(table_of, cells, values):
-    table = table_of("day\tload\n" + "".join(f"2024-01-01\t{cell}\n" for cell in cells))
-    np.testing.assert_array_equal(numbers(table, "load", []), values)
+def test_numbers_in_each_spelling(load_of, cells, values):
+    load = load_of(by_day([*cells, cells[0]], "\t")).series["load"].load
+    np.testing.assert_array_equal(load, [*values, values[0]])
 
 
 def test_other_columns_settle_the_decimal_mark_or_else_a_note_owns_up(table_of):
@@ -145,7 +155,7 @@ def test_other_columns_settle_the_decimal_mark_or_else_a_note_owns_up(table_of):
     assert numbers(table_of("a;b\n1.234;2,5\n2.345;3\n"), "a", notes).tolist() == [1234, 2345]
     assert not notes
     assert numbers(table_of("a;b\n1.234;2\n2.345;3\n"), "a", notes).tolist() == [1.234, 2.345]
-    assert "are read as 1.234" in notes[0]
+    assert "are read as 1.234" in str(notes[0])
 
 
 @pytest.mark.parametrize(
@@ -153,15 +163,15 @@ def test_other_columns_settle_the_decimal_mark_or_else_a_note_owns_up(table_of):
 )
 def test_a_decimal_mark_in_real_doubt_is_asked_for(table_of, text):
     table = table_of(text)
-    with pytest.raises(InputError, match="--decimal"):
+    with pytest.raises(kv.InputError, match='decimal="point"'):
         numbers(table, "a", [])
     assert sorted(numbers(replace(table, decimal=mark), "a", [])[0] for mark in ".,") == [1.234, 1234]
 
 
 @pytest.mark.parametrize("cell", ["1.2 GW", "1,2345.6", "2,5"])
-def test_a_garbled_number_is_no_gap(table_of, cell):
-    with pytest.raises(InputError, match=r"row 5: .* is not a number"):
-        numbers(table_of(f"a;b\n1;1.5\n2;2.5\n3;1.234\n4;{cell}\n"), "b", [])
+def test_a_garbled_number_is_no_gap(load_of, cell):
+    with pytest.raises(kv.InputError, match=r"row 5: .* is not a number"):
+        load_of(by_day(["1.5", "2.5", "1.234", cell], ";"))
 
 
 @pytest.mark.parametrize(
@@ -182,16 +192,15 @@ def test_a_garbled_number_is_no_gap(table_of, cell):
     ],
     ids=range(12),
 )
-def test_bad_files_get_one_line(table_of, content, message):
-    with pytest.raises(InputError, match=f"^file.csv.*{message}[^\n]*$"):
-        table_of(content)
+def test_bad_files_get_one_line(load_of, content, message):
+    with pytest.raises(kv.InputError, match=f"^file.csv.*{message}[^\n]*$"):
+        load_of(content)
 
 
-def test_a_last_row_that_is_cut_short_is_left_out(table_of):
-    notes = []
-    table = table_of("day,load,temp\n2024-01-01,1234,5\n2024-01-02,1235,6\n2024-01-03,12", notes)
-    assert len(table.frame) == 2
-    assert "cut short" in notes[0]
+def test_a_last_row_that_is_cut_short_is_left_out(load_of):
+    data = load_of("day,load,temp\n2024-01-01,1234,5\n2024-01-02,1235,6\n2024-01-03,12")
+    assert data.series["load"].load.tolist() == [1234, 1235]
+    assert "cut short" in str(data.notes[0])
 
 
 @pytest.mark.parametrize("oddity", ["", "Total,5,,\n", "\n", "2030-01-01 00:00,n/a,007,Süd\n"])
@@ -219,35 +228,35 @@ def test_what_is_no_table_is_refused(tmp_path):
     twins = pd.DataFrame([[1, 2]], columns=["load", "load "])
     cases = ((tmp_path / "no.csv", "no such file"), (tmp_path, "no table"), ([1], "int"), ([], "No input"))
     for source, message in (*cases, (twins, "two columns are named 'load'")):
-        with pytest.raises(InputError, match=message):
-            read_tables(source, [])
+        with pytest.raises(kv.InputError, match=message):
+            kv.read_load(source)
 
 
-def test_files_that_swell_are_refused(table_of, tmp_path, monkeypatch):
+def test_files_that_swell_are_refused(load_of, tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "_HARMLESS_BYTES", 10**5)
-    with pytest.raises(InputError, match="unpacks to more than"):
-        table_of(gzip.compress(b"0" * 10**7))
+    with pytest.raises(kv.InputError, match="unpacks to more than"):
+        load_of(gzip.compress(b"0" * 10**7))
     for part in ("a.csv", "xl/workbook.xml"):
         with zipfile.ZipFile(tmp_path / "bomb", "w", zipfile.ZIP_DEFLATED) as archive:
             archive.writestr(part, b"0" * 10**7)
-        with pytest.raises(InputError, match="unpacks to more than"):
-            read_tables(tmp_path / "bomb", [])
+        with pytest.raises(kv.InputError, match="unpacks to more than"):
+            kv.read_load(tmp_path / "bomb")
 
 
 def test_a_value_in_a_sheets_far_corner_is_refused(tmp_path):
     book = openpyxl.Workbook()
     book.active["A1"] = book.active["XFD1000000"] = 1
     book.save(tmp_path / "far.xlsx")
-    with pytest.raises(InputError, match="16,384,000,000 cells"):
-        read_tables(tmp_path / "far.xlsx", [])
+    with pytest.raises(kv.InputError, match="16,384,000,000 cells"):
+        kv.read_load(tmp_path / "far.xlsx")
 
 
-def test_limits_on_rows_and_bytes(table_of, tmp_path, monkeypatch):
+def test_limits_on_rows_and_bytes(load_of, tmp_path, monkeypatch):
     assert limits.MOST_PARQUET_ROWS > 5 * 350_000_000
     monkeypatch.setattr(limits, "MOST_PARQUET_ROWS", 2)
     monkeypatch.setattr(limits, "MOST_TEXT_BYTES", 20)
     pd.DataFrame({"load": [1, 2, 3]}).to_parquet(tmp_path / "a.parquet")
-    with pytest.raises(InputError, match="3 rows, and the limit is 2"):
-        read_tables(tmp_path / "a.parquet", [])
-    with pytest.raises(InputError, match="bytes, and the limit is 20"):
-        table_of(TEXT)
+    with pytest.raises(kv.InputError, match="3 rows, and the limit is 2"):
+        kv.read_load(tmp_path / "a.parquet")
+    with pytest.raises(kv.InputError, match="bytes, and the limit is 20"):
+        load_of(TEXT)

@@ -2,9 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kilovar.errors import InputError
-from kilovar.load.options import ReadOptions
-from kilovar.load.read import read_load_data
+import kilovar as kv
 
 LONDON = "Europe/London"
 
@@ -14,7 +12,7 @@ def rows(stamps):
 
 
 def read(frame, **options):
-    return read_load_data(frame, ReadOptions(**options)).series["load"].load
+    return kv.read_load(frame, **options).series["load"].load
 
 
 def autumn(step="h"):
@@ -43,14 +41,14 @@ def test_gaps_in_the_repeated_hour_do_not_move_its_other_readings():
 
 def test_a_repeated_hour_asks_for_the_zone():
     with pytest.raises(
-        InputError, match=r"row 27: 2021-10-31 01:00 appears twice, as at a clock.*--timezone"
+        kv.InputError, match=r"row 27: 2021-10-31 01:00 appears twice, as at a clock.*timezone="
     ):
         read(rows(autumn().tz_localize(None)))
 
 
 def test_an_hour_that_the_clocks_skip_may_only_be_blank():
     frame = rows(pd.date_range("2021-03-28", periods=24, freq="h"))
-    with pytest.raises(InputError, match=r"row 2: 2021-03-28 01:00 .* does not exist.*--file-timezone"):
+    with pytest.raises(kv.InputError, match=r"row 2: 2021-03-28 01:00 .* does not exist.*file_timezone="):
         read(frame, timezone=LONDON)
     assert (
         read(frame, timezone=LONDON, file_timezone="UTC").index[1].isoformat() == "2021-03-28T02:00:00+01:00"
@@ -73,11 +71,11 @@ def test_an_hour_that_the_clocks_skip_may_only_be_blank():
 )
 def test_a_zone_is_found_for_offsets_and_named(zone, country, expected):
     stamps = pd.date_range("2021-01-01", "2021-12-31", freq="6h", tz=zone)
-    data = read_load_data(rows(stamps.strftime("%Y-%m-%dT%H:%M%z")), ReadOptions(country=country))
+    data = kv.read_load(rows(stamps.strftime("%Y-%m-%dT%H:%M%z")), country=country)
     index = data.series["load"].load.index
     assert str(index.tz) == expected
     assert [stamp.isoformat() for stamp in index] == [stamp.isoformat() for stamp in stamps]
-    assert any(expected in note and "--timezone" in note for note in data.notes)
+    assert any(expected in note and "timezone=" in note for note in map(str, data.notes))
 
 
 def test_every_spelling_of_an_offset_gives_the_instant():
@@ -99,7 +97,7 @@ def test_day_and_month_are_never_guessed(order, layout):
     stamps = pd.date_range("2024-03-01", "2024-03-14", freq="h")
     assert list(read(rows(stamps.strftime(layout))).index) == list(stamps)
     early = rows(stamps[:100].strftime(layout))
-    with pytest.raises(InputError, match="--date-order"):
+    with pytest.raises(kv.InputError, match="date_order="):
         read(early)
     assert list(read(early, date_order=order).index) == list(stamps[:100])
 
@@ -122,9 +120,9 @@ HOURS = [f"2024-01-01 {hour:02d}:00" for hour in range(8, 12)]
         (pd.date_range("2024", periods=9, freq="MS"), {}, "31 days apart"),
         ([f"{HOURS[0]}+01:00", f"{HOURS[1]}-07:00"], {}, "fit no time zone"),
         (HOURS, {"timezone": "new york"}, "such as America/New_York"),
-        (HOURS, {"stamps": "middle"}, "--stamps must be start or end"),
+        (HOURS, {"stamps": "middle"}, "stamps.* start.*end"),
     ],
 )
 def test_bad_stamps_name_their_row_or_option(stamps, options, message):
-    with pytest.raises(InputError, match=message):
+    with pytest.raises(kv.InputError, match=message):
         read(rows(stamps), **options)

@@ -5,8 +5,7 @@ import json
 import pandas as pd
 import pytest
 
-from kilovar.load.options import ReadOptions
-from kilovar.load.read import read_load_data
+import kilovar as kv
 
 
 @pytest.mark.parametrize("position", range(12))
@@ -16,7 +15,7 @@ def test_an_export_gives_its_expected_values(shared_data, position):
     case |= case.get("also_ok", {})
     names, values = case["args"][::2], case["args"][1::2]
     options = {name.removeprefix("--"): value for name, value in zip(names, values, strict=True)}
-    data = read_load_data(folder / case["file"], ReadOptions(**options))
+    data = kv.read_load(folder / case["file"], **options)
     [series] = [data.series[case["series"]]] if case["series"] else data.series.values()
     load = series.load.dropna()
     assert not data.failures

@@ -5,14 +5,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kilovar.load.options import ReadOptions
-from kilovar.load.read import read_load_data
+import kilovar as kv
 
 ZONES = ["America/New_York", "Europe/Dublin", "Asia/Kathmandu", "Australia/Lord_Howe", "America/Santiago"]
 
 
 def series_on(stamps):
-    return read_load_data(pd.Series(1.0, stamps), ReadOptions()).series["load"]
+    return kv.read_load(pd.Series(1.0, stamps)).series["load"]
 
 
 @pytest.mark.parametrize("zone", ZONES)

@@ -1,6 +1,7 @@
 """Input that is read a chunk at a time gives what it gives when it is held whole."""
 
 import pickle
+import re
 import tracemalloc
 
 import numpy as np
@@ -8,7 +9,6 @@ import pandas as pd
 import pytest
 
 import kilovar as kv
-from kilovar.errors import InputError
 from kilovar.io import sources as chunks
 
 
@@ -37,7 +37,7 @@ def by_time(frame):
 def attempt(source, options):
     try:
         return kv.read_load(source, **options)
-    except InputError as error:
+    except kv.InputError as error:
         return str(error)
 
 
@@ -87,10 +87,12 @@ def test_an_untidy_export(read_both, tmp_path, separator, encoding):
         f"Feeder load in MW\r\n\r\n{text}End of report\r\n".encode(encoding)
     )
     data = read_both(tmp_path / "export.csv")
-    notes = " ".join(data.notes)
+    notes = " ".join(map(str, data.notes))
     assert list(data.series) == ["F0", "F1", "F2", "F3", "F4", "Zürich Süd"]
     assert data.series["F1"].load.index[0] == pd.Timestamp("2024-03-08")
-    assert all(said in notes for said in ("day first", "2 cells", "rows 868 of", "the end of its", "°F"))
+    assert all(said in notes for said in ("day first", "rows 868 of", "the end of its", "°F"))
+    bad_cells = {note.series: note.effect for note in data.notes if note.code == "table.bad_cells"}
+    assert bad_cells == {"F2": 1, "F4": 1}
 
 
 def test_what_only_some_series_show_holds_for_all(read_both):
@@ -150,7 +152,7 @@ def test_a_fault_is_named_by_its_row_in_the_file(read_both, tmp_path, cell):
 def test_a_series_that_fails_is_listed_with_its_row(read_both):
     frame = fleet()
     frame.loc[(frame.index >= 650) & (frame["feeder"] == "F4"), "time"] += pd.Timedelta(days=11_000)
-    assert "row 651" in read_both(frame).failures["F4"]
+    assert "row 651" in str(read_both(frame).failures["F4"])
 
 
 @pytest.mark.parametrize("series", [None, "file"])
@@ -160,7 +162,8 @@ def test_an_unreadable_file_is_a_failure_only_where_it_holds_its_own_series(read
     assert len(read_both(tmp_path, series=series).series) == 6
     (tmp_path / "F10.csv").write_text("")
     data = kv.read_load(tmp_path, series=series)
-    assert (len(data.series), data.failures) == (6, {"F10.csv": "F10.csv is empty. Export it again."})
+    failures = {name: str(note) for name, note in data.failures.items()}
+    assert (len(data.series), failures) == (6, {"F10.csv": "F10.csv is empty. Export it again."})
     (tmp_path / "F10.csv").rename(tmp_path / "F1_2025.csv")
     assert read_both(tmp_path, series=series) == "F1_2025.csv is empty. Export it again."
 
@@ -171,6 +174,28 @@ def test_an_unreadable_day_stops_the_run(read_both, tmp_path):
         rows.to_csv(tmp_path / f"{day}.csv", index=False)
     (tmp_path / "30.csv").write_text("")
     assert read_both(tmp_path) == "30.csv is empty. Export it again."
+
+
+@pytest.mark.parametrize("options", [{"rename": "demand=load"}, {"load": "demand"}, {"exclude": "outage"}])
+def test_a_wrong_name_is_refused_before_the_columns_are_chosen(read_both, options):
+    assert re.search(
+        "'demand'|outage",
+        read_both(fleet().assign(other=np.arange(864)).rename(columns={"load": "a"}), **options),
+    )
+
+
+def test_any_source_of_chunks_can_be_read(read_both):
+    frame = fleet()
+
+    class Query:
+        name, size = "the query", 1000
+
+        def chunks(self, notes, whole):
+            rows = len(frame) if whole else 200
+            for start in range(0, len(frame), rows):
+                yield [chunks.frame_table(self.name, frame[start : start + rows], start + 1)]
+
+    assert list(read_both(Query()).series["F4"].load) == list(frame.query("feeder == 'F4'")["load"])
 
 
 def test_memory_does_not_follow_the_number_of_series(monkeypatch):

@@ -7,9 +7,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from kilovar.errors import InputError
-from kilovar.load.options import ReadOptions
-from kilovar.load.read import read_load_data
+import kilovar as kv
 from kilovar.load.reading.times import read_stamped
 
 NEW_YORK = "America/New_York"
@@ -26,7 +24,7 @@ def read(tmp_path):
     def read_written(content, **options):
         text = content if isinstance(content, str) else pd.DataFrame(content).to_csv(index=False)
         (tmp_path / "export.csv").write_text(text, encoding="utf-8")
-        return read_load_data(tmp_path / "export.csv", ReadOptions(**options))
+        return kv.read_load(tmp_path / "export.csv", **options)
 
     return read_written
 
@@ -195,7 +193,7 @@ def test_a_row_a_day_without_a_header_or_under_two(read):
 
 def test_numbered_feeders_are_not_hours(read):
     frame = day_rows(known(), [f"Feeder {number}" for number in range(1, 25)])
-    with pytest.raises(InputError, match="--load"):
+    with pytest.raises(kv.InputError, match="load="):
         read(frame)
     assert len(read(frame, load="Feeder*").series) == 24
 
@@ -250,7 +248,7 @@ def test_a_flag_settles_the_repeated_hour_in_any_order(read, flag):
 def test_a_file_in_standard_time_needs_its_own_zone(read):
     series = known("h", NEW_YORK, "2024-03-09")
     frame = written("settlement period", series.tz_convert("Etc/GMT+5"))
-    with pytest.raises(InputError, match=r"does not exist in America/New_York.*--file-timezone UTC-05:00"):
+    with pytest.raises(kv.InputError, match=r"does not exist in America/New_York.*file_timezone=.UTC-05:00."):
         read(frame, timezone=NEW_YORK)
     for spelling in ("UTC-5", "-05:00"):
         assert_same(read(frame, timezone=NEW_YORK, file_timezone=spelling), series)
@@ -259,14 +257,14 @@ def test_a_file_in_standard_time_needs_its_own_zone(read):
 @pytest.mark.parametrize(
     ("name", "start", "options", "message"),
     [
-        ("Time (EST)", "2024-07-01", {"timezone": NEW_YORK}, "Give --file-timezone UTC-05:00 if"),
+        ("Time (EST)", "2024-07-01", {"timezone": NEW_YORK}, "Give file_timezone=.UTC-05:00. if"),
         ("Time (CET)", "2024-07-01", {"timezone": "Europe/Sofia"}, "says CET, which is not the time in"),
         ("Time", "2024-11-02", {"timezone": "Europe/London"}, "Europe/London has none then"),
     ],
 )
 def test_a_zone_that_cannot_be_right_is_refused(read, name, start, options, message):
     series = known("h", NEW_YORK, start)
-    with pytest.raises(InputError, match=message):
+    with pytest.raises(kv.InputError, match=message):
         read({name: STAMP(series.index, None), "load": series.to_numpy()}, **options)
 
 
@@ -279,7 +277,7 @@ def test_the_skipped_hour_may_be_filled(read, filler):
 
 
 def test_a_long_day_asks_for_the_zone(read):
-    with pytest.raises(InputError, match=r"beyond 24 hours.*--timezone"):
+    with pytest.raises(kv.InputError, match=r"beyond 24 hours.*timezone="):
         read(written("settlement period", known("30min", NEW_YORK, "2024-11-02")))
 
 
@@ -299,9 +297,9 @@ def test_a_workbooks_own_dates_and_times(tmp_path):
         late.append([stamp - timedelta(milliseconds=3), value])
     book.save(tmp_path / "a.xlsx")
     for sheet in ("Sheet", "LATE"):
-        assert_same(read_load_data(tmp_path / "a.xlsx", ReadOptions(sheet=sheet)), series)
-    with pytest.raises(InputError, match="--sheet one of: Sheet, late"):
-        read_load_data(tmp_path / "a.xlsx", ReadOptions())
+        assert_same(kv.read_load(tmp_path / "a.xlsx", sheet=sheet), series)
+    with pytest.raises(kv.InputError, match="sheet= one of: Sheet, late"):
+        kv.read_load(tmp_path / "a.xlsx")
 
 
 def test_days_and_months_that_a_spreadsheet_swapped(read):

@@ -149,7 +149,7 @@ def scan(
     """
     [given] = split_options("events.scan", options, ScanOptions)
     chosen, found = ScanOptions(**given), Scan()
-    zone = named_zone(chosen.timezone, "--timezone") if chosen.timezone else None
+    zone = named_zone(chosen.timezone, "timezone") if chosen.timezone else None
     read = _reader(chosen, zone, traces)
     sources = recording_sources(source, found.notes)
     names = _names(sources)
@@ -234,7 +234,7 @@ def watch(address: str, *, stop: threading.Event | None = None, **options: Any) 
         channel_map=read_channel_map(chosen.channels),
         is_stopped=(stop or threading.Event()).is_set,
     )
-    zone = named_zone(chosen.timezone, "--timezone") if chosen.timezone else UTC
+    zone = named_zone(chosen.timezone, "timezone") if chosen.timezone else UTC
     record = None if chosen.record is None else Path(chosen.record).expanduser()
     return _Watch(str(place), listener, detector_maker(chosen)(), zone).lines(record)
 

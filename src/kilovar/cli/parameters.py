@@ -61,7 +61,7 @@ def read_config(path: Path, options: Mapping[str, Option]) -> dict[str, Any]:
     """Keys are the options' names, with dashes or underscores. Paths start from the file's own folder."""
     known = [name for name in options if name != "config"]
     values = {}
-    for key, value in read_toml(path, "config file").items():
+    for key, value in read_toml(path, "config").items():
         name = key.replace("-", "_") + "_" * iskeyword(key)
         if name not in known:
             hint = suggestion(key, (flag(each).removeprefix("--") for each in known))

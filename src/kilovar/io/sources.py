@@ -131,7 +131,7 @@ def input_items(
     items = []
     for are_read, group in groupby(enumerate(named), key=lambda pair: isinstance(pair[1], Table)):
         if are_read:
-            items.append(InputItem(_ReadTables([table for _, table in group])))
+            items.append(InputItem(_ReadTables([one for _, one in group if isinstance(one, Table)])))
             continue
         for origin, one in group:
             name = "the frame" if len(named) == 1 else f"frame {origin + 1}"

@@ -79,8 +79,8 @@ class Table:
         if len(found) != 1:
             raise InputError(
                 "table.several_columns" if found else "table.no_column",
-                option=None if within else option.removeprefix("--"),  # TRANSITION
-                named_by=option.removeprefix("--"),
+                option=None if within else option,
+                named_by=option,
                 within=within,
                 file=self.name,
                 name=name,

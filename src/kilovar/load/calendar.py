@@ -281,10 +281,10 @@ def _chances_kept(holidays: pd.DataFrame, evidence: Floats, subdivisions: int) -
 def _read_own_days(path: str | PathLike[str], date_order: str | None = None) -> frozenset[pd.Timestamp]:
     """A date, or the first and last of a range, on each line. Headers, names and `#` comments may stay."""
     days: set[pd.Timestamp] = set()
-    for period in read_periods(Path(path).expanduser(), "--holidays", date_order):
+    for period in read_periods(Path(path).expanduser(), "holidays", date_order):
         last = max(period.start, period.end - pd.Timedelta(microseconds=1))
         if last - period.start > pd.Timedelta(days=367):
-            raise InputError("calendar.long_days_off", option="holidays", place=period.place)
+            raise InputError("calendar.long_days_off", option="holidays", file=period.file, row=period.row)
         days.update(pd.date_range(period.start.date(), last.date()))
     return frozenset(days)
 

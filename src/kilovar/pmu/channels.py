@@ -85,7 +85,7 @@ def read_channel_map(source: str | PathLike[str] | ChannelMap | None) -> Channel
     if source is None or isinstance(source, ChannelMap):
         return source
     path = Path(source).expanduser()
-    values = read_toml(path, "channel map")
+    values = read_toml(path, "channels")
     circuits, lines, buses = values.pop("circuits", {}), values.pop("lines", []), values.pop("buses", [])
     if not isinstance(circuits, dict) or not all(isinstance(one, dict) for one in circuits.values()):
         raise InputError(f"{path.name}: give each circuit a section of its own, such as [circuits.North].")

@@ -54,7 +54,7 @@ def read_recordings(
 ) -> Iterator[Recording]:
     """To go on after a file that fails, call it for each of `recording_sources`."""
     channel_map = read_channel_map(channels)
-    zone = named_zone(timezone, "--timezone") if isinstance(timezone, str) else timezone
+    zone = named_zone(timezone, "timezone") if isinstance(timezone, str) else timezone
     for one in recording_sources(source):
         head = _head(one)
         if isinstance(one, Path) and (looks_like_comtrade(head) or one.suffix.lower() in (".cfg", ".cff")):

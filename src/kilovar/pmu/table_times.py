@@ -70,7 +70,9 @@ def table_time(
 ) -> tuple[str | None, Integers, Clock]:
     """The column, each row's time, and what that counts. `zone` is that of stamps without an offset."""
     channel_map = channel_map or ChannelMap()
-    column = table.column(channel_map.time, "time") if channel_map.time else time_column(table)
+    column = (
+        table.column(channel_map.time, "time", channel_map.name) if channel_map.time else time_column(table)
+    )
     rows = np.arange(len(table.frame))
     if column is None and channel_map.frames_per_second:
         return None, np.rint(rows * SECOND / channel_map.frames_per_second).astype(np.int64), "elapsed"

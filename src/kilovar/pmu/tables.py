@@ -142,7 +142,7 @@ def _as_in_table(channel_map: ChannelMap, table: Table) -> ChannelMap:
     """With each column spelled as the table spells it."""
 
     def column(name: str | None, key: str) -> str | None:
-        return name and table.column(name, f"{key} in {channel_map.name}")
+        return name and table.column(name, key, channel_map.name)
 
     circuits = []
     for one in channel_map.circuits:
@@ -207,7 +207,7 @@ def _digitals(table: Table, columns: Sequence[str], channel_map: ChannelMap) -> 
     named = []
     for pattern in channel_map.digitals:
         found = [one for one in table.columns if fnmatchcase(plain_name(one), plain_name(pattern))]
-        named += found or [table.column(pattern, f"digitals in {channel_map.name}")]
+        named += found or [table.column(pattern, "digitals", channel_map.name)]
     switches = [
         column
         for column in columns

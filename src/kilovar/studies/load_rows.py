@@ -15,9 +15,9 @@ from kilovar.load.audit.repair import Audit, audit
 from kilovar.load.calendar import Calendar
 from kilovar.load.grid import DAY, Grid, commonest, in_micros, micros, wall_clock
 from kilovar.load.options import ReadOptions, names_in
-from kilovar.load.read import read_load_cuts
+from kilovar.load.read import read_load_parts
 from kilovar.load.reading.times import categories
-from kilovar.load.reading.values import Cut
+from kilovar.load.reading.values import SeriesPart
 from kilovar.load.series import LoadData, LoadSeries
 from kilovar.notes import Note, Severity
 from kilovar.studies.options import StudyOptions
@@ -87,7 +87,7 @@ def day_ahead_lags(
 SERIES, DAY_TEMPERATURE = "series", "temperature_mean_of_day"
 #: Set where that mean is of only a part of the day.
 PART_OF_DAY = "part of day"
-Cuts = Mapping[str, Sequence[Cut]]
+SeriesParts = Mapping[str, Sequence[SeriesPart]]
 
 _SHORTEST_STEP, _SHORTEST_SPAN, _HISTORY = pd.Timedelta(minutes=5), 4 * DAY, 9 * DAY
 #: What a model remembers of how its files were read. Paths are left out, as they would not travel with it.
@@ -124,7 +124,7 @@ def read_load_rows(
     notes: list[Note],
     failures: dict[str, Note],
 ) -> StudyRows:
-    cuts: Cuts = {}
+    by_series: SeriesParts = {}
     texts: list[str] = []
     columns: list[str] = []
     if isinstance(source, LoadData):
@@ -132,15 +132,17 @@ def read_load_rows(
     else:
         table = max(source, key=lambda table: len(table.frame))
         columns, reading, texts = table.columns, *_with_predictors(table, reading, options)
-        data, cuts = read_load_cuts(source, reading)
+        data, by_series = read_load_parts(source, reading)
     notes += data.notes
     failures |= data.failures
-    recipe = _recipe(data, cuts, reading, texts)
+    recipe = _recipe(data, by_series, reading, texts)
     audits = {name: audit(one, data.calendar) for name, one in data.series.items()}
     parts, targets = [], []
     for name, found in audits.items():
         stamps = pd.DatetimeIndex(found.series.load.index)
-        parts.append(load_predictors(found.series, stamps, data.calendar, found, cuts.get(name, ()), texts))
+        parts.append(
+            load_predictors(found.series, stamps, data.calendar, found, by_series.get(name, ()), texts)
+        )
         # As read, and not brought to the level after a later transfer, which would tell of the future.
         targets.append(readings_as_known(found, np.arange(len(stamps)), len(stamps), transfers=False))
     frame, target = pd.concat(parts), np.concatenate(targets)
@@ -160,7 +162,7 @@ def read_load_rows(
         target=target,
         time=pd.DatetimeIndex(frame.index),
         series=series,
-        groups=None if options.group is None else _groups(options.group, predictors, data, cuts),
+        groups=None if options.group is None else _groups(options.group, predictors, data, by_series),
         lags=LAGS,
         cycles=CYCLES,
         history=_history(audits),
@@ -174,7 +176,7 @@ def load_predictors(
     stamps: pd.DatetimeIndex,
     calendar: Calendar,
     found: Audit | None,
-    cuts: Sequence[Cut],
+    series_parts: Sequence[SeriesPart],
     texts: Sequence[str],
     earlier: pd.Series | None = None,
 ) -> pd.DataFrame:
@@ -189,7 +191,7 @@ def load_predictors(
         pd.DataFrame(calendar_predictors(stamps, calendar), index=stamps),
         weather.reindex(stamps),
         series.known.reindex(stamps),
-        pd.DataFrame({name: _texts_at(cuts, name, stamps) for name in texts}, index=stamps),
+        pd.DataFrame({name: _texts_at(series_parts, name, stamps) for name in texts}, index=stamps),
         day_ahead_lags(stamps, series.grid, found, earlier),
     ]
     frame = pd.concat(parts, axis=1)
@@ -203,7 +205,7 @@ def _with_predictors(
     series = names_in(options.series, table.columns)
     made = {SERIES, *calendar_predictors(pd.DatetimeIndex([]), Calendar())}
     named = [name for name in names_in(options.predictors, table.columns) if name not in {*made, *series}]
-    known = [table.column(name, "--known") for name in names_in(reading.known, table.columns)]
+    known = [table.column(name, "known") for name in names_in(reading.known, table.columns)]
     known = list(dict.fromkeys([*known, *(found for name in named for found in table.find(name)[:1])]))
     texts = [name for name in known if table.kinds[name] != cells.NUMBER]
     known = [name for name in known if name not in texts]
@@ -212,7 +214,7 @@ def _with_predictors(
     ), texts
 
 
-def _recipe(data: LoadData, cuts: Cuts, reading: ReadOptions, texts: list[str]) -> Recipe:
+def _recipe(data: LoadData, by_series: SeriesParts, reading: ReadOptions, texts: list[str]) -> Recipe:
     series = list(data.series.values())
     if any(one.step >= DAY for one in series):
         raise InputError("study.daily_readings", option="target")
@@ -222,8 +224,8 @@ def _recipe(data: LoadData, cuts: Cuts, reading: ReadOptions, texts: list[str]) 
         list(dict.fromkeys(name for one in series for name in getattr(one, part)))
         for part in ("weather", "known")
     )
-    latest = [own[-1] for name, own in cuts.items() if name in data.series]
-    loads = list(dict.fromkeys(cut.column for cut in latest)) or ["load"]
+    latest = [own[-1] for name, own in by_series.items() if name in data.series]
+    loads = list(dict.fromkeys(part.column for part in latest)) or ["load"]
     remembered = {name: getattr(reading, name) for name in _REMEMBERED if getattr(reading, name)}
     if zone := pd.DatetimeIndex(series[0].load.index).tz:
         remembered |= {"timezone": str(zone)} if hasattr(zone, "key") else {}
@@ -241,22 +243,24 @@ def _recipe(data: LoadData, cuts: Cuts, reading: ReadOptions, texts: list[str]) 
     ).with_calendar(data.calendar)
 
 
-def _texts_at(cuts: Sequence[Cut], column: str, stamps: pd.DatetimeIndex) -> pd.Series:
+def _texts_at(series_parts: Sequence[SeriesPart], column: str, stamps: pd.DatetimeIndex) -> pd.Series:
     """A column of the files, in the rows of these stamps."""
     parts = [pd.Series([], index=pd.Index([], dtype="int64"), dtype="str")]
-    for cut in cuts:
-        table = cut.source.timed.table
+    for part in series_parts:
+        table = part.source.timed.table
         if found := table.find(column):
-            positions, starts = cut.source.place(cut.positions, [])
+            placed = part.rows()
+            positions, starts = placed.positions, placed.starts
             parts.append(pd.Series(categories(table, found[:1])[np.asarray(positions)], starts, dtype="str"))
     texts = pd.concat(parts)
     return texts[~texts.index.duplicated(keep="last")].reindex(micros(stamps)).set_axis(stamps)
 
 
-def _groups(name: str, predictors: pd.DataFrame, data: LoadData, cuts: Cuts) -> pd.Categorical:
-    if any(cut.source.timed.table.find(name) for own in cuts.values() for cut in own):
+def _groups(name: str, predictors: pd.DataFrame, data: LoadData, by_series: SeriesParts) -> pd.Categorical:
+    if any(part.source.timed.table.find(name) for own in by_series.values() for part in own):
         parts = [
-            _texts_at(cuts[key], name, pd.DatetimeIndex(one.load.index)) for key, one in data.series.items()
+            _texts_at(by_series[key], name, pd.DatetimeIndex(one.load.index))
+            for key, one in data.series.items()
         ]
         return pd.Categorical(pd.concat(parts))
     if name not in predictors:

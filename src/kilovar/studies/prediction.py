@@ -18,7 +18,7 @@ from kilovar.load.audit.repair import audit
 from kilovar.load.calendar import Calendar, make_calendar
 from kilovar.load.grid import from_micros
 from kilovar.load.options import ReadOptions, refuse_fleet
-from kilovar.load.read import read_load_cuts, read_named_tables
+from kilovar.load.read import read_load_parts, read_named_tables
 from kilovar.load.reading.names import stem
 from kilovar.load.reading.time_columns import one_reading_a_row
 from kilovar.load.reading.times import read_time
@@ -61,7 +61,7 @@ def read_new_rows(
     if absent := [name for name in needed if not table.find(name) and name not in optional]:
         raise _missing_columns(table, absent, recipe)
     names = {
-        table.column(name, "--rename"): name
+        table.column(name, "rename"): name
         for name in [*needed, *recipe.series, recipe.target]
         if table.find(name)
     }
@@ -122,7 +122,7 @@ def _new_load_rows(
         raise InputError("predict.one_row", file=tables[0].name)
     # The reader lays weather on the grid of the load, so rows without any load borrow a constant one.
     read = tables if has_load else [_with_constant(table, loads) for table in tables]
-    data, cuts = read_load_cuts(read, reading)
+    data, by_series = read_load_parts(read, reading)
     if data.failures:
         raise InputError(next(iter(data.failures.values())))
     if has_load:  # the model's calendar is used, and not the reader's
@@ -134,10 +134,11 @@ def _new_load_rows(
         _check_alike(one, recipe, has_load)
         name_then, earlier = _kept_readings(model, name, one, len(data.series))
         found = audit(one, calendar) if has_load else None
-        for cut in cuts[name]:
-            positions, starts = cut.source.place(cut.positions, [])
-            stamps, table = from_micros(starts, one.grid.zone), cut.source.timed.table
-            frame = load_predictors(one, stamps.unique(), calendar, found, cuts[name], texts, earlier)
+        for part in by_series[name]:
+            placed = part.rows()
+            positions, starts = placed.positions, placed.starts
+            stamps, table = from_micros(starts, one.grid.zone), part.source.timed.table
+            frame = load_predictors(one, stamps.unique(), calendar, found, by_series[name], texts, earlier)
             parts.append(frame.reindex(stamps))
             actual.append(one.load.reindex(stamps).to_numpy() if has_load else np.full(len(stamps), np.nan))
             series += [name_then] * len(stamps)

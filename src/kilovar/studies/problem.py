@@ -49,9 +49,9 @@ def read_rows(
         return read_load_rows(tables, as_read, options, notes, failures)
 
     dropped = [column for name in names_in(options.drop, main.columns) for column in main.find(name)]
-    others, found = [main.column(options.target, "--target"), *dropped], list[Note]()
+    others, found = [main.column(options.target, "target"), *dropped], list[Note]()
     time = read_time(main, reading, found, others)
-    series = [main.column(name, "--series") for name in names_in(options.series, main.columns)]
+    series = [main.column(name, "series") for name in names_in(options.series, main.columns)]
     if is_load_series(main, time[1], series, found):
         return read_load_rows(tables, as_read, options, notes, failures)
     if given := [name for name in _FOR_LOAD_ONLY if getattr(reading, name) is not None]:
@@ -69,7 +69,7 @@ def read_rows(
     if rows.time is not None and DAY_OFF not in unsupported(rows.time):
         notes.append(calendar.describe())
     if options.group is not None:
-        rows = replace(rows, groups=categories(table, [table.column(options.group, "--group")]))
+        rows = replace(rows, groups=categories(table, [table.column(options.group, "group")]))
     return rows
 
 

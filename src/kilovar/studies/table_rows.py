@@ -108,7 +108,7 @@ def table_recipe(
     notes: list[Note],
 ) -> Recipe:
     time_columns, stamps = time
-    target = table.column(str(options.target), "--target")
+    target = table.column(str(options.target), "target")
     if table.kinds[target] != cells.NUMBER:
         numeric = [name for name in table.columns if table.kinds[name] == cells.NUMBER]
         raise InputError(
@@ -118,7 +118,7 @@ def table_recipe(
     if unnamed := [name for name in free if name.startswith("Unnamed") and is_unnamed(name)]:
         notes.append(Note("study.unnamed_columns", Severity.CAUTION, columns=unnamed))
     columns = {name: column_kind(table, name) for name in free if name not in unnamed}
-    series = [table.column(name, "--series") for name in names_in(options.series, table.columns)]
+    series = [table.column(name, "series") for name in names_in(options.series, table.columns)]
     if target in series:
         raise InputError("study.target_is_series", option="series", file=table.name, column=target)
     columns |= dict.fromkeys(series, CATEGORY)

@@ -73,7 +73,7 @@ class TimeColumns:
 def find_time_columns(
     table: Table, named: Sequence[str] = (), others: Sequence[str] = ()
 ) -> TimeColumns | None:
-    """None where the table has no dates. `named` are those that the user named; `others` are known not to be it."""
+    """None where the table has no dates. The user has `named` some, and `others` are known not to be it."""
     columns = [name for name in table.columns if name not in others]
     dates, clocks = _date_columns(table, columns), clock_columns(table, columns)
     parts = [name for part in DATE_PARTS for name in _named_just(columns, part)[:1]]

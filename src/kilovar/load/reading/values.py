@@ -297,7 +297,7 @@ class RowCache:
 
 
 def parts_by_series(sources: Sequence[TableValues], are_named: bool) -> dict[str, list[SeriesPart]]:
-    """Each series' parts, under its name in the latest table. `are_named`: the user named the load columns."""
+    """Each series' parts, under its name in the latest table. `are_named`: by the option `load`."""
     by_column = any(len(source.columns.load) > 1 for source in sources)
     groups: dict[tuple[str, str], list[SeriesPart]] = {}
     for source in sources:

@@ -225,8 +225,8 @@ def _written_zone(options: ReadOptions, zone: tzinfo | None) -> tzinfo | None:
     if options.weather_timezone and zone is None:
         raise InputError("weather.zone_alone", option="timezone")
     if options.weather_timezone:
-        return named_zone(options.weather_timezone, "--weather-timezone")
-    return named_zone(options.file_timezone, "--file-timezone") if options.file_timezone else zone
+        return named_zone(options.weather_timezone, "weather_timezone")
+    return named_zone(options.file_timezone, "file_timezone") if options.file_timezone else zone
 
 
 def _note_night_warmth(table: WeatherTable, zone: tzinfo | None, notes: list[Note]) -> None:

@@ -141,7 +141,7 @@ def recordings(
 ) -> RecordingGroups | None:
     """By the named column, by file, or by what one file says of itself. None if it says nothing."""
     if named is not None:
-        columns = [table.column(str(named), "--group") for table in tables]
+        columns = [table.column(str(named), "group") for table in tables]
         grouping = _by_column(tables, columns, "")
         if (blank := (grouping.groups < 0) & (codes >= 0)).any():
             position = int(blank.argmax())

@@ -111,7 +111,7 @@ class ColumnScreen:
 
 def label_column(table: Table, named: str | None) -> str:
     if named is not None:
-        return table.column(str(named), "--label")
+        return table.column(str(named), "label")
     found = [column for name in _LABEL_COLUMNS for column in table.find(name)]
     if len(found) != 1:
         problem = "several columns could hold" if found else "no column's name says that it holds"
@@ -220,7 +220,7 @@ def read_source(
     channel_map: ChannelMap | None,
     notes: list[str],
 ) -> LabelledTable:
-    groups = [] if group is None else [table.column(str(group), "--group")]
+    groups = [] if group is None else [table.column(str(group), "group")]
     # Times are never learned from, and still serve the scores.
     dropped = [name for name in matching(drop, table.columns) if name != time_column(table)]
     measured = replace(table, frame=table.frame.drop(columns=list({label, *groups, *dropped})))
