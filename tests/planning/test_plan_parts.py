@@ -3,11 +3,11 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from kilovar.planning.model.daily import Size
+from kilovar.planning.model.daily import LoadSize
 from kilovar.planning.model.growth import ENERGY
-from kilovar.planning.model.past import SCENARIOS, YEAR, Archive, even_normals
-from kilovar.planning.model.trend import Evidence, Trend
-from kilovar.planning.periods import Periods, Totals
+from kilovar.planning.model.past import SCENARIOS, YEAR, DayArchive, even_normals
+from kilovar.planning.model.trend import MonthlyIndex, Trend
+from kilovar.planning.periods import MonthlyTotals, Periods
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -18,7 +18,7 @@ def test_replayed_days_are_known_past_and_of_the_same_season(seed):
     gap = random.integers(count - 100)
     known[gap : gap + 60] = False
     days = 20_000 + np.arange(1500)
-    rows = Archive(np.zeros((count, 1)), known, 20_000).rows(days, reach=14, seed=[seed], by_weeks=True)
+    rows = DayArchive(np.zeros((count, 1)), known, 20_000).rows(days, reach=14, seed=[seed], by_weeks=True)
     back = days - (20_000 - count + rows)
     assert known[rows].all()
     assert (rows >= 0).all()
@@ -28,7 +28,7 @@ def test_replayed_days_are_known_past_and_of_the_same_season(seed):
 
 def test_each_year_is_replayed_as_often():
     count = round(6 * YEAR)
-    rows = Archive(np.zeros((count, 1)), np.ones(count, dtype=bool), 0).rows(
+    rows = DayArchive(np.zeros((count, 1)), np.ones(count, dtype=bool), 0).rows(
         np.array([180]), reach=10, seed=[0]
     )
     assert np.bincount((rows[:, 0] // YEAR).astype(int)).tolist() == [SCENARIOS // 6] * 6
@@ -50,7 +50,7 @@ def test_the_doubt_of_growth_is_calibrated_on_wandering_lines():
         slope = random.normal(0.01, 0.015) + np.cumsum(random.normal(0, 0.004 / 12**0.5, len(times)))
         level = np.cumsum(slope / 12 + random.normal(0, 0.012 / 12**0.5, len(times)))
         values = level + 0.1 * np.sin(2 * np.pi * times) + random.normal(0, 0.02, len(times))
-        trend = Trend(Evidence(times[:72], values[:72], np.ones(72)), ENERGY)
+        trend = Trend(MonthlyIndex(times[:72], values[:72], np.ones(72)), ENERGY)
         errors = values[72:] - trend.usual(times[72:]) - trend.level(times[72:])
         doubt = trend.doubt(times[72:], knows_slope=False, driver=None, anomalies=True)
         inside.append(np.abs(errors) < stats.norm.ppf(0.9) * np.sqrt(np.diag(doubt)))
@@ -58,7 +58,7 @@ def test_the_doubt_of_growth_is_calibrated_on_wandering_lines():
 
 
 def test_stretching_grows_the_mean_and_the_top_as_asked():
-    size = Size.of(np.random.default_rng(0).gamma(9, size=10_000))
+    size = LoadSize.of(np.random.default_rng(0).gamma(9, size=10_000))
     gain, shift = size.stretch(np.log([1.2]), np.log(1.1))
     assert gain * size.mean + shift == pytest.approx(1.2 * size.mean)
     assert gain * size.top + shift == pytest.approx(1.2 * 1.1 * size.top)
@@ -70,7 +70,9 @@ def test_periods_match_a_plain_loop():
     periods = Periods(7, {"shoulder": (4, 10), "winter": (12, 1, 2)})
     for grouping in (periods.years(months), periods.seasons(months)):
         table = (
-            Totals(months, np.zeros(len(months), dtype=bool), energy, peak).by(grouping).set_index("period")
+            MonthlyTotals(months, np.zeros(len(months), dtype=bool), energy, peak)
+            .by(grouping)
+            .set_index("period")
         )
         for name in filter(None, grouping.names):
             own = pd.Series(grouping.names).eq(name).to_numpy()

@@ -17,6 +17,7 @@ from kilovar.load.bills import read_bills
 from kilovar.load.options import ReadOptions
 from kilovar.load.read import can_be_held, read_load_data, read_named_tables
 from kilovar.load.series import LoadData
+from kilovar.notes import Note
 from kilovar.planning.options import PlanOptions
 from kilovar.planning.plan import run_billing_plan, run_plan
 from kilovar.planning.results import Plan, SeriesPlan
@@ -73,10 +74,7 @@ class PlanResult(FleetResult[SeriesPlan]):
 
     def _check_intervals(self) -> None:
         if not self._plan.rows:
-            raise InputError(
-                "This plan is too large to keep each interval unasked. Plan again with quantiles, such as "
-                "quantiles=[0.1, 0.5, 0.9], or use its months, seasons and years."
-            )
+            raise InputError("plan.rows_not_kept", option="quantiles")
 
     def plot(self, series: str | None = None) -> "graph_objects.Figure":
         """The fan of one series' peaks (by default the first's) against its rating, as a Plotly figure."""
@@ -134,7 +132,7 @@ def plan(source: Source | LoadData, *, progress: Progress | None = None, **optio
 def _read_and_plan(
     source: Source, reading: ReadOptions, options: PlanOptions, progress: Progress | None
 ) -> Plan:
-    drivers, notes = named_paths(options.driver), list[str]()
+    drivers, notes = named_paths(options.driver), list[Note]()
     if any(path.is_fifo() for path in named_paths(source)):  # a pipe can be read only once
         source = read_named_tables(source, reading, notes, drivers)
         reading = replace(reading, rename=None, sheet=None)

@@ -11,14 +11,13 @@ from kilovar.load.grid import DAY, HOUR, in_zone
 from kilovar.load.series import LoadSeries
 from kilovar.metrics import wape
 from kilovar.planning.choices import Choices
-from kilovar.planning.model.fitting import Fit, fit_past
-from kilovar.planning.model.futures import Futures
+from kilovar.planning.model.fitting import PlanFit, fit_past
+from kilovar.planning.model.futures import Scenarios
 from kilovar.planning.model.growth import Rule
 from kilovar.planning.model.past import YEAR, read_past
-from kilovar.planning.model.transfers import Transfer
 from kilovar.planning.periods import Periods, month_numbers
-from kilovar.planning.results import Check
-from kilovar.planning.tables import hours_of, paths_of, run_outlook, to_energy
+from kilovar.planning.results import PlanCheck
+from kilovar.planning.tables import hours_of, paths_of, project, to_energy
 
 HISTORY_COLUMNS = ["period", "energy", "peak", "normal_energy", "normal_peak"]
 _MOST_YEARS_CHECKED, _LEAST_MONTHS_CHECKED = 3, 3
@@ -27,16 +26,16 @@ _ENOUGH_READ = 0.7
 
 
 def months_checked(history_months: int, horizon_years: float) -> int:
-    """The last year or years: up to a third of the history, and always leaving a year to learn from."""
+    """How many months a check holds back: up to a third of the history, but never its first year."""
     years = min(max(history_months // 36, 1), _MOST_YEARS_CHECKED, int(np.ceil(horizon_years)))
     months = min(12 * years, history_months - 12)
     return months if months >= _LEAST_MONTHS_CHECKED else 0
 
 
-def past_years(series: LoadSeries, futures: Futures, periods: Periods) -> pd.DataFrame:
+def past_years(series: LoadSeries, scenarios: Scenarios, periods: Periods) -> pd.DataFrame:
     """Each whole year as it was, and as it would have been in the median weather. Both on today's network."""
-    fit, past = futures.fit, futures.fit.past
-    mean, peak = futures.usual_year
+    fit, past = scenarios.fit, scenarios.fit.past
+    mean, peak = scenarios.usual_year
 
     evidence, times = fit.energy.evidence, past.times(past.days)
     grown = fit.energy.history.level(times)
@@ -60,7 +59,7 @@ def past_years(series: LoadSeries, futures: Futures, periods: Periods) -> pd.Dat
 def measured_years(
     total: LoadSeries, calendar: Calendar, origin: pd.Timestamp, periods: Periods
 ) -> pd.DataFrame:
-    """Of a parent, which has no model of its own to tell its load in normal weather."""
+    """A parent's whole past years, as measured only: it has no model to tell them in normal weather."""
     known = audit(total, calendar, origin)
     load = total.load.iloc[: len(known.values)].where(known.repaired.notna())
     stamps = pd.DatetimeIndex(load.index)
@@ -72,7 +71,7 @@ def measured_years(
     return table.reindex(columns=HISTORY_COLUMNS)
 
 
-def check_plan(series: LoadSeries, fit: Fit, choices: Choices) -> Check | None:
+def check_plan(series: LoadSeries, fit: PlanFit, choices: Choices) -> PlanCheck | None:
     """Plans again from an earlier origin, on the readings before it alone, with growth as they showed it."""
     past = fit.past
     first, today = (pd.Timestamp(0) + day * DAY for day in (past.first, past.today))
@@ -88,10 +87,10 @@ def check_plan(series: LoadSeries, fit: Fit, choices: Choices) -> Check | None:
         refit = fit_past(earlier, Rule(), choices.model, choices.seed)
         stamps = series.stamps(origin, end)
         days, cells = past.cells(stamps)
-        futures = Futures(refit, days[-1] + 1, choices.seed)
+        scenarios = Scenarios(refit, days[-1] + 1, choices.seed)
     except InputError:
         return None
-    totals = run_outlook(series, stamps, paths_of(futures), (), None).totals
+    totals = project(series, stamps, paths_of(scenarios), (), None).totals
     # No plan foresees a transfer, so the readings are those of the network as it was at the origin.
     actual = fit.load[days - past.first].ravel()[cells]
     for transfer in (one for one in fit.transfers[::-1] if one.day >= earlier.today):
@@ -100,11 +99,11 @@ def check_plan(series: LoadSeries, fit: Fit, choices: Choices) -> Check | None:
         _actual(series, stamps, actual, month_numbers(stamps)).reset_index(drop=True)
     )
     if earlier.weather is None:
-        return Check(origin, months)
+        return PlanCheck(origin, months)
     predicted = np.where(earlier.weather.knows(days)[:, None], refit.expected(days), np.nan).ravel()[cells]
     replay = pd.DataFrame({"actual": actual, "predicted": predicted}, stamps)
     error = wape(actual, predicted)
-    return Check(
+    return PlanCheck(
         origin,
         months,
         None if np.isnan(error) else error,
@@ -112,22 +111,13 @@ def check_plan(series: LoadSeries, fit: Fit, choices: Choices) -> Check | None:
     )
 
 
-def _actual(series: LoadSeries, stamps: pd.DatetimeIndex, load: Floats, periods: Numbers) -> pd.DataFrame:
-    readings = pd.DataFrame({"load": load, "weight": to_energy(series, hours_of(series, stamps))})
-    each = readings.groupby(periods)
-    table = pd.DataFrame(
-        {"actual_energy": each["load"].mean() * each["weight"].sum(), "actual_peak": each["load"].max()}
-    )
-    return table.where(each["load"].count() >= _ENOUGH_READ * each.size(), axis=0)
-
-
-def findings(fit: Fit) -> pd.DataFrame:
-    """The audit's, with the plan's verdict on steps in place of its own."""
+def findings(fit: PlanFit) -> pd.DataFrame:
+    """The rows of audit.csv: the audit's, but with the steps as hindsight judges them."""
     found, zone = fit.past.timeline.audit.table, fit.past.timeline.series.grid.zone
     found = found[~found["kind"].isin(["transfer", "switching"])]
     own = [
-        (one.day, one.day + 1, "transfer", "earlier readings rescaled", _moved_by(one, fit.size.magnitude))
-        for one in fit.transfers
+        (one.day, one.day + 1, "transfer", "earlier readings rescaled", _detail(*size))
+        for one, size in zip(fit.transfers, transfer_sizes(fit), strict=True)
     ]
     own += [(*season, "switched_season", "planned for each year", "") for season in fit.past.seasons]
     steps = [*(one.day for one in fit.transfers), *(day for season in fit.past.seasons for day in season)]
@@ -144,8 +134,26 @@ def findings(fit: Fit) -> pd.DataFrame:
     return pd.concat([found, table]).sort_values("start", kind="stable", ignore_index=True)
 
 
-def _moved_by(transfer: Transfer, size: float) -> str:
-    parts = [] if transfer.gain == 1 else [f"by a factor of {transfer.gain:.3g}"]
-    if abs(transfer.shift) > 1e-3 * size or not parts:
-        parts.append(f"by {float(f'{transfer.shift:.3g}'):+,.10g} at all hours")
+def transfer_sizes(fit: PlanFit) -> list[tuple[float | None, float | None]]:
+    """The gain and the shift of each transfer, in order of time. None for a part too small to mention."""
+    least = 1e-3 * fit.size.magnitude
+    return [
+        (None if one.gain == 1 else one.gain, one.shift if abs(one.shift) > least or one.gain == 1 else None)
+        for one in fit.transfers
+    ]
+
+
+def _actual(series: LoadSeries, stamps: pd.DatetimeIndex, load: Floats, periods: Numbers) -> pd.DataFrame:
+    readings = pd.DataFrame({"load": load, "weight": to_energy(series, hours_of(series, stamps))})
+    each = readings.groupby(periods)
+    table = pd.DataFrame(
+        {"actual_energy": each["load"].mean() * each["weight"].sum(), "actual_peak": each["load"].max()}
+    )
+    return table.where(each["load"].count() >= _ENOUGH_READ * each.size(), axis=0)
+
+
+def _detail(gain: float | None, shift: float | None) -> str:
+    parts = [] if gain is None else [f"by a factor of {gain:.3g}"]
+    if shift is not None:
+        parts.append(f"by {float(f'{shift:.3g}'):+,.10g} at all hours")
     return " and ".join(parts)

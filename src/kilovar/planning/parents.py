@@ -18,19 +18,27 @@ from kilovar.load.grid import DAY, in_micros, micros, wall_clock
 from kilovar.load.series import LoadData, LoadSeries
 from kilovar.planning.model.daily import trust
 from kilovar.planning.model.past import MOST_YEARS, SCENARIOS, YEAR
-from kilovar.planning.model.transfers import CLEAR, LEAST_STEP, WINDOWS, Changes, changes_at, levelled
+from kilovar.planning.model.transfers import CLEAR, LEAST_STEP, WINDOWS, MedianChanges, changes_at, levelled
 from kilovar.planning.results import GrowthRates
-from kilovar.planning.tables import Outlook, Paths, run_outlook
+from kilovar.planning.tables import Paths, Projection, project
 
 #: A long plan of short steps hands up fewer scenarios, to bound what passes between processes.
 _MOST_CELLS, _LEAST_SCENARIOS = 37_000_000, 105
 #: Where a backtest has many origins, a plan has one.
 CASE = "plan"
 
+#: Among more, some sibling would match any step by chance.
+_MOST_SIBLINGS = 100
+#: For each series.
+_MOST_STEPS = 8
+
 
 @dataclass(frozen=True)
-class Share:
-    """Scenario `n` of every series has the same weather and the errors of the same past days."""
+class ChildScenarios:
+    """The scenarios of one child, or the sum of several.
+
+    Scenario `n` of every series has the same weather, and the errors of the same past days.
+    """
 
     summand: Summand
     #: The first year's mean and peak, and each times its rate of growth.
@@ -38,8 +46,8 @@ class Share:
     growth: Floats
     series: int = 1
 
-    def __add__(self, other: "Share") -> "Share":
-        return Share(
+    def __add__(self, other: "ChildScenarios") -> "ChildScenarios":
+        return ChildScenarios(
             self.summand + other.summand,
             self.sizes + other.sizes,
             self.growth + other.growth,
@@ -50,7 +58,7 @@ class Share:
     def cases(self) -> Mapping[Hashable, pd.Timestamp]:
         return {CASE: self.summand.stamps[0]}
 
-    def only(self, cases: Collection[Hashable]) -> "Share":
+    def only(self, cases: Collection[Hashable]) -> "ChildScenarios":
         return self
 
     @property
@@ -58,21 +66,23 @@ class Share:
         energy, peak = (self.growth / np.where(self.sizes > 0, self.sizes, 1)).tolist()
         return GrowthRates("children", energy, peak, None)
 
-    def outlook(self, total: LoadSeries, levels: Sequence[float], rating: Floats | None) -> Outlook:
-        """With each interval's quantiles moved so that its median is the sum of the children's."""
+    def project(self, total: LoadSeries, levels: Sequence[float], rating: Floats | None) -> Projection:
+        """The parent's projection, with each interval's median moved to the sum of the children's."""
         stamps, paths = self.summand.stamps, self.summand.paths
 
         def between(some: pd.DatetimeIndex) -> Floats:
             first = stamps.searchsorted(some[0])
             return paths[:, first : first + len(some)]
 
-        outlook = run_outlook(total, stamps, between, levels, rating)
+        projection = project(total, stamps, between, levels, rating)
         if not levels:
-            return outlook
-        return replace(outlook, table=outlook.table.add(self.summand.median - outlook.table["q50"], axis=0))
+            return projection
+        return replace(
+            projection, table=projection.table.add(self.summand.median - projection.table["q50"], axis=0)
+        )
 
 
-class Recorder:
+class ScenarioSampler:
     """Keeps the scenarios that go to the parent, while the series' own plan runs through them."""
 
     def __init__(self, common: Common, series: LoadSeries, stamps: pd.DatetimeIndex, paths: Paths) -> None:
@@ -90,24 +100,20 @@ class Recorder:
         self._kept[:, first : first + len(some)] = paths[self._chosen]
         return paths
 
-    def share(self, outlook: Outlook, rates: GrowthRates) -> Share:
-        median = outlook.table["q50"].to_numpy() if "q50" in outlook.table else np.zeros(len(self._stamps))
+    def share(self, projection: Projection, rates: GrowthRates) -> ChildScenarios:
+        median = (
+            projection.table["q50"].to_numpy() if "q50" in projection.table else np.zeros(len(self._stamps))
+        )
         summand = Summand.of(self._common, self._series, self._stamps, self._kept, median)
         year = np.abs(
             summand.paths[:, : summand.stamps.searchsorted(summand.stamps[0] + pd.Timedelta(days=365))]
         )
         sizes = np.array([year.mean(), np.median(year.max(axis=1))], dtype=float)
-        return Share(summand, sizes, sizes * [rates.energy, rates.peak or 0.0])
-
-
-#: Among more, some sibling would match any step by chance.
-_MOST_SIBLINGS = 100
-#: For each series.
-_MOST_STEPS = 8
+        return ChildScenarios(summand, sizes, sizes * [rates.energy, rates.peak or 0.0])
 
 
 def find_exchanges(data: LoadData, origin: Moment | None) -> dict[str, dict[int, float]]:
-    """By series, its `Exchanges`. Only the daily means of one parent's children are in hand at a time."""
+    """By series, the steps that a sibling matches. One parent's children are in memory at a time."""
     parents, families = set(data.fleet.parents.values()), defaultdict(list)
     for child, parent in sorted(data.fleet.parents.items()):
         if child in data.series and child not in parents:
@@ -141,7 +147,7 @@ def _exchanges(means: pd.DataFrame) -> dict[str, dict[int, float]]:
     table = means.div(total, axis=0)
     design = _design(means.index.to_numpy(), np.log(total.to_numpy()))
     shares = {
-        str(name): _Share(one.to_numpy(), design)
+        str(name): _DailyShare(one.to_numpy(), design)
         for name, one in table.items()
         if one.count() > 2 * WINDOWS[2]
     }
@@ -181,7 +187,7 @@ def _design(days: Floats, totals: Floats) -> Floats:
     return np.column_stack([*weekdays, *waves, totals, totals * waves[0], totals * waves[1]])
 
 
-class _Share:
+class _DailyShare:
     """One series' daily share, less what the design explains."""
 
     def __init__(self, shares: Floats, design: Floats) -> None:
@@ -204,7 +210,7 @@ class _Share:
             )
             weights = trust(target - values @ coefficients)
         self._daily = self._shares - self._design @ coefficients[: self._design.shape[1]]
-        self.changes = Changes(levelled(self._daily, self._steps))
+        self.changes = MedianChanges(levelled(self._daily, self._steps))
 
     def clearest(self, tried: list[int]) -> int | None:
         return self.changes.clearest(LEAST_STEP * np.nanmedian(np.abs(self._shares)), [*tried, *self._steps])

@@ -15,7 +15,9 @@ PEAK = ["peak_poe90", "peak_poe50", "peak_poe10"]
 
 
 @dataclass(frozen=True)
-class Grouping:
+class PeriodLabels:
+    """Which period each month belongs to."""
+
     #: For each month, its period's name, or "" for none; and how many months make that period whole.
     names: list[str]
     lengths: list[int]
@@ -23,35 +25,31 @@ class Grouping:
 
 @dataclass(frozen=True)
 class Periods:
-    """Months are counted from January of the year 0."""
+    """Groups months into years and seasons. Months count from January of the year 0."""
 
     year_start: int
     own_seasons: Mapping[str, tuple[int, ...]]
 
-    def months(self, months: Integers) -> Grouping:
-        return Grouping([month_name(month) for month in months], [1] * len(months))
+    def months(self, months: Integers) -> PeriodLabels:
+        return PeriodLabels([month_name(month) for month in months], [1] * len(months))
 
-    def years(self, months: Integers) -> Grouping:
+    def years(self, months: Integers) -> PeriodLabels:
         years = (months - self.year_start + 1) // 12
         names = [str(year) if self.year_start == 1 else f"FY{_two_years(year)}" for year in years]
-        return Grouping(names, [12] * len(months))
+        return PeriodLabels(names, [12] * len(months))
 
-    def seasons(self, months: Integers) -> Grouping:
+    def seasons(self, months: Integers) -> PeriodLabels:
         names, lengths = [""] * len(months), [0] * len(months)
         for name, own in (self.own_seasons or _QUARTERS).items():
             for position in np.flatnonzero(np.isin(months % 12 + 1, own)):
                 year = (months[position] - own[0] + 1) // 12
                 names[position] = f"{name} {_two_years(year) if min(own) < own[0] else year}"
                 lengths[position] = len(set(own))
-        return Grouping(names, lengths)
+        return PeriodLabels(names, lengths)
 
 
 def month_name(month: int) -> str:
     return f"{month // 12}-{month % 12 + 1:02}"
-
-
-def _two_years(first: int) -> str:
-    return f"{first}-{(first + 1) % 100:02}"
 
 
 def month_numbers(stamps: pd.DatetimeIndex) -> Integers:
@@ -63,7 +61,7 @@ def month_starts(months: Integers) -> pd.DatetimeIndex:
 
 
 @dataclass(frozen=True)
-class Totals:
+class MonthlyTotals:
     """Months by scenarios. Billing gives no peaks, and only a rating gives the last three."""
 
     months: Integers
@@ -75,8 +73,8 @@ class Totals:
     hours_over: Floats | None = None
     energy_over: Floats | None = None
 
-    def by(self, grouping: Grouping) -> pd.DataFrame:
-        """Each scenario's sum or peak comes first, and then the quantiles."""
+    def by(self, grouping: PeriodLabels) -> pd.DataFrame:
+        """A row a period: the quantiles, over the scenarios, of its energy, peak and loading."""
         codes, names = pd.factorize(pd.Series(grouping.names, dtype="str").replace("", None))
         order = np.flatnonzero(codes >= 0)
         order = order[np.argsort(codes[order], kind="stable")]
@@ -102,3 +100,7 @@ class Totals:
             shares = quantiles(["loading_poe90", "loading_poe50", "loading_poe10"], loading)
             table |= {name: shares[name] for name in ("loading_poe50", "loading_poe10")}
         return pd.DataFrame(table)
+
+
+def _two_years(first: int) -> str:
+    return f"{first}-{(first + 1) % 100:02}"

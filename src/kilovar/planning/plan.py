@@ -20,7 +20,8 @@ from kilovar.load.bills import Bills
 from kilovar.load.calendar import Calendar
 from kilovar.load.grid import DAY
 from kilovar.load.series import Fleet, LoadData, LoadSeries
-from kilovar.planning import assumptions as wording
+from kilovar.notes import Note, Severity
+from kilovar.planning import assumptions
 from kilovar.planning.choices import Choices
 from kilovar.planning.hindsight import (
     HISTORY_COLUMNS,
@@ -29,23 +30,25 @@ from kilovar.planning.hindsight import (
     measured_years,
     months_checked,
     past_years,
+    transfer_sizes,
 )
 from kilovar.planning.model.fitting import VanillaResponse, fit_past
-from kilovar.planning.model.futures import Futures
-from kilovar.planning.model.growth import MonthlyFit, Rule, days_in, fit_months
+from kilovar.planning.model.futures import Scenarios
+from kilovar.planning.model.growth import Growth, MonthlyFit, Rule, days_in, fit_months
 from kilovar.planning.model.past import SCENARIOS, YEAR, Past, read_past
 from kilovar.planning.model.transfers import Exchanges
 from kilovar.planning.options import PlanOptions
-from kilovar.planning.parents import CASE, Recorder, Share, find_exchanges
-from kilovar.planning.periods import Totals, month_numbers, month_starts
-from kilovar.planning.results import Check, Plan, PlanOutcome, SeriesPlan
-from kilovar.planning.tables import paths_of, plan_outcome, run_outlook
+from kilovar.planning.parents import CASE, ChildScenarios, ScenarioSampler, find_exchanges
+from kilovar.planning.periods import MonthlyTotals, month_numbers, month_starts
+from kilovar.planning.results import GrowthRates, Plan, PlanCheck, PlanOutcome, SeriesPlan
+from kilovar.planning.tables import paths_of, plan_outcome, project
 
 #: A `plan.csv` of more rows, about 2.5 GB, is written only when its quantiles are asked for.
 _MOST_ROWS_UNASKED = 20_000_000
 
 
 def run_plan(data: LoadData, options: PlanOptions, *, progress: Progress | None = None) -> Plan:
+    """Plan every series, and each parent as the sum of its children's scenarios."""
     notes = list(data.notes)
     choices = Choices.parse(options, [*data.series, *data.failures], data.fleet, notes)
     step = next(iter(data.series.values())).step
@@ -53,12 +56,25 @@ def run_plan(data: LoadData, options: PlanOptions, *, progress: Progress | None 
     levels = tuple(sorted({*choices.quantiles, 0.5}))
     if options.quantiles is None and rows > _MOST_ROWS_UNASKED:
         levels = ()
-        notes.append(
-            f"plan.csv is not written, as it would hold about {rows / 1e6:,.0f} million rows. --quantiles "
-            "asks for it."
-        )
+        notes.append(Note("plan.too_many_rows", Severity.CAUTION, option="quantiles", rows=rows))
     job = _Job(data.calendar, choices, levels, find_exchanges(data, choices.origin))
     return Plan(**vars(run_fleet(job, data, options, progress, notes)))
+
+
+def run_billing_plan(
+    bills: Mapping[str, Bills], options: PlanOptions, notes: list[Note], *, progress: Progress | None = None
+) -> Plan:
+    """Plan monthly energy alone: its trend and pattern of months, without hours or peaks."""
+    choices = Choices.parse(options, list(bills), Fleet(), notes)
+    needless = {
+        "rating": options.rating,
+        "actual_weather": choices.actual_weather,
+        "model": choices.model != "default",
+    }
+    if given := [name for name, value in needless.items() if value]:
+        raise InputError("plan.needs_readings", option=given[0], name=given[0])
+    job = partial(_plan_bills, choices)
+    return Plan(**vars(run_each(job, bills, options, progress, notes=notes, failures={}, fleet=Fleet())))
 
 
 @dataclass(frozen=True)
@@ -69,7 +85,7 @@ class _Job:
     levels: Sequence[float]
     exchanges: Mapping[str, Exchanges]
 
-    def run(self, series: LoadSeries, common: Common | None) -> tuple[PlanOutcome, Share | None]:
+    def run(self, series: LoadSeries, common: Common | None) -> tuple[PlanOutcome, ChildScenarios | None]:
         choices, actual_weather = self.choices, self.choices.actual_weather
         origin, end = choices.span((common or series).end, series.end)
         stamps = series.stamps(origin, end)
@@ -81,7 +97,7 @@ class _Job:
         fit = fit_past(
             past, choices.rule_of(series.name), choices.model, choices.seed, self.exchanges.get(series.name)
         )
-        futures = Futures(
+        scenarios = Scenarios(
             fit,
             past.cells(stamps[-1:])[0][-1] + 1,
             choices.seed,
@@ -89,45 +105,41 @@ class _Job:
             additions=[addition for addition, _ in new_loads],
             own_seed=zlib.crc32(series.name.encode()) if common else None,
         )
-        recorder = Recorder(common, series, stamps, paths_of(futures)) if common else None
-        outlook = run_outlook(series, stamps, recorder or paths_of(futures), self.levels, rating)
+        sampler = ScenarioSampler(common, series, stamps, paths_of(scenarios)) if common else None
+        projection = project(series, stamps, sampler or paths_of(scenarios), self.levels, rating)
 
         audit, lacking = findings(fit), int(past.cells(stamps[:1])[0][0]) - past.today
         if rating is not None and np.nanmin(fit.load) < 0:
-            notes.append(
-                "The load goes negative, so reverse flow beyond the rating also counts as passing it."
-            )
+            notes.append(Note("plan.reverse_flow"))
         line = fit.response.slope if isinstance(fit.response, VanillaResponse) else 0.0
-        usual = Futures(fit, past.today, choices.seed) if actual_weather else futures
+        usual = Scenarios(fit, past.today, choices.seed) if actual_weather else scenarios
         details = SeriesPlan(
             unit=series.unit,
             step=series.step,
             origin=origin,
-            growth=wording.growth_rates(fit.energy, usual.peak_growth, line),
+            growth=_growth_rates(fit.energy, usual.peak_growth, line),
             replayed="actual weather" if actual_weather else "weather" if past.weather else "load",
-            replayed_years=futures.replayed.years,
+            replayed_years=scenarios.replayed.years,
             scenarios=SCENARIOS,
             ratings=_distinct(rating),
-            durations=outlook.durations,
+            durations=projection.durations,
             check=check_plan(series, fit, choices),
-            warnings=(
-                *wording.plan_warnings(futures, lacking, actual_weather=actual_weather),
-                *self.calendar.table_warnings(stamps),
-            ),
             notes=(
-                *wording.finding_notes(audit),
-                *wording.model_notes(fit, choices.model, actual_weather=actual_weather),
-                *wording.growth_notes(fit.energy, stamps[-1].year),
+                *assumptions.plan_warnings(scenarios, lacking, actual_weather=actual_weather),
+                *self.calendar.table_warnings(stamps),
+                *assumptions.audit_notes(audit, transfer_sizes(fit)),
+                *assumptions.model_notes(fit, choices.model, actual_weather=actual_weather),
+                *assumptions.growth_notes(fit.energy, stamps[-1].year),
                 *(note for _, note in new_loads),
                 *notes,
             ),
         )
         tables = {"history": past_years(series, usual, choices.periods), "audit": audit}
         bad_data = (np.isnan(fit.load[-round(YEAR) :]).mean(axis=1).sum() + lacking) / (YEAR + lacking)
-        outcome = plan_outcome(choices, details, outlook.table, outlook.totals, tables, bad_data)
-        return outcome, recorder.share(outlook, details.growth) if recorder else None
+        outcome = plan_outcome(choices, details, projection.table, projection.totals, tables, bad_data)
+        return outcome, sampler.share(projection, details.growth) if sampler else None
 
-    def estimate(self, reference: LoadSeries, common: Common, wanted: Wanted) -> Share | None:
+    def estimate(self, reference: LoadSeries, common: Common, wanted: Wanted) -> ChildScenarios | None:
         total = None
         for child in wanted(CASE, self.choices.span(common.end, common.end)[0]):
             # Planned under its own name, it gets its own new loads, and none of the reference's.
@@ -136,9 +148,9 @@ class _Job:
                 total = share if total is None else total + share
         return total
 
-    def add_up(self, total: LoadSeries, share: Share) -> PlanOutcome:
+    def add_up(self, total: LoadSeries, share: ChildScenarios) -> PlanOutcome:
         rating, notes = self._rating(total, share.summand.stamps)
-        outlook = share.outlook(total, self.levels, rating)
+        projection = share.project(total, self.levels, rating)
         origin = self.choices.span(total.end, total.end)[0]
         details = SeriesPlan(
             unit=total.unit,
@@ -148,18 +160,32 @@ class _Job:
             replayed="children",
             scenarios=len(share.summand.paths),
             ratings=_distinct(rating),
-            durations=outlook.durations,
-            notes=(wording.PARENT_NOTE, *notes),
+            durations=projection.durations,
+            notes=(Note("plan.parent"), *notes),
         )
         tables = {"history": measured_years(total, self.calendar, origin, self.choices.periods)}
-        outcome = plan_outcome(self.choices, details, outlook.table, outlook.totals, tables)
+        outcome = plan_outcome(self.choices, details, projection.table, projection.totals, tables)
         return outcome.estimating(share.summand.estimated)
 
-    def _rating(self, series: LoadSeries, stamps: pd.DatetimeIndex) -> tuple[Floats | None, list[str]]:
+    def _rating(self, series: LoadSeries, stamps: pd.DatetimeIndex) -> tuple[Floats | None, list[Note]]:
         if (ratings := self.choices.ratings.of(series.name)) is None:
             return None, []
         rating, notes = ratings.at(stamps, series.unit, series.step)
         return rating.to_numpy(), notes
+
+
+def _growth_rates(energy: Growth, peak: float | None, line: float = 0.0) -> GrowthRates:
+    """`line` is the yearly growth that a model holds in itself."""
+    rule = energy.rule
+    is_set = rule.rate is not None and not line
+    return GrowthRates(
+        "driver" if rule.driver else "set" if is_set else "history",
+        float(np.expm1(energy.ahead(np.ones(1))[0])) + line,
+        None if peak is None else peak + line,
+        energy.span if energy.is_fitted and not is_set else None,
+        rule.driver.name if rule.driver else None,
+        energy.elasticity if rule.driver else None,
+    )
 
 
 def _distinct(rating: Floats | None) -> tuple[float, ...]:
@@ -171,27 +197,12 @@ def _check_weather(past: Past, stamps: pd.DatetimeIndex) -> None:
     missing = days if past.weather is None else days[~past.weather.knows(days)]
     if len(missing) > 0.05 * len(days):
         raise InputError(
-            f"--actual-weather needs the weather of the whole plan, and {len(missing):,} of its "
-            f"{len(days):,} days lack it, from {missing[0].astype('datetime64[D]')}. Give --weather, or a "
-            "shorter --horizon."
+            "plan.lacks_actual_weather",
+            option="weather",
+            missing=len(missing),
+            days=len(days),
+            first=missing[0].astype("datetime64[D]").item(),
         )
-
-
-def run_billing_plan(
-    bills: Mapping[str, Bills], options: PlanOptions, notes: list[str], *, progress: Progress | None = None
-) -> Plan:
-    choices = Choices.parse(options, list(bills), Fleet(), notes)
-    needless = {
-        "rating": options.rating,
-        "actual-weather": choices.actual_weather,
-        "model": choices.model != "default",
-    }
-    if given := [name for name, value in needless.items() if value]:
-        raise InputError(
-            f"--{given[0]} needs readings at most a day apart, and this is monthly energy. Leave it out."
-        )
-    job = partial(_plan_bills, choices)
-    return Plan(**vars(run_each(job, bills, options, progress, notes=notes, failures={}, fleet=Fleet())))
 
 
 def _plan_bills(choices: Choices, bills: Bills) -> PlanOutcome:
@@ -202,7 +213,7 @@ def _plan_bills(choices: Choices, bills: Bills) -> PlanOutcome:
     months, origin = np.arange(first, last + 1), month_starts(np.array([first]))[0]
     read, energy = read[read < first], energy[read < first]
     fit = _fit(read, energy, choices.rule_of(bills.name))
-    drawn, notes = fit.futures(months, choices.seed), []
+    drawn, notes = fit.scenarios(months, choices.seed), []
     today = (month_starts(np.array([fit.today]))[0] - pd.Timestamp(0)).days
     for addition, note in choices.additions(bills.name, bills.unit, DAY, today):
         days = (month_starts(months + 1) - pd.Timestamp(0)).days.to_numpy() - addition.day
@@ -215,13 +226,17 @@ def _plan_bills(choices: Choices, bills: Bills) -> PlanOutcome:
         unit=bills.unit,
         step=None,
         origin=origin,
-        growth=wording.growth_rates(fit.growth, None),
+        growth=_growth_rates(fit.growth, None),
         replayed="energy",
         replayed_years=years,
         scenarios=SCENARIOS,
         check=check,
-        warnings=tuple(wording.short_history_warnings(years, fit.growth)),
-        notes=(*wording.finding_notes(audit), *wording.growth_notes(fit.growth, last // 12), *notes),
+        notes=(
+            *assumptions.short_history_warnings(years, fit.growth),
+            *assumptions.audit_notes(audit, [(gain, None) for _, gain in sorted(fit.transfers.items())]),
+            *assumptions.growth_notes(fit.growth, last // 12),
+            *notes,
+        ),
     )
     tables = {"history": _history(fit, choices), "audit": audit}
     bad_data = 1 - np.count_nonzero(fit.months >= first - 12) / 12 if first <= read[-1] + 1 else np.nan
@@ -230,14 +245,12 @@ def _plan_bills(choices: Choices, bills: Bills) -> PlanOutcome:
 
 def _fit(months: Integers, energy: Floats, rule: Rule) -> MonthlyFit:
     if (count := len(set(months[energy > 0] % 12))) < 12:
-        raise InputError(
-            f"A plan needs a year of history, and only {count} of the 12 months have any energy."
-        )
+        raise InputError("plan.under_twelve_months", months=count)
     return fit_months(months, energy, rule)
 
 
-def _totals(months: Integers, energy: Floats) -> Totals:
-    return Totals(months, np.zeros(len(months), dtype=bool), energy)
+def _totals(months: Integers, energy: Floats) -> MonthlyTotals:
+    return MonthlyTotals(months, np.zeros(len(months), dtype=bool), energy)
 
 
 def _history(fit: MonthlyFit, choices: Choices) -> pd.DataFrame:
@@ -246,7 +259,7 @@ def _history(fit: MonthlyFit, choices: Choices) -> pd.DataFrame:
     return years.sum()[years.size() == 12].reset_index().reindex(columns=HISTORY_COLUMNS)
 
 
-def _check(fit: MonthlyFit, read: Integers, energy: Floats, choices: Choices) -> Check | None:
+def _check(fit: MonthlyFit, read: Integers, energy: Floats, choices: Choices) -> PlanCheck | None:
     if not (count := months_checked(fit.today - int(read[0]), choices.horizon.years)):
         return None
     months = np.arange(fit.today - count, fit.today)
@@ -256,8 +269,8 @@ def _check(fit: MonthlyFit, read: Integers, energy: Floats, choices: Choices) ->
         return None
     moved = np.prod([factor for month, factor in fit.transfers.items() if month >= refit.today])
     actual = pd.Series(fit.energy / moved, fit.months).reindex(months).to_numpy()
-    table = _totals(months, refit.futures(months, choices.seed)).by(choices.periods.months(months))
-    return Check(month_starts(months)[0], table.assign(actual_energy=actual, actual_peak=np.nan))
+    table = _totals(months, refit.scenarios(months, choices.seed)).by(choices.periods.months(months))
+    return PlanCheck(month_starts(months)[0], table.assign(actual_energy=actual, actual_peak=np.nan))
 
 
 def _audit(fit: MonthlyFit) -> pd.DataFrame:

@@ -7,10 +7,13 @@ import pandas as pd
 
 from kilovar.fleet.results import Outcome, Run
 from kilovar.load.units import Unit
+from kilovar.notes import Note
 
 
 @dataclass(frozen=True)
 class GrowthRates:
+    """How fast a series is planned to grow, and on what basis."""
+
     basis: Literal["history", "set", "driver", "children"]
     #: Over the coming year, as fractions. Billing shows no peaks.
     energy: float
@@ -23,7 +26,7 @@ class GrowthRates:
 
 
 @dataclass(frozen=True)
-class Check:
+class PlanCheck:
     """A plan from an earlier origin, beside what then happened."""
 
     origin: pd.Timestamp
@@ -53,11 +56,11 @@ class SeriesPlan:
     #: The first years in which the POE10 and the POE50 peak pass the rating, if they do.
     first_poe10: str | None = None
     first_poe50: str | None = None
-    #: See `Outlook.durations`.
+    #: By the percent of the time for which it is passed, the load of the `first` and any `last` 12 months.
     durations: pd.DataFrame = field(default_factory=pd.DataFrame)
-    check: Check | None = None
-    warnings: tuple[str, ...] = ()
-    notes: tuple[str, ...]
+    check: PlanCheck | None = None
+    #: Of any severity.
+    notes: tuple[Note, ...]
 
     @property
     def energy_unit(self) -> Unit | None:
@@ -73,6 +76,6 @@ class Plan(Run[SeriesPlan]):
     - `months`, `seasons` and `years`: `series, period`, `periods.ENERGY`, `periods.PEAK` and `partial`. With
       a rating: `p_over_rating, hours_over_rating, energy_over_rating, loading_poe50, loading_poe10`.
     - `history`: `series, period, energy, peak, normal_energy, normal_peak`, for each whole past year.
-    - `check`: `series, origin`, then the columns of `Check.months`.
+    - `check`: `series, origin`, then the columns of `PlanCheck.months`.
     - `audit`: as in a forecast, with the transfers that hindsight confirms.
     """

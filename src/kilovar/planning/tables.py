@@ -14,8 +14,8 @@ from kilovar.load.grid import HOUR, in_micros, micros
 from kilovar.load.series import LoadSeries
 from kilovar.metrics import wape
 from kilovar.planning.choices import Choices
-from kilovar.planning.model.futures import Futures
-from kilovar.planning.periods import ENERGY, PEAK, Totals, month_numbers
+from kilovar.planning.model.futures import Scenarios
+from kilovar.planning.periods import ENERGY, PEAK, MonthlyTotals, month_numbers
 from kilovar.planning.results import PlanOutcome, SeriesPlan
 
 #: For some stamps: scenarios by stamps.
@@ -26,20 +26,24 @@ _DURATIONS = np.concatenate([[0], np.geomspace(0.03, 5, 24)[:-1], np.linspace(5,
 #: Every so many scenarios are kept whole, for the load-duration curves.
 _KEPT_EVERY = 13
 
+_CHECK_COLUMNS = ["period", *ENERGY, *PEAK, "actual_energy", "actual_peak"]
+
 
 @dataclass(frozen=True)
-class Outlook:
+class Projection:
+    """What is kept of the scenarios."""
+
     #: By stamp, a column for each quantile.
     table: pd.DataFrame
-    totals: Totals
+    totals: MonthlyTotals
     #: By the percent of the time for which it is passed, the load of the `first` and any `last` 12 months.
     durations: pd.DataFrame
 
 
-def paths_of(futures: Futures) -> Paths:
+def paths_of(scenarios: Scenarios) -> Paths:
     def paths(stamps: pd.DatetimeIndex) -> Floats:
-        days, cells = futures.fit.past.cells(stamps)
-        table = futures.table(days)
+        days, cells = scenarios.fit.past.cells(stamps)
+        table = scenarios.table(days)
         table = table.reshape(len(table), -1)
         is_whole = len(cells) == table.shape[1] and (np.diff(cells) == 1).all()
         return table if is_whole else table[:, cells]
@@ -58,10 +62,10 @@ def to_energy(series: LoadSeries, hours: Floats) -> Floats:
     return np.ones_like(hours) if series.unit and series.unit.adds_up else hours
 
 
-def run_outlook(
+def project(
     series: LoadSeries, stamps: pd.DatetimeIndex, paths: Paths, levels: Sequence[float], rating: Floats | None
-) -> Outlook:
-    """`rating` has a value for each stamp."""
+) -> Projection:
+    """Run the scenarios month by month. `rating` has a value for each stamp, in the load's unit."""
     months, firsts = np.unique(month_numbers(stamps), return_index=True)
     hours = hours_of(series, stamps)
     weights, count = to_energy(series, hours), len(months)
@@ -82,11 +86,44 @@ def run_outlook(
     columns = dict(zip(map(quantile_column, levels), np.concatenate(quantiles).T, strict=True))
     years = {"first": range(min(count, 12)), **({"last": range(count - 12, count)} if count >= 24 else {})}
     curves = {name: _duration_curve(np.hstack([kept[one] for one in year])) for name, year in years.items()}
-    return Outlook(
+    return Projection(
         pd.DataFrame(columns, stamps),
-        Totals(months, is_partial, *np.array(sums).transpose(1, 0, 2)),
+        MonthlyTotals(months, is_partial, *np.array(sums).transpose(1, 0, 2)),
         pd.DataFrame(curves, index=_DURATIONS),
     )
+
+
+def plan_outcome(
+    choices: Choices,
+    details: SeriesPlan,
+    quantiles: pd.DataFrame,
+    totals: MonthlyTotals,
+    others: dict[str, pd.DataFrame],
+    bad_data: float = nan,
+) -> PlanOutcome:
+    """One series' rows of each table. `quantiles` is by stamp, and has no columns if they are not wanted."""
+    periods, check = choices.periods, details.check
+    months, seasons, years = (
+        totals.by(by(totals.months)) for by in (periods.months, periods.seasons, periods.years)
+    )
+    checked = (months.iloc[:0] if check is None else check.months).reindex(columns=_CHECK_COLUMNS)
+    tables = {"months": months, "seasons": seasons, "years": years, **others}
+    tables["check"] = _from(check.origin if check else details.origin, checked)
+    rows = None
+    if len(quantiles.columns):
+        asked = quantiles[[*map(quantile_column, choices.quantiles)]]
+        rows = _from(details.origin, asked.rename_axis("timestamp").reset_index())
+
+    first_poe10, first_poe50 = (_first_over(years, f"loading_poe{level}") for level in (10, 50))
+    details = replace(details, first_poe10=first_poe10, first_poe50=first_poe50)
+    brief = replace(details, durations=pd.DataFrame(), check=check and replace(check, replay=None))
+    vitals = Vitals(
+        p_over_rating=years["p_over_rating"].max() if details.ratings else nan,
+        over_from=first_poe10 or "",
+        bad_data=bad_data,
+        error=wape(checked["actual_energy"], checked["energy_q50"]),
+    )
+    return Outcome(rows, tables, details, brief, vitals)
 
 
 def _overloads(load: Floats, limit: float, hours: Floats, weights: Floats) -> list[Floats]:
@@ -114,42 +151,6 @@ def _quantiles(load: Floats, levels: Sequence[float]) -> Floats:
 def _duration_curve(load: Floats) -> Floats:
     ranks = np.rint((1 - _DURATIONS / 100) * (load.shape[1] - 1)).astype(int)
     return np.median(np.sort(load, axis=1)[:, ranks], axis=0)
-
-
-_CHECK_COLUMNS = ["period", *ENERGY, *PEAK, "actual_energy", "actual_peak"]
-
-
-def plan_outcome(
-    choices: Choices,
-    details: SeriesPlan,
-    quantiles: pd.DataFrame,
-    totals: Totals,
-    others: dict[str, pd.DataFrame],
-    bad_data: float = nan,
-) -> PlanOutcome:
-    """`quantiles` is by stamp, and has no columns if they are not wanted."""
-    periods, check = choices.periods, details.check
-    months, seasons, years = (
-        totals.by(by(totals.months)) for by in (periods.months, periods.seasons, periods.years)
-    )
-    checked = (months.iloc[:0] if check is None else check.months).reindex(columns=_CHECK_COLUMNS)
-    tables = {"months": months, "seasons": seasons, "years": years, **others}
-    tables["check"] = _from(check.origin if check else details.origin, checked)
-    rows = None
-    if len(quantiles.columns):
-        asked = quantiles[[*map(quantile_column, choices.quantiles)]]
-        rows = _from(details.origin, asked.rename_axis("timestamp").reset_index())
-
-    first_poe10, first_poe50 = (_first_over(years, f"loading_poe{level}") for level in (10, 50))
-    details = replace(details, first_poe10=first_poe10, first_poe50=first_poe50)
-    brief = replace(details, durations=pd.DataFrame(), check=check and replace(check, replay=None))
-    vitals = Vitals(
-        p_over_rating=years["p_over_rating"].max() if details.ratings else nan,
-        over_from=first_poe10 or "",
-        bad_data=bad_data,
-        error=wape(checked["actual_energy"], checked["energy_q50"]),
-    )
-    return Outcome(rows, tables, details, brief, vitals)
 
 
 def _first_over(years: pd.DataFrame, loading: str) -> str | None:

@@ -1,15 +1,17 @@
 """A plan in a few sentences and one table."""
 
+from collections.abc import Hashable, Mapping
+from typing import Any
+
 import pandas as pd
 
-from kilovar.load.wording import counted
 from kilovar.metrics import bias, coverage
-from kilovar.notes import Severity
-from kilovar.planning.assumptions import years_text
+from kilovar.notes import Note, Severity
 from kilovar.planning.periods import ENERGY, PEAK
-from kilovar.planning.results import Check, Plan, SeriesPlan
+from kilovar.planning.results import Plan, PlanCheck, SeriesPlan
 from kilovar.reports import wording
 from kilovar.reports.attention import attention_facts
+from kilovar.reports.messages import counted
 from kilovar.reports.page import Summary, Table, as_notes, series_notes
 
 #: A check that holds a smaller share of its months in their 80% range is worth a warning.
@@ -23,15 +25,12 @@ def summarise(plan: Plan) -> Summary:
     facts = [growth_text(one), _basis(one), *([check_text(one, one.check)] if one.check else [])]
     if several:
         facts = [f"For {name}: {facts[0]}", *facts[1:], *attention_facts(plan.overview)]
-    own = {
-        name: [*as_notes([*each.warnings, *_check_warnings(each)], Severity.WARNING), *as_notes(each.notes)]
-        for name, each in plan.briefs.items()
-    }
+    own = {name: [*as_notes(each.notes), *_check_warnings(each)] for name, each in plan.briefs.items()}
     return Summary(
         headline=_headline(plan, name),
         facts=facts,
         table=_series_table(plan, ranked) if several else period_table(one, main_periods(plan, name)),
-        notes=[*as_notes(plan.notes), *series_notes(own)],
+        notes=[*plan.notes, *series_notes(own)],
         failures=plan.failures,
         series_count=len(plan.briefs),
     )
@@ -60,16 +59,8 @@ def ranked_years(plan: Plan) -> pd.DataFrame:
     return last.sort_values(keys, ascending=[key == "first" for key in keys]).set_index("series")
 
 
-def _headline(plan: Plan, name: str) -> str:
-    one, count = plan.briefs[name], len(plan.briefs)
-    subject = name if plan.failures else "Load" if one.step else "Energy"
-    if count > 1:
-        rank = "the first" if one.first_poe10 else "the largest"
-        subject = f"{name}, {rank} of {count:,} series{' to run out' * bool(one.first_poe10)},"
-    return f"{subject} {outlook_phrase(plan, name)}."
-
-
-def outlook_phrase(plan: Plan, name: str) -> str:
+def headline_phrase(plan: Plan, name: str) -> str:
+    """The headline without its subject, such as `passes the 20 MW rating in 2031 ...`."""
     one, periods = plan.briefs[name], main_periods(plan, name)
     if periods["period"].isin(plan.tables["years"]["period"]).any():
         row = periods[~periods["partial"]].iloc[-1]
@@ -126,27 +117,7 @@ def growth_text(one: SeriesPlan) -> str:
     )
 
 
-def _basis(one: SeriesPlan) -> str:
-    start, years = f"The plan starts on {wording.day(one.origin)}", years_text(one.replayed_years)
-    if one.replayed == "energy":
-        return f"{start}. Monthly energy tells nothing of peaks."
-    source = {
-        "weather": f"that replay {years} of weather",
-        "load": f"that replay {years} of load, without weather",
-        "actual weather": "in the weather that then came",
-        "children": "in which its children are added",
-    }
-    return f"{start}, with {one.scenarios} scenarios {source[one.replayed]}."
-
-
-def _checked(one: SeriesPlan, check: Check) -> tuple[str, int, float]:
-    """What was checked, in how many months, and the share of them within their 80% range."""
-    what, (low, _, high) = ("peak", PEAK) if one.step else ("energy", ENERGY)
-    actual = check.months[f"actual_{what}"]
-    return what, int(actual.count()), coverage(actual, check.months[low], check.months[high])
-
-
-def check_text(one: SeriesPlan, check: Check) -> str:
+def check_text(one: SeriesPlan, check: PlanCheck) -> str:
     (what, count, share), months = _checked(one, check), check.months
     if not count:
         return "Too many of the last readings are missing to check an earlier plan."
@@ -163,21 +134,9 @@ def check_text(one: SeriesPlan, check: Check) -> str:
     return text
 
 
-def _check_warnings(one: SeriesPlan) -> list[str]:
-    if one.check is None:
-        return (
-            [] if one.replayed == "children" else ["The history is too short for the plan to check itself."]
-        )
-    if _checked(one, one.check)[2] < _POOR_CHECK:
-        return [
-            "An earlier plan missed most of the months that followed, so this one may too. See check.csv."
-        ]
-    return []
-
-
 def period_table(one: SeriesPlan, periods: pd.DataFrame) -> Table:
     energy, peak = periods["energy_q50"].abs().max(), periods["peak_poe50"].abs().max()
-    columns = {"Period": [row["period"] + " (part)" * row["partial"] for row in periods.to_dict("records")]}
+    columns = {"Period": [_period_label(row) for row in periods.to_dict("records")]}
 
     def numbers(column: str, like: float) -> list[str]:
         return [wording.number(value, like) for value in periods[column]]
@@ -200,12 +159,55 @@ def period_table(one: SeriesPlan, periods: pd.DataFrame) -> Table:
     return Table(list(columns), list(zip(*columns.values(), strict=True)), flagged=flagged)
 
 
+def _headline(plan: Plan, name: str) -> str:
+    one, count = plan.briefs[name], len(plan.briefs)
+    subject = name if plan.failures else "Load" if one.step else "Energy"
+    if count > 1:
+        if one.first_poe10:
+            subject = f"{name}, the first of {count:,} series to run out,"
+        else:
+            subject = f"{name}, the largest of {count:,} series,"
+    return f"{subject} {headline_phrase(plan, name)}."
+
+
+def _basis(one: SeriesPlan) -> str:
+    start = f"The plan starts on {wording.day(one.origin)}"
+    years = counted(round(one.replayed_years, 1 if one.replayed_years < 10 else 0), "year")
+    if one.replayed == "energy":
+        return f"{start}. Monthly energy tells nothing of peaks."
+    source = {
+        "weather": f"that replay {years} of weather",
+        "load": f"that replay {years} of load, without weather",
+        "actual weather": "in the weather that then came",
+        "children": "in which its children are added",
+    }
+    return f"{start}, with {one.scenarios} scenarios {source[one.replayed]}."
+
+
+def _checked(one: SeriesPlan, check: PlanCheck) -> tuple[str, int, float]:
+    """What was checked, in how many months, and the share of them within their 80% range."""
+    what, (low, _, high) = ("peak", PEAK) if one.step else ("energy", ENERGY)
+    actual = check.months[f"actual_{what}"]
+    return what, int(actual.count()), coverage(actual, check.months[low], check.months[high])
+
+
+def _check_warnings(one: SeriesPlan) -> list[Note]:
+    if one.check is None:
+        return [] if one.replayed == "children" else [Note("plan.unchecked", Severity.WARNING)]
+    is_poor = _checked(one, one.check)[2] < _POOR_CHECK
+    return [Note("plan.poor_check", Severity.WARNING)] if is_poor else []
+
+
+def _period_label(row: Mapping[Hashable, Any]) -> str:
+    return f"{row['period']} (part)" if row["partial"] else str(row["period"])
+
+
 def _series_table(plan: Plan, ranked: pd.DataFrame) -> Table:
     details = [plan.briefs[name] for name in ranked.index]
     pairs = list(zip(details, ranked.to_dict("records"), strict=True))
     columns = {
         "Series": list(ranked.index),
-        "Year": [row["period"] + " (part)" * row["partial"] for _, row in pairs],
+        "Year": [_period_label(row) for _, row in pairs],
         "Energy": [wording.amount(row["energy_q50"], one.energy_unit) for one, row in pairs],
         "Growth": [rate_text(one.growth.energy) for one in details],
     }

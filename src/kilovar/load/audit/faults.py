@@ -1,6 +1,6 @@
 """Readings that are not the load: sentinels, outages, stuck meters, spikes, and changes of unit.
 
-Either is a leap to a size that the load has not had, and which it then keeps for a whole day.
+A change of unit, like a feeder's first load, is a leap to a new size that the load keeps for a whole day.
 """
 
 from collections.abc import Iterator
@@ -20,9 +20,20 @@ _IMPOSSIBLE = 1e15
 #: A jump is taken for a spike this long, unless the load comes back and confirms it.
 DOUBT_HOURS = 3
 
+_UNIT_FACTORS = np.array([1e3, 1e-3, 1e6, 1e-6])
+#: A new unit's day is this many times beyond the last weeks, of which at most this share was of its size.
+_LEAP, _RARE = 30, 0.02
+#: A day is like earlier ones unless one of its `_traits` is this many times beyond all of theirs.
+_LEEWAY = np.array([2, 4, 3, 1.4])
+#: A feeder was idle if it never carried this share of its new load, for longer than a long weekend.
+_IDLE_SHARE, _IDLE_DAYS = 0.1, 4
+_LASTING_DAYS = 3
+
 
 @dataclass(frozen=True)
-class Fault:
+class MeterFault:
+    """A run of readings that is masked."""
+
     kind: str
     #: The readings concerned, by number.
     first: int
@@ -33,28 +44,28 @@ class Fault:
     cleared: int = NEVER
 
 
-def sentinels(values: Floats, slots: int) -> Iterator[Fault]:
-    """Such as -9999, where the load has been nowhere near."""
+def sentinels(values: Floats, slots: int) -> Iterator[MeterFault]:
+    """Loggers' codes for no reading, such as -9999, where the load has been nowhere near them."""
     sizes = np.abs(values)
-    marks = sizes >= _IMPOSSIBLE
+    is_code = sizes >= _IMPOSSIBLE
     for sentinel in _SENTINELS[np.fmax.reduce(sizes) >= _SENTINELS]:
-        marks |= sizes == sentinel
-    if not marks.any():
+        is_code |= sizes == sentinel
+    if not is_code.any():
         return
-    days, at = by_day(np.where(marks, np.nan, values), slots), np.flatnonzero(marks)
+    days, at = by_day(np.where(is_code, np.nan, values), slots), np.flatnonzero(is_code)
     highs, lows = usual(largest(days), 1)[at // slots], -usual(largest(-days), 1)[at // slots]
     reach = 0.5 * np.maximum(np.abs(highs), np.abs(lows))
-    marks[at] = (values[at] > highs + reach) | (values[at] < lows - reach) | (sizes[at] >= _IMPOSSIBLE)
+    is_code[at] = (values[at] > highs + reach) | (values[at] < lows - reach) | (sizes[at] >= _IMPOSSIBLE)
     # The first days have nothing before them, so there the rest of the day is the judge.
     early = at[np.isnan(highs)]
     rest = np.nan_to_num(largest(np.abs(days))[early // slots])
-    marks[early] |= (values[early] < 0) | (sizes[early] > 3 * rest)
-    for first, end in zip(*runs(marks), strict=True):
+    is_code[early] |= (values[early] < 0) | (sizes[early] > 3 * rest)
+    for first, end in zip(*runs(is_code), strict=True):
         known = (first // slots + 1) * slots if values[first] > 0 and first in early else 0
-        yield Fault("sentinel", first, end, min(known, len(values)))
+        yield MeterFault("sentinel", first, end, min(known, len(values)))
 
 
-def outages(values: Floats, habits: Habits) -> Iterator[Fault]:
+def outages(values: Floats, habits: Habits) -> Iterator[MeterFault]:
     """A fall far below the usual lowest load, or to about nothing, at a time that has no such lull."""
     slots = habits.slots
     days = by_day(values, slots)
@@ -80,30 +91,14 @@ def outages(values: Floats, habits: Habits) -> Iterator[Fault]:
         if is_habit[day]:
             known = first + max(2 * int(longest[day]) + 1, readings_in(3, slots, at_least=3))
             if end >= known:
-                yield Fault("outage", first, end, known)
+                yield MeterFault("outage", first, end, known)
             continue
         is_sudden = first > firsts[run] or not values[first - 1] < 0.7 * lowest[day] or not has_floor[day]
         if (has_floor[day] and values[first] == 0) or (is_sudden and _is_unexplained(values, first, habits)):
-            yield Fault("outage", first, end)
+            yield MeterFault("outage", first, end)
 
 
-def _is_unexplained(values: Floats, reading: int, habits: Habits) -> bool:
-    """Neither the weather nor the sun, nor what the load does unforeseen at that hour, makes it so low."""
-    table = habits.expect(values[: reading + 1], max(reading + 1 - habits.hour, 0), 1)
-    if table is None:
-        return True
-    expected, error = abs(table.expected[table.before, 0]), table.errors[table.before, 0]
-    return bool(abs(values[reading]) < min(0.35 * expected, expected - 3 * error))
-
-
-def _daily_most(readings: Integers, sizes: Floats | Integers, days: Floats) -> Floats:
-    """For each day that has readings, the largest of the sizes that belong to its readings, or zero."""
-    most = np.where(np.isnan(days).all(axis=1), np.nan, 0)
-    np.fmax.at(most, readings // days.shape[1], sizes)
-    return most
-
-
-def stuck(values: Floats, habits: Habits) -> Iterator[Fault]:
+def stuck(values: Floats, habits: Habits) -> Iterator[MeterFault]:
     """A value that repeats for over twice as long as is usual, on any day and at that time of the week."""
     slots = habits.slots
     firsts, lasts = runs((values[1:] == values[:-1]) & (values[1:] != 0))
@@ -120,10 +115,10 @@ def stuck(values: Floats, habits: Habits) -> Iterator[Fault]:
         limits[suspects] = np.maximum(limits[suspects], 2 * then + 1)
     for run in suspects[lengths[suspects] >= limits[suspects]]:
         # The first of the repeats was a true reading.
-        yield Fault("stuck", firsts[run] + 1, lasts[run] + 1, firsts[run] + limits[run])
+        yield MeterFault("stuck", firsts[run] + 1, lasts[run] + 1, firsts[run] + limits[run])
 
 
-def spikes(values: Floats, slots: int, scales: Floats) -> Iterator[Fault]:
+def spikes(values: Floats, slots: int, scales: Floats) -> Iterator[MeterFault]:
     """A jump of over twice the usual largest, and another that undoes it within a day.
 
     `scales` has what transfers had multiplied the load by, as known before each reading.
@@ -152,25 +147,17 @@ def spikes(values: Floats, slots: int, scales: Floats) -> Iterator[Fault]:
         back = np.flatnonzero(np.where(soon, near, undone & sudden[later][: len(near)]))
         if not len(back) or back[0] >= doubt:
             end = min(first + doubt, len(values))
-            yield Fault("spike", first, end, cleared=first + doubt + 1)
+            yield MeterFault("spike", first, end, cleared=first + doubt + 1)
         if len(back):
             end = first + 1 + back[0]
-            yield Fault("spike", first, end, known=(end + 1) * (back[0] >= doubt))
+            yield MeterFault("spike", first, end, known=(end + 1) * (back[0] >= doubt))
             explained.update(range(first, end + 1) if back[0] < doubt else [end])
-
-
-_UNIT_FACTORS = np.array([1e3, 1e-3, 1e6, 1e-6])
-#: A new unit's day is this many times beyond the last weeks, of which at most this share was of its size.
-_LEAP, _RARE = 30, 0.02
-#: A day is like earlier ones unless one of its `_traits` is this many times beyond all of theirs.
-_LEEWAY = np.array([2, 4, 3, 1.4])
-#: A feeder was idle if it never carried this share of its new load, for longer than a long weekend.
-_IDLE_SHARE, _IDLE_DAYS = 0.1, 4
-_LASTING_DAYS = 3
 
 
 @dataclass(frozen=True)
 class Rescale:
+    """A change after which all earlier readings are of another size: a new unit, or a first load."""
+
     kind: str
     #: The first reading of the new size, and how many readings it takes to be sure of it.
     first: int
@@ -220,6 +207,22 @@ def energisings(values: Floats, slots: int) -> Iterator[Rescale]:
         size, day = np.median(earlier[:, 0]), _traits(after[~np.isnan(after)], width)[-1]
         if day[0] > limit and not (size and _is_alike(earlier, day, day[0] / size)):
             yield Rescale("energised", first, done, np.nan)
+
+
+def _is_unexplained(values: Floats, reading: int, habits: Habits) -> bool:
+    """Neither the weather nor the sun, nor what the load does unforeseen at that hour, makes it so low."""
+    table = habits.expect(values[: reading + 1], max(reading + 1 - habits.hour, 0), 1)
+    if table is None:
+        return True
+    expected, error = abs(table.expected[table.before, 0]), table.errors[table.before, 0]
+    return bool(abs(values[reading]) < min(0.35 * expected, expected - 3 * error))
+
+
+def _daily_most(readings: Integers, sizes: Floats | Integers, days: Floats) -> Floats:
+    """For each day that has readings, the largest of the sizes that belong to its readings, or zero."""
+    most = np.where(np.isnan(days).all(axis=1), np.nan, 0)
+    np.fmax.at(most, readings // days.shape[1], sizes)
+    return most
 
 
 def _traits(readings: Floats, width: int) -> Floats:

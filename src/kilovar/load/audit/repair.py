@@ -8,7 +8,7 @@ import pandas as pd
 
 from kilovar.arrays import Flags, Floats, Integers, runs
 from kilovar.load.audit import faults
-from kilovar.load.audit.faults import NEVER, Fault, Rescale, energisings, unit_changes
+from kilovar.load.audit.faults import NEVER, MeterFault, Rescale, energisings, unit_changes
 from kilovar.load.audit.transfers import Transfer, combined, transfers, unsettled
 from kilovar.load.audit.usual import Habits
 from kilovar.load.calendar import Calendar
@@ -29,7 +29,7 @@ class Audit:
     series: LoadSeries
     #: The readings that were audited, in the latest unit.
     values: Floats
-    faults: list[Fault] = field(default_factory=list)
+    faults: list[MeterFault] = field(default_factory=list)
     rescales: list[Rescale] = field(default_factory=list)
     #: Every step that was taken for a transfer, if only for some hours.
     steps: list[Transfer] = field(default_factory=list)
@@ -197,7 +197,7 @@ def recent_repairs(audit: Audit) -> tuple[Note, ...]:
     return tuple(sorted(notes, key=lambda note: note.values["start"])[-_MOST_WARNINGS:])
 
 
-def _outages_between(steps: list[Transfer], values: Floats, habits: Habits) -> list[Fault]:
+def _outages_between(steps: list[Transfer], values: Floats, habits: Habits) -> list[MeterFault]:
     """Judged without the confirmed transfers, each of which clears what looked like an outage till then."""
     confirmed = [one for one in steps if one.end is None and one.decided <= len(values)]
     values = values.copy()
@@ -217,7 +217,7 @@ def _change(factor: float, offset: float) -> str:
     return f"by {amount:+,.10g}" if offset else f"by a factor of {amount:,.10g}"
 
 
-def _detail(fault: Fault, as_read: Floats) -> str:
+def _detail(fault: MeterFault, as_read: Floats) -> str:
     before, first = _reading_before(fault, as_read), as_read[fault.first]
     details = {
         "sentinel": f"reads {first:.10g}",
@@ -228,24 +228,26 @@ def _detail(fault: Fault, as_read: Floats) -> str:
     return details.get(fault.kind, "")
 
 
-def _excluded(series: LoadSeries, count: int) -> list[Fault]:
+def _excluded(series: LoadSeries, count: int) -> list[MeterFault]:
     """Every reading whose interval touches a period that the user excluded."""
     if not series.excluded:
         return []
     edges = micros(series.edges)
     starts, ends = (micros(pd.DatetimeIndex(side)) for side in zip(*series.excluded, strict=True))
     firsts, lasts = np.searchsorted(edges[1:], starts, "right"), np.searchsorted(edges, ends).clip(max=count)
-    return [Fault("excluded", first, last) for first, last in zip(firsts, lasts, strict=True) if first < last]
+    return [
+        MeterFault("excluded", first, last) for first, last in zip(firsts, lasts, strict=True) if first < last
+    ]
 
 
-def _without(values: Floats, found: list[Fault]) -> Floats:
+def _without(values: Floats, found: list[MeterFault]) -> Floats:
     values = values.copy() if found else values
     for fault in found:
         values[fault.first : fault.end] = np.nan
     return values
 
 
-def _masked_from(found: list[Fault], count: int) -> Integers:
+def _masked_from(found: list[MeterFault], count: int) -> Integers:
     known = np.full(count, NEVER)
     for fault in found:
         known[fault.first : fault.end] = np.minimum(known[fault.first : fault.end], fault.known)
@@ -260,6 +262,6 @@ def _rescaled(values: Floats, changes: list[Rescale]) -> Floats:
     return values * np.cumprod(factors[::-1])[::-1]
 
 
-def _reading_before(fault: Fault, as_read: Floats) -> float | None:
+def _reading_before(fault: MeterFault, as_read: Floats) -> float | None:
     before = float(as_read[max(fault.first - 1, 0)])
     return None if np.isnan(before) else before

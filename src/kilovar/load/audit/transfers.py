@@ -99,7 +99,10 @@ class _Jump:
 
 
 def transfers(values: Floats, habits: Habits) -> list[Transfer]:
-    """In order of time. None begins while another is undecided, and of rivals the first to be clear wins."""
+    """The steps in these readings, in order of time.
+
+    None begins while another is undecided, and of rivals the first to be clear wins.
+    """
     jumps = _jumps(values, habits.slots) if len(values) > 7 * habits.slots else []
     values, found, best = values.copy() if jumps else values, list[Transfer](), None
     for jump in [*jumps, None]:
@@ -191,7 +194,7 @@ def _day_moves(values: Floats, starts: Integers, ends: Integers, levels: Floats,
 
 
 def _judge(jump: _Jump, values: Floats, habits: Habits, last: Transfer | None) -> Transfer | None:
-    """`last` is the transfer that it might take back, for which less evidence will do."""
+    """The transfer that starts at this jump, if any. Less evidence will do if it takes back `last`."""
     days = 2 if habits.slots > 1 else 7
     table = habits.expect(values, jump.first, days)
     if table is None or not len(table.ends):
@@ -272,7 +275,7 @@ class _Step:
 
     @cached_property
     def shift_errors(self) -> Floats:
-        """Those of a mean over so many hours from this time of day, as the earlier days show them."""
+        """The standard errors of a mean over so many hours from this time of day, from the earlier days."""
         is_read = ~np.isnan(self._misses)
         means = np.nancumsum(self._misses, axis=1) / np.maximum(np.cumsum(is_read, axis=1), 1)
         means = means[is_read.any(axis=1)]

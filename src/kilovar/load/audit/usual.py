@@ -47,6 +47,7 @@ def usual_size(days: Floats) -> Floats:
 
 
 def readings_in(hours: float, slots: int, at_least: int = 1) -> int:
+    """How many readings span so many hours, at `slots` readings a day."""
     return max(round(hours * slots / 24), at_least)
 
 
@@ -67,7 +68,7 @@ class Expectation:
 
 @dataclass(frozen=True)
 class Habits:
-    """Looked up only when a reading needs explaining, which for many series is never."""
+    """What a series usually does at each time and in each weather. Worked out only when asked for."""
 
     series: LoadSeries
     calendar: Calendar
@@ -99,7 +100,7 @@ class Habits:
         return self._near(values, self._positions[readings] - 364 * self.slots)
 
     def expect(self, values: Floats, first: int, days: int) -> Expectation | None:
-        """For so many days from this reading on, by a regression for each hour on weather and calendar."""
+        """The load expected for `days` from reading `first`, by regressions on weather and calendar."""
         position, slots = self._positions[first], self.slots
         before = min((position - self._positions[0]) // slots, _REFERENCE_DAYS)
         positions = position + np.arange(-before * slots, days * slots)

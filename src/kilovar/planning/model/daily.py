@@ -8,22 +8,27 @@ import pandas as pd
 from kilovar.arrays import Flags, Floats, Integers, Term, mean_of_present
 from kilovar.learners.online import Design, NormalEquations
 from kilovar.planning.model.past import YEAR, Past
-from kilovar.planning.model.trend import Evidence
+from kilovar.planning.model.trend import MonthlyIndex
 from kilovar.predictors.terms import ONE, Predictors
 
 _LEAST_DAYS_A_MONTH = 10
 
+#: A supple trend is taken where its mean error is under this share of a stiff one's.
+_MUCH_CLOSER = 0.75
+#: A day of the week is idle where it usually draws under this share of the busiest's load.
+_IDLE = 0.1
+
 
 @dataclass(frozen=True)
-class Size:
-    """Of the load today: its mean, its mean distance from zero, and a usual year's highest readings."""
+class LoadSize:
+    """Today's size of a load: its mean, its mean distance from zero, and a usual year's highest readings."""
 
     mean: float
     magnitude: float
     top: float
 
     @classmethod
-    def of(cls, load: Floats) -> "Size":
+    def of(cls, load: Floats) -> "LoadSize":
         read = load[~np.isnan(load)]
         magnitude = float(np.abs(read).mean()) or 1e-12  # a spare feeder carries nothing
         return cls(float(read.mean()), magnitude, float(np.quantile(read, 0.9995)))
@@ -42,24 +47,13 @@ class Size:
         return gain, self.mean + self.magnitude * np.expm1(energy) - gain * self.mean
 
     def today(self, load: Floats, energy: Floats, peakiness: Floats | float = 0.0) -> Floats:
+        """Past days by slots, brought to today's size."""
         gain, shift = self.stretch(energy, peakiness)
         return (load - shift[:, None]) / gain[:, None]
 
 
-def _months(past: Past, present: Floats) -> list[tuple[float, Integers]]:
-    """The time and rows of each twelfth of a year before today that has enough days."""
-    rows = np.flatnonzero(~np.isnan(present))
-    ages = np.floor(-12 * past.times(past.days[rows]))
-    months = np.split(rows, np.flatnonzero(np.diff(ages)) + 1)
-    pairs = zip(-(np.unique(ages)[::-1] + 0.5) / 12, months, strict=True)
-    return [(time, some) for time, some in pairs if len(some) >= _LEAST_DAYS_A_MONTH]
-
-
-def _thinness(rows: Integers) -> float:
-    return float((YEAR / 12 / len(rows)) ** 0.5)
-
-
-def energy_evidence(past: Past, daily: Floats) -> Evidence:
+def energy_index(past: Past, daily: Floats) -> MonthlyIndex:
+    """Each past month's size: a clipped mean of the logarithms of its days."""
     months = []
     for time, rows in _months(past, daily):
         middle = np.median(daily[rows])
@@ -67,10 +61,10 @@ def energy_evidence(past: Past, daily: Floats) -> Evidence:
         months.append((time, np.clip(daily[rows], middle - reach, middle + reach).mean(), _thinness(rows)))
     times, logs, noise = np.array(months).T
     # While the load was small, each customer that joined was a large share of it.
-    return Evidence(times, logs, noise * np.maximum(np.exp(np.median(logs[-12:]) - logs) / 2, 1))
+    return MonthlyIndex(times, logs, noise * np.maximum(np.exp(np.median(logs[-12:]) - logs) / 2, 1))
 
 
-def peak_evidence(past: Past, size: Size, load: Floats, fitted: Floats) -> Evidence:
+def peak_index(past: Past, size: LoadSize, load: Floats, fitted: Floats) -> MonthlyIndex:
     """How far each month's highest readings lie above the model's. Those near the year's peak tell most."""
     months = []
     for time, rows in _months(past, mean_of_present(load + fitted, axis=1)):
@@ -85,18 +79,14 @@ def peak_evidence(past: Past, size: Size, load: Floats, fitted: Floats) -> Evide
     heights = np.clip(usual / max(usual.max(), 1e-6 * size.magnitude), 0.05, 1)
     # A year's peak lies further above the mean than a month's, and grows so much the more.
     reach = np.clip(usual.max() / size.swing, 0.6, 1)
-    return Evidence(times, excess / np.maximum(heights, 0.3) / reach, noise / heights**1.5)
-
-
-#: A supple trend is taken where its mean error is under this share of a stiff one's.
-_MUCH_CLOSER = 0.75
-#: A day of the week is idle where it usually draws under this share of the busiest's load.
-_IDLE = 0.1
+    return MonthlyIndex(times, excess / np.maximum(heights, 0.3) / reach, noise / heights**1.5)
 
 
 class DailySizes:
+    """Each past day's size and swing, in logarithms, less the effects of its weather and calendar."""
+
     def __init__(self, past: Past) -> None:
-        days, size = past.days, Size.of(past.load)
+        days, size = past.days, LoadSize.of(past.load)
         # Net load may average zero, so it is measured against its usual distance from zero.
         self.offset, self._magnitude = size.magnitude - size.mean, size.magnitude
         self.left_out = np.zeros(len(days), dtype=bool)
@@ -115,11 +105,11 @@ class DailySizes:
             self._trends.append([Term([ONE], 1e6), Term([ages], 10 * freedom), Term(bends, 3 * freedom)])
 
     def sizes(self, load: Floats, steps: list[int]) -> Floats:
-        """Of each day's mean, from a fit that allows for a step on each of these rows."""
+        """Each day's mean, from a fit that allows for a step on each of these rows."""
         return self._normalised(mean_of_present(load, axis=1) + self.offset, 0.02, steps)
 
     def swings(self, load: Floats, steps: list[int]) -> Floats:
-        """Of the readings' distance from their day's mean, or with a reading a day from their week's."""
+        """Each day's mean distance from its own mean. For daily readings, the spread of its week."""
         means = mean_of_present(load, axis=1)
         if load.shape[1] == 1:
             swings = pd.Series(means).rolling(7, center=True, min_periods=5).std().to_numpy()
@@ -136,7 +126,7 @@ class DailySizes:
         return supple if fewer < _MUCH_CLOSER * misses else stiff
 
     def _fit(self, logs: Floats, trend: list[Term], steps: list[int]) -> tuple[Floats, float]:
-        """Also gives the mean error."""
+        """The logarithms less weather and calendar, and the fit's mean absolute error."""
         rows, target = np.arange(len(logs))[:, None], logs[:, None]
         terms = [*self._terms, *trend, Term([rows >= step for step in steps], 1e6)]
         design, weights = Design.stack(terms, target.shape, 1), np.ones_like(target)
@@ -149,14 +139,27 @@ class DailySizes:
         return logs - values[:, :count] @ coefficients[:count], float(np.nanmean(np.abs(errors)))
 
 
-def _idle_days(past: Past) -> Flags:
-    """Such as a plant's weekends, which tell nothing of its size."""
-    usual = pd.Series(mean_of_present(np.abs(past.load), axis=1)).groupby(past.days % 7).transform("median")
-    return (usual < _IDLE * usual.max()).to_numpy()
-
-
 def trust(errors: Floats) -> Floats:
     """Huber's weights, so that outages and odd days do not bend a fit."""
     sizes = np.nan_to_num(np.abs(errors))
     limit = 4 * np.median(sizes[~np.isnan(errors)]) + 1e-9
     return limit / np.maximum(sizes, limit)
+
+
+def _months(past: Past, present: Floats) -> list[tuple[float, Integers]]:
+    """The time and rows of each twelfth of a year before today that has enough days."""
+    rows = np.flatnonzero(~np.isnan(present))
+    ages = np.floor(-12 * past.times(past.days[rows]))
+    months = np.split(rows, np.flatnonzero(np.diff(ages)) + 1)
+    pairs = zip(-(np.unique(ages)[::-1] + 0.5) / 12, months, strict=True)
+    return [(time, some) for time, some in pairs if len(some) >= _LEAST_DAYS_A_MONTH]
+
+
+def _thinness(rows: Integers) -> float:
+    return float((YEAR / 12 / len(rows)) ** 0.5)
+
+
+def _idle_days(past: Past) -> Flags:
+    """Such as a plant's weekends, which tell nothing of its size."""
+    usual = pd.Series(mean_of_present(np.abs(past.load), axis=1)).groupby(past.days % 7).transform("median")
+    return (usual < _IDLE * usual.max()).to_numpy()

@@ -1,6 +1,7 @@
 """Learns a series' transfers, its growth, and its response to the calendar and the weather.
 
-The two parts add up, so each past day's weather is worked out once, whatever days it is replayed on.
+The effects of calendar and weather add up, so that of each past day's weather is worked out once, whatever
+days it is replayed on.
 """
 
 from collections.abc import Callable, Iterator
@@ -15,67 +16,134 @@ from kilovar.arrays import Flags, Floats, Integers, Term, mean_of_present, runs
 from kilovar.learners.online import Design, NormalEquations
 from kilovar.learners.presets import Preset
 from kilovar.load.conditions import degree_curves
-from kilovar.planning.model.daily import Size, energy_evidence, peak_evidence, trust
+from kilovar.planning.model.daily import LoadSize, energy_index, peak_index, trust
 from kilovar.planning.model.growth import ENERGY, PEAKINESS, STEADY, Growth, Rule
 from kilovar.planning.model.past import YEAR, Past
-from kilovar.planning.model.transfers import Exchanges, Transfer, find_levels
+from kilovar.planning.model.transfers import Exchanges, PastTransfer, find_levels
 from kilovar.predictors.presets import bounded, preset_predictors
 from kilovar.predictors.terms import WINDOW_DAYS, Predictors, VanillaEquations, vanilla_design
 from kilovar.predictors.timeline import Scale
 
 #: Days are held out in blocks, since a day's neighbours share its error. The blocks drift through the year.
-_BLOCK_DAYS, FOLDS = 47, 4
+_BLOCK_DAYS, _FOLDS = 47, 4
 #: In years. Habits and appliances change, but without weather the old years are the only scenarios.
 _HALF_LIFE, _OLDEST, _OLDEST_WITHOUT_WEATHER = 2.5, 10, 15
 #: Bounds the memory of a design with weather: four years of five-minute readings.
 _MOST_READINGS = 420_000
 _WEATHER_VARIANCE = 20
 
+#: Presets take no weights, so they learn from these last years alone.
+_YEARS = 5
+
+#: Back-feeding is this many times a usual day's largest error or jump, and this share of the load's size.
+_FAR_ABOVE, _LEAST_BACK_FEED = 7, 0.2
+
 
 class Response(Protocol):
-    """Tables of days by slots, on the model's scale."""
+    """How load of today's size answers to calendar and weather: days by slots, on the model's scale."""
 
     #: Of the past days that were learned from, and NaN on others.
     @property
     def errors(self) -> Floats: ...
 
     def unseen_errors(self) -> Floats:
-        """Those of fits that had not seen the day."""
+        """Each day's errors from a fit that left its fold out."""
 
     def calendar(self, days: Integers) -> Floats: ...
 
     def weather(self, days: Integers, off: bool | None = None, warmer: float = 0.0) -> Floats:
-        """Of these days' weather, as `Past.predictors` gives it."""
+        """The effect of these days' weather, as `Past.predictors` gives it."""
 
 
-def folds_of(past: Past) -> Integers:
-    return (past.today - 1 - past.days) // _BLOCK_DAYS % FOLDS
+@dataclass(frozen=True)
+class PlanFit:
+    """All that a plan learned from one series."""
+
+    past: Past
+    transfers: list[PastTransfer]
+    #: The past days that were too near a step to learn from, or back-fed.
+    left_out: Flags
+    back_fed: Integers
+    #: The past load with its transfers taken out.
+    load: Floats
+    energy: Growth
+    #: How far peaks outgrow energy.
+    peakiness: Growth
+    size: LoadSize
+    scale: Scale
+    response: Response
+    #: The lowest and highest load of each slot, at today's size and on the scale.
+    records: Floats
+
+    def expected(self, days: Integers) -> Floats:
+        """Days by slots: the load of future days, in the weather that they then had."""
+        times = self.past.times(days)
+        gain, shift = self.size.stretch(self.energy.ahead(times), self.peakiness.ahead(times))
+        steady = self.scale.undo(self.response.calendar(days) + self.response.weather(days))
+        return gain[:, None] * steady + shift[:, None]
 
 
-def recency(past: Past) -> Floats:
-    """The weight of each past day."""
-    known: Flags = past.weather.knows(past.days) if past.weather else np.ones(len(past.days), dtype=bool)
-    ages = past.times(past.days[known][-1]) - past.times(past.days)
-    oldest = min(_OLDEST, _MOST_READINGS / (365 * past.slots)) if past.weather else _OLDEST_WITHOUT_WEATHER
-    return np.where(known & (ages < oldest), 0.5 ** (ages / _HALF_LIFE), 0)
+def fit_past(
+    past: Past, rule: Rule, model: str | Preset = "default", seed: int = 0, exchanges: Exchanges | None = None
+) -> PlanFit:
+    """Learn transfers and growth, and then the response of this model."""
+    fit = _fit_default(past, rule, exchanges or {})
+    if model == "vanilla":
+        scale = Scale(fit.size.magnitude, rooted=False)
+        response = VanillaResponse(past, scale.apply(fit.load), keeps_line=not rule.is_told)
+        energy = fit.energy if rule.is_told else fit.energy.under(STEADY)
+        fit = replace(fit, energy=energy, peakiness=fit.peakiness.under(STEADY))
+        return replace(fit, scale=scale, response=response, records=_records(scale.apply(fit.load)))
+    if isinstance(model, Preset) and past.weather:
+        assert isinstance(fit.response, RidgeResponse)
+        return replace(fit, response=PresetResponse.of(fit.response, model, seed))
+    return fit
 
 
-def in_chunks(days: Integers, slots: int) -> Iterator[Integers]:
-    """So that a design stays small, however fine the step."""
-    size = max(12_000 // slots, 2 * _BLOCK_DAYS)
-    return (days[first : first + size] for first in range(0, len(days), size))
+def _fit_default(past: Past, rule: Rule, exchanges: Exchanges) -> PlanFit:
+    levels, times = find_levels(past, exchanges), past.times(past.days)
+    past = replace(past, seasons=levels.seasons)
+    energy = Growth(energy_index(past, levels.daily), ENERGY, rule, past.now)
+    grown = energy.history.level(times)
+    size = LoadSize.of(levels.load / np.exp(grown)[:, None])
+    lead = _lead_over_flat(size, levels.transfers, grown) if energy.history.likeliest.spells else 0.0
+    scale = Scale(size.magnitude, rooted=bool(np.nanmin(levels.load) >= 0))
+
+    # A first fit, with peaks that grow as energy does, shows how far they have not.
+    learner, steady = RidgeDesign(past), size.today(levels.load, grown, lead)
+    first = learner.fit(scale.apply(steady))
+    odd = _back_fed(past, first.errors)
+    load, steady = (np.where(odd[:, None], np.nan, one) for one in (levels.load, steady))
+    evidence = peak_index(past, size, steady, scale.undo(first.target - first.errors))
+    peakiness = Growth(evidence, PEAKINESS, STEADY if rule.is_told else rule, past.now)
+
+    target = scale.apply(size.today(load, grown, lead + peakiness.history.level(times)))
+    response = learner.fit(target, trust(first.errors))
+    return PlanFit(
+        past,
+        levels.transfers,
+        levels.left_out | odd,
+        past.days[odd],
+        load,
+        energy,
+        peakiness,
+        size,
+        scale,
+        response,
+        _records(target),
+    )
 
 
-class Learner:
+class RidgeDesign:
     """The design of one past, which is fitted more than once."""
 
     def __init__(self, past: Past) -> None:
-        self.past, self._recency = past, recency(past)[:, None]
-        rows, folds = np.flatnonzero(self._recency), folds_of(past)
+        self.past, self._recency = past, _recency(past)[:, None]
+        rows, folds = np.flatnonzero(self._recency), _folds_of(past)
         self._chunks = [
             (fold, some, self._design(past.days[some]))
-            for fold in range(FOLDS)
-            for some in in_chunks(rows[folds[rows] == fold], past.slots)
+            for fold in range(_FOLDS)
+            for some in _in_chunks(rows[folds[rows] == fold], past.slots)
         ]
         self.terms = self._chunks[0][2].terms
 
@@ -83,7 +151,7 @@ class Learner:
         weather = _weather_terms(self.past.predictors(days))
         return Design.stack([*_calendar_terms(self.past, days), *weather], (len(days), self.past.slots), 1)
 
-    def fit(self, target: Floats, trust: Floats | float = 1.0) -> "Regression":
+    def fit(self, target: Floats, trust: Floats | float = 1.0) -> "RidgeResponse":
         weights = np.broadcast_to(self._recency * trust, target.shape).astype(np.float32)
         by_fold: dict[int, NormalEquations] = {}
         for fold, rows, design in self._chunks:
@@ -91,7 +159,7 @@ class Learner:
             by_fold[fold] = new.plus(by_fold[fold]) if fold in by_fold else new
         coefficients = reduce(NormalEquations.plus, by_fold.values()).solve(self.terms).astype(np.float32)
         errors = self.errors(target, dict.fromkeys(by_fold, coefficients))
-        return Regression(self, target, by_fold, coefficients, errors)
+        return RidgeResponse(self, target, by_fold, coefficients, errors)
 
     def errors(self, target: Floats, coefficients: dict[int, Floats]) -> Floats:
         """Each fold's days by its own coefficients."""
@@ -103,8 +171,10 @@ class Learner:
 
 
 @dataclass(frozen=True)
-class Regression:
-    learner: Learner
+class RidgeResponse:
+    """The default response: a ridge regression for each slot of the day."""
+
+    learner: RidgeDesign
     target: Floats
     by_fold: dict[int, NormalEquations]
     #: Slots by predictors, those of the calendar first.
@@ -124,11 +194,11 @@ class Regression:
 
     def weather(self, days: Integers, off: bool | None = None, warmer: float = 0.0) -> Floats:
         past = self.learner.past
-        chunks = in_chunks(days, past.slots)
+        chunks = _in_chunks(days, past.slots)
         return np.vstack([self.effect(past.predictors(some, off, warmer)) for some in chunks])
 
     def effect(self, predictors: Predictors) -> Floats:
-        """Of any weather."""
+        """The effect of any weather, as days by slots."""
         values = [one for term in _weather_terms(predictors) for one in term.predictors]
         table = np.zeros((len(predictors.days.off), self.learner.past.slots), dtype=np.float32)
         for one, coefficients in zip(values[::-1], self.coefficients.T[::-1], strict=False):
@@ -136,47 +206,11 @@ class Regression:
         return table
 
 
-def _weather_terms(predictors: Predictors) -> list[Term]:
-    """Those of a forecast. With no recent load to lean on, the last days' weather must say more."""
-    terms = predictors.weather_terms(_WEATHER_VARIANCE)
-    if (temperature := predictors.temperature) is not None:
-        earlier = (temperature.windows.around(1.5, -3), temperature.windows.around(4, -24))
-        curves = [curve for one in earlier for curve in degree_curves(one, 4)]
-        terms.append(Term([*curves, *degree_curves(temperature.last_days, 6)[2:]], _WEATHER_VARIANCE / 3))
-    return terms
-
-
-def _calendar_terms(past: Past, days: Integers) -> list[Term]:
-    """Those of a forecast, and what years of history can add: each holiday's own shape."""
-    kinds = past.kinds(days)
-    occasions = [(kinds.occasion == one) & ~kinds.weekend_holiday for one in past.occasions]
-    switched = [(days[:, None] - first + 0.5) % YEAR < end - first for first, end in past.seasons]
-    year_end = [kinds.anniversary == date for date in (*range(1223, 1232), 101, 102)]
-    return [
-        Term([np.ones_like(kinds.season), *switched], 1e6),
-        *Predictors({}, kinds).calendar_terms,
-        Term([kinds.clock_shift, *occasions, *year_end], 1),
-        Term([wave for cycles in range(4, 9) for wave in kinds.waves(cycles)], 0.005),
-    ]
-
-
-#: Presets take no weights, so they learn from these last years alone.
-_YEARS = 5
-
-
-def weather_rows(past: Past, days: Integers, off: bool | None = None, warmer: float = 0.0) -> Floats:
-    """A row of predictors for each slot of each day, in order of time."""
-    table = preset_predictors(
-        past.predictors(days, off, warmer), np.arange(past.slots), past.slots, len(days)
-    )
-    return table.reshape(-1, table.shape[2])
-
-
 @dataclass(frozen=True)
-class Lesson:
+class WeatherResiduals:
     """What a preset learns: the load at today's size, less the calendar's share and each slot's mean."""
 
-    base: Regression
+    base: RidgeResponse
 
     @property
     def past(self) -> Past:
@@ -184,7 +218,7 @@ class Lesson:
 
     @cached_property
     def days(self) -> Integers:
-        days = self.past.days[recency(self.past) > 0]
+        days = self.past.days[_recency(self.past) > 0]
         return np.arange(max(days[0], days[-1] + 1 - round(_YEARS * YEAR)), days[-1] + 1)
 
     @cached_property
@@ -218,54 +252,60 @@ class Lesson:
 
 @dataclass(frozen=True)
 class PresetResponse:
-    lesson: Lesson
+    """A preset, or the user's regressor, for the effect of weather. The calendar's stays the default's."""
+
+    residuals: WeatherResiduals
     #: Fits a new estimator to rows and a target with gaps.
     learn: Callable[[Floats, Floats], Any]
     estimator: Any
 
     @classmethod
-    def of(cls, base: Regression, preset: Preset, seed: int) -> "PresetResponse":
+    def of(cls, base: RidgeResponse, preset: Preset, seed: int) -> "PresetResponse":
         def learn(rows: Floats, target: Floats) -> Any:
             # An LSTM reads the rows without a target too, as the context of those that follow.
             known = ~np.isnan(target) | preset.reads_windows
             return preset.make(seed).fit(rows[known], target[known])
 
-        lesson = Lesson(base)
-        return cls(lesson, learn, learn(lesson.rows, lesson.target))
+        residuals = WeatherResiduals(base)
+        return cls(residuals, learn, learn(residuals.rows, residuals.target))
 
     @cached_property
     def errors(self) -> Floats:
-        return self._as_errors(self._predict(self.estimator, self.lesson.rows))
+        return self._as_errors(self._predict(self.estimator, self.residuals.rows))
 
     def unseen_errors(self) -> Floats:
-        lesson, past = self.lesson, self.lesson.past
+        residuals, past = self.residuals, self.residuals.past
         folds, expected = (
-            np.repeat(folds_of(past)[lesson.days - past.first], past.slots),
-            lesson.target.copy(),
+            np.repeat(_folds_of(past)[residuals.days - past.first], past.slots),
+            residuals.target.copy(),
         )
-        for fold in range(FOLDS):
-            estimator = self.learn(lesson.rows, np.where(folds == fold, np.nan, lesson.target))
-            expected[folds == fold] = self._predict(estimator, lesson.rows)[folds == fold]
+        for fold in range(_FOLDS):
+            estimator = self.learn(residuals.rows, np.where(folds == fold, np.nan, residuals.target))
+            expected[folds == fold] = self._predict(estimator, residuals.rows)[folds == fold]
         return self._as_errors(expected)
 
     def calendar(self, days: Integers) -> Floats:
-        return self.lesson.calendar(days)
+        return self.residuals.calendar(days)
 
     def weather(self, days: Integers, off: bool | None = None, warmer: float = 0.0) -> Floats:
-        expected = self._predict(self.estimator, self.lesson.rows_up_to(days, off, warmer))
-        return expected.reshape(-1, self.lesson.past.slots)[-len(days) :]
+        expected = self._predict(self.estimator, self.residuals.rows_up_to(days, off, warmer))
+        return expected.reshape(-1, self.residuals.past.slots)[-len(days) :]
 
     def _predict(self, estimator: Any, rows: Floats) -> Floats:
-        target = self.lesson.target
+        target = self.residuals.target
         return bounded(estimator.predict(rows), target[~np.isnan(target)])
 
     def _as_errors(self, expected: Floats) -> Floats:
-        lesson, errors = self.lesson, np.full(self.lesson.past.load.shape, np.nan)
-        errors[lesson.days - lesson.past.first] = (lesson.target - expected).reshape(-1, lesson.past.slots)
+        residuals, errors = self.residuals, np.full(self.residuals.past.load.shape, np.nan)
+        errors[residuals.days - residuals.past.first] = (residuals.target - expected).reshape(
+            -1, residuals.past.slots
+        )
         return errors
 
 
 class VanillaResponse:
+    """Hong's vanilla benchmark, with its own straight line of growth."""
+
     def __init__(self, past: Past, target: Floats, *, keeps_line: bool) -> None:
         """Without `keeps_line`, growth stops at today, for the user's own to take over."""
         self._past, self._keeps_line = past, keeps_line
@@ -305,87 +345,57 @@ class VanillaResponse:
         return vanilla_design(predictors.days, years, temperature, (len(days), past.slots))
 
 
-#: Back-feeding is this many times a usual day's largest error or jump, and this share of the load's size.
-_FAR_ABOVE, _LEAST_BACK_FEED = 7, 0.2
+def _folds_of(past: Past) -> Integers:
+    return (past.today - 1 - past.days) // _BLOCK_DAYS % _FOLDS
 
 
-@dataclass(frozen=True)
-class Fit:
-    past: Past
-    transfers: list[Transfer]
-    #: The past days that were too near a step to learn from, or back-fed.
-    left_out: Flags
-    back_fed: Integers
-    #: The past load with its transfers taken out.
-    load: Floats
-    energy: Growth
-    #: How far peaks outgrow energy.
-    peakiness: Growth
-    size: Size
-    scale: Scale
-    response: Response
-    #: The lowest and highest load of each slot, at today's size and on the scale.
-    records: Floats
-
-    def expected(self, days: Integers) -> Floats:
-        """Days by slots: the load of future days, in the weather that they then had."""
-        times = self.past.times(days)
-        gain, shift = self.size.stretch(self.energy.ahead(times), self.peakiness.ahead(times))
-        steady = self.scale.undo(self.response.calendar(days) + self.response.weather(days))
-        return gain[:, None] * steady + shift[:, None]
+def _recency(past: Past) -> Floats:
+    """The weight of each past day."""
+    known: Flags = past.weather.knows(past.days) if past.weather else np.ones(len(past.days), dtype=bool)
+    ages = past.times(past.days[known][-1]) - past.times(past.days)
+    oldest = min(_OLDEST, _MOST_READINGS / (365 * past.slots)) if past.weather else _OLDEST_WITHOUT_WEATHER
+    return np.where(known & (ages < oldest), 0.5 ** (ages / _HALF_LIFE), 0)
 
 
-def fit_past(
-    past: Past, rule: Rule, model: str | Preset = "default", seed: int = 0, exchanges: Exchanges | None = None
-) -> Fit:
-    fit = _fit_default(past, rule, exchanges or {})
-    if model == "vanilla":
-        scale = Scale(fit.size.magnitude, rooted=False)
-        response = VanillaResponse(past, scale.apply(fit.load), keeps_line=not rule.is_told)
-        energy = fit.energy if rule.is_told else fit.energy.under(STEADY)
-        fit = replace(fit, energy=energy, peakiness=fit.peakiness.under(STEADY))
-        return replace(fit, scale=scale, response=response, records=_records(scale.apply(fit.load)))
-    if isinstance(model, Preset) and past.weather:
-        assert isinstance(fit.response, Regression)
-        return replace(fit, response=PresetResponse.of(fit.response, model, seed))
-    return fit
+def _in_chunks(days: Integers, slots: int) -> Iterator[Integers]:
+    """So that a design stays small, however fine the step."""
+    size = max(12_000 // slots, 2 * _BLOCK_DAYS)
+    return (days[first : first + size] for first in range(0, len(days), size))
 
 
-def _fit_default(past: Past, rule: Rule, exchanges: Exchanges) -> Fit:
-    levels, times = find_levels(past, exchanges), past.times(past.days)
-    past = replace(past, seasons=levels.seasons)
-    energy = Growth(energy_evidence(past, levels.daily), ENERGY, rule, past.now)
-    grown = energy.history.level(times)
-    size = Size.of(levels.load / np.exp(grown)[:, None])
-    lead = _lead_over_flat(size, levels.transfers, grown) if energy.history.likeliest.spells else 0.0
-    scale = Scale(size.magnitude, rooted=bool(np.nanmin(levels.load) >= 0))
+def _weather_terms(predictors: Predictors) -> list[Term]:
+    """A forecast's terms, and more on the last days' weather, since no recent load is known."""
+    terms = predictors.weather_terms(_WEATHER_VARIANCE)
+    if (temperature := predictors.temperature) is not None:
+        earlier = (temperature.windows.around(1.5, -3), temperature.windows.around(4, -24))
+        curves = [curve for one in earlier for curve in degree_curves(one, 4)]
+        terms.append(Term([*curves, *degree_curves(temperature.last_days, 6)[2:]], _WEATHER_VARIANCE / 3))
+    return terms
 
-    # A first fit, with peaks that grow as energy does, shows how far they have not.
-    learner, steady = Learner(past), size.today(levels.load, grown, lead)
-    first = learner.fit(scale.apply(steady))
-    odd = _back_fed(past, first.errors)
-    load, steady = (np.where(odd[:, None], np.nan, one) for one in (levels.load, steady))
-    evidence = peak_evidence(past, size, steady, scale.undo(first.target - first.errors))
-    peakiness = Growth(evidence, PEAKINESS, STEADY if rule.is_told else rule, past.now)
 
-    target = scale.apply(size.today(load, grown, lead + peakiness.history.level(times)))
-    response = learner.fit(target, trust(first.errors))
-    return Fit(
-        past,
-        levels.transfers,
-        levels.left_out | odd,
-        past.days[odd],
-        load,
-        energy,
-        peakiness,
-        size,
-        scale,
-        response,
-        _records(target),
+def _calendar_terms(past: Past, days: Integers) -> list[Term]:
+    """A forecast's terms, and what years of history can add: each holiday's own shape."""
+    kinds = past.kinds(days)
+    occasions = [(kinds.occasion == one) & ~kinds.weekend_holiday for one in past.occasions]
+    switched = [(days[:, None] - first + 0.5) % YEAR < end - first for first, end in past.seasons]
+    year_end = [kinds.anniversary == date for date in (*range(1223, 1232), 101, 102)]
+    return [
+        Term([np.ones_like(kinds.season), *switched], 1e6),
+        *Predictors({}, kinds).calendar_terms,
+        Term([kinds.clock_shift, *occasions, *year_end], 1),
+        Term([wave for cycles in range(4, 9) for wave in kinds.waves(cycles)], 0.005),
+    ]
+
+
+def weather_rows(past: Past, days: Integers, off: bool | None = None, warmer: float = 0.0) -> Floats:
+    """A row of predictors for each slot of each day, in order of time."""
+    table = preset_predictors(
+        past.predictors(days, off, warmer), np.arange(past.slots), past.slots, len(days)
     )
+    return table.reshape(-1, table.shape[2])
 
 
-def _lead_over_flat(size: Size, transfers: list[Transfer], grown: Floats) -> Floats:
+def _lead_over_flat(size: LoadSize, transfers: list[PastTransfer], grown: Floats) -> Floats:
     """The peakiness of a past in which the flat load that was added took no part in the growth."""
     flat = 0.0
     for one in transfers:

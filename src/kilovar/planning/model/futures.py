@@ -1,4 +1,4 @@
-"""Equally likely futures of one series: replayed weather, replayed errors, and uncertain growth."""
+"""Equally likely scenarios of one series: replayed weather, replayed errors, and uncertain growth."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -9,9 +9,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from kilovar.arrays import Floats, Integers
 from kilovar.errors import InputError
-from kilovar.planning.model.fitting import Fit, Regression
-from kilovar.planning.model.past import SCENARIOS, YEAR, Archive, even_normals
-from kilovar.planning.model.transfers import Transfer
+from kilovar.planning.model.fitting import PlanFit, RidgeResponse
+from kilovar.planning.model.past import SCENARIOS, YEAR, DayArchive, even_normals
+from kilovar.planning.model.transfers import PastTransfer
 from kilovar.predictors.terms import WINDOW_DAYS, Predictors, WeatherWindows
 
 #: The most days by which weather is shifted, and by which it is where its temperature can be made to fit.
@@ -24,10 +24,32 @@ WARMING = 0.03
 #: In °C: the step by which the effect of warmer weather is measured, and the most that it is trusted for.
 _PROBE, _MOST_WARMER = 3.0, 8.0
 
+#: How much monthly peaks vary, beside single days. Without weather, growth's doubt already holds some of it.
+_MONTHS_TO_DAYS, _WITHOUT_WEATHER = 0.75, 0.25
+#: The most that an error adds beyond a record, in median errors: three standard deviations.
+_BEYOND_RECORD = 4.5
+_YEAR_DAYS, _WEATHER_MEMORY_DAYS = 365, 3
+#: A mean needs fewer scenarios than a peak. This prime steps through nearly any count of years.
+_MEAN_OF_EVERY = 11
+#: A new load draws in full for this share of the time, so that it does at the peak of a mild year too.
+_SHARE_AT_FULL = 0.01
+
 
 @dataclass(frozen=True)
-class Layer:
-    archive: Archive
+class Addition:
+    """A new load, in the series' unit."""
+
+    day: int
+    at_peak: float
+    #: Its mean over its peak. Below one, it rises and falls with the series, between zero and `at_peak`.
+    load_factor: float
+
+
+@dataclass(frozen=True)
+class _ReplayedDays:
+    """What each scenario adds to the calendar's load, by replaying past days."""
+
+    archive: DayArchive
     #: Scenarios by days from today: the row that is replayed.
     rows: Integers
 
@@ -36,7 +58,7 @@ class Layer:
         return self.archive.table[self.rows[:, ahead]]
 
     def from_today(self, ahead: Integers, off: Integers) -> Floats:
-        """The same, where each scenario starts from how things are."""
+        """As `table`, but each scenario goes on from the real last weeks."""
         table = self.table(ahead, off)
         if self.archive.remembers(ahead[0]):
             table += self.archive.carry_over(self.rows[:, 0], ahead)
@@ -44,7 +66,9 @@ class Layer:
 
 
 @dataclass(frozen=True)
-class WeatherLayer(Layer):
+class _ReplayedWeather(_ReplayedDays):
+    """The effect of past weather, brought to the climate and the season of the day that replays it."""
+
     #: The archive's table, and the same for days off.
     tables: Floats
     #: Scenarios by days: °C to add to the replayed day. And that day's answer, to them and to their square.
@@ -69,104 +93,15 @@ class WeatherLayer(Layer):
         return table
 
 
-def error_layer(fit: Fit, days: Integers, seed: int, *, actual_weather: bool) -> Layer:
-    """Seasons of errors. Without weather they hold the weather too, so whole years are replayed."""
-    past, kinds = fit.past, fit.past.kinds(fit.past.days)
-    # A fit and its own errors add up to the load's true spread. Only a fit to given weather needs more.
-    errors = fit.response.unseen_errors() if actual_weather else fit.response.errors
-    is_known = np.isnan(errors).mean(axis=1) < 0.2
-    # What was missed around a holiday would make a false peak on a working day.
-    is_known &= ~(kinds.holiday | kinds.weekend_holiday | kinds.eve | kinds.after | kinds.bridge)[:, 0]
-    if not is_known.any():
-        raise InputError("Every day lacks over a fifth of its readings, which is too many for a plan.")
-    first = max(int(np.flatnonzero(is_known)[-1]) + 1 - round(_ERROR_YEARS * YEAR), 0) if past.weather else 0
-    errors = errors[first:].ravel()
-    present = np.flatnonzero(~np.isnan(errors))
-    table = np.interp(np.arange(len(errors)), present, errors[present]).astype(np.float32)
-    archive = Archive(table.reshape(-1, past.slots), is_known[first:], past.today)
-    reach, parts = (_ERROR_REACH, 4) if past.weather else (_LOAD_REACH, 1)
-    rows = archive.rows(days, reach=reach, seed=[seed, 3], parts=parts, by_weeks=True)
-    return Layer(archive, rows)
+class Scenarios:
+    """Equally likely paths of load, from today up to the day `end`, and for at least a year.
 
-
-def weather_layer(fit: Fit, days: Integers, seed: int) -> WeatherLayer:
-    past, response = fit.past, fit.response
-    assert past.weather is not None
-    sources = np.arange(past.weather.first, past.today)
-    tables = np.array([response.weather(sources, off) for off in (False, True)], dtype=np.float32)
-    archive = Archive(tables[0], past.weather.knows(sources), past.today)
-    reach = _TEMPERATURE_REACH if list(past.weather.values) == ["temperature"] else _REACH
-    rows = archive.rows(days, reach=reach, seed=[seed, 4])
-    warmer, slopes = np.zeros((SCENARIOS, len(days)), dtype=np.float32), np.zeros_like(tables)
-    opening = None
-    if "temperature" in past.weather.values:
-        temperature = past.weather.daily().windows(sources)["temperature"].now[:, 0]
-        moved = _moved(archive, temperature - WARMING * past.times(sources), rows, days)
-        warmer[:] = np.clip(moved - temperature[rows], -_MOST_WARMER, _MOST_WARMER)
-        down, up = (response.weather(sources, False, sign * _PROBE) - tables[0] for sign in (-1, 1))
-        slopes[:] = (up - down) / (2 * _PROBE), (up + down) / (2 * _PROBE**2)
-        if isinstance(response, Regression) and archive.is_known[-1]:
-            opening = partial(_opening, response, archive, rows[:, :_OPENING_DAYS], warmer[:, :_OPENING_DAYS])
-    return WeatherLayer(archive, rows, tables, warmer, slopes, opening)
-
-
-def _opening(response: Regression, archive: Archive, rows: Integers, warmer: Floats) -> Floats:
-    """The effect of weather that goes on from the last days, and fades into each scenario's own."""
-    past, before, ahead = response.learner.past, WINDOW_DAYS - 1, np.arange(rows.shape[1])
-    assert past.weather is not None
-    inputs = {}
-    for name, values in past.weather.values.items():
-        own = replace(archive, table=values[before : before + len(archive.table)])
-        coming = own.table[rows] + own.carry_over(rows[:, 0], ahead)
-        coming = (
-            coming + warmer[..., None]
-            if name == "temperature"
-            else np.clip(coming, values.min(), values.max())
-        )
-        runs = np.hstack([np.tile(own.table[-before:], (SCENARIOS, 1, 1)), coming]).reshape(SCENARIOS, -1)
-        windows = sliding_window_view(runs, WINDOW_DAYS * past.slots, axis=1)[:, :: past.slots]
-        inputs[name] = WeatherWindows(windows.reshape(rows.size, -1), past.slots)
-    effect = response.effect(Predictors(inputs, past.kinds(np.tile(past.today + ahead, SCENARIOS))))
-    return effect.reshape(*rows.shape, -1)
-
-
-def _moved(archive: Archive, temperature: Floats, rows: Integers, days: Integers) -> Floats:
-    """Each replayed day's temperature, made as unusual for its new date as it was for its own."""
-    both = np.concatenate([archive.days, days])
-    usual_then, usual = np.split(archive.usual(temperature, both, 2), [len(temperature)])
-    anomalies = temperature - usual_then
-    spreads = archive.usual(np.abs(anomalies), both, 2)
-    spread_then, spread = np.split(np.maximum(spreads, spreads.mean() / 3 + 1e-6), [len(temperature)])
-    return usual + (anomalies / spread_then)[rows] * spread
-
-
-#: How much monthly peaks vary, beside single days. Without weather, growth's doubt already holds some of it.
-_MONTHS_TO_DAYS, _WITHOUT_WEATHER = 0.75, 0.25
-#: The most that an error adds beyond a record, in median errors: three standard deviations.
-_BEYOND_RECORD = 4.5
-_YEAR_DAYS, _WEATHER_MEMORY_DAYS = 365, 3
-#: A mean needs fewer scenarios than a peak. This prime steps through nearly any count of years.
-_MEAN_OF_EVERY = 11
-#: A new load draws in full for this share of the time, so that it does at the peak of a mild year too.
-_SHARE_AT_FULL = 0.01
-
-
-@dataclass(frozen=True)
-class Addition:
-    """A new load, in the series' unit."""
-
-    day: int
-    at_peak: float
-    #: Its mean over its peak. Below one, it rises and falls with the series, between zero and `at_peak`.
-    load_factor: float
-
-
-class Futures:
-    """From today up to the day `end`, or for a year. They are made a few weeks at a time."""
+    `table` makes them a few weeks at a time, so that they never have to be in memory whole.
+    """
 
     def __init__(
         self,
-        fit: Fit,
+        fit: PlanFit,
         end: int,
         seed: int,
         *,
@@ -178,8 +113,8 @@ class Futures:
         self.fit, self._additions, past = fit, additions, fit.past
         days = np.arange(past.today, max(end, past.today + _YEAR_DAYS))
         self._off = past.kinds(days).off[:, 0].astype(int)
-        self._errors = error_layer(fit, days, seed, actual_weather=actual_weather)
-        self._weather = weather_layer(fit, days, seed) if past.weather and not actual_weather else None
+        self._errors = _replayed_errors(fit, days, seed, actual_weather=actual_weather)
+        self._weather = _replayed_weather(fit, days, seed) if past.weather and not actual_weather else None
         known = fit.response.calendar(days) + (fit.response.weather(days) if actual_weather else 0)
         self._known, self._is_weather_known = known.astype(np.float32), actual_weather
         #: The years of weather or load that the scenarios come from.
@@ -221,7 +156,7 @@ class Futures:
 
     @property
     def peak_growth(self) -> float:
-        """Of a usual year's peak, over the coming year."""
+        """The growth of a usual year's peak over the coming year, as a fraction."""
         fit, year, peak = self.fit, np.ones(1), self.usual_year[1]
         gain, shift = fit.size.stretch(fit.energy.ahead(year), fit.peakiness.ahead(year))
         return float((gain * peak + shift - peak)[0]) / (max(peak - fit.size.mean, 0) + fit.size.magnitude)
@@ -289,8 +224,8 @@ class Futures:
         return ranges
 
     def _scaled(self, ahead: Integers, *, from_today: bool) -> Floats:
-        def drawn(layer: Layer) -> Floats:
-            return (layer.from_today if from_today else layer.table)(ahead, self._off[ahead])
+        def drawn(replay: _ReplayedDays) -> Floats:
+            return (replay.from_today if from_today else replay.table)(ahead, self._off[ahead])
 
         expected, total = self._known[ahead], drawn(self._errors)
         if self._is_weather_known:
@@ -305,7 +240,78 @@ class Futures:
         return np.maximum(total, np.minimum(expected - self._margin, lowest), out=total)
 
 
-def _returns(transfer: Transfer, today: int, seed: int) -> Floats:
+def _replayed_errors(fit: PlanFit, days: Integers, seed: int, *, actual_weather: bool) -> _ReplayedDays:
+    """Seasons of errors. Without weather they hold the weather too, so whole years are replayed."""
+    past, kinds = fit.past, fit.past.kinds(fit.past.days)
+    # A fit and its own errors add up to the load's true spread. Only a fit to given weather needs more.
+    errors = fit.response.unseen_errors() if actual_weather else fit.response.errors
+    is_known = np.isnan(errors).mean(axis=1) < 0.2
+    # What was missed around a holiday would make a false peak on a working day.
+    is_known &= ~(kinds.holiday | kinds.weekend_holiday | kinds.eve | kinds.after | kinds.bridge)[:, 0]
+    if not is_known.any():
+        raise InputError("plan.no_whole_day")
+    first = max(int(np.flatnonzero(is_known)[-1]) + 1 - round(_ERROR_YEARS * YEAR), 0) if past.weather else 0
+    errors = errors[first:].ravel()
+    present = np.flatnonzero(~np.isnan(errors))
+    table = np.interp(np.arange(len(errors)), present, errors[present]).astype(np.float32)
+    archive = DayArchive(table.reshape(-1, past.slots), is_known[first:], past.today)
+    reach, parts = (_ERROR_REACH, 4) if past.weather else (_LOAD_REACH, 1)
+    rows = archive.rows(days, reach=reach, seed=[seed, 3], parts=parts, by_weeks=True)
+    return _ReplayedDays(archive, rows)
+
+
+def _replayed_weather(fit: PlanFit, days: Integers, seed: int) -> _ReplayedWeather:
+    past, response = fit.past, fit.response
+    assert past.weather is not None
+    sources = np.arange(past.weather.first, past.today)
+    tables = np.array([response.weather(sources, off) for off in (False, True)], dtype=np.float32)
+    archive = DayArchive(tables[0], past.weather.knows(sources), past.today)
+    reach = _TEMPERATURE_REACH if list(past.weather.values) == ["temperature"] else _REACH
+    rows = archive.rows(days, reach=reach, seed=[seed, 4])
+    warmer, slopes = np.zeros((SCENARIOS, len(days)), dtype=np.float32), np.zeros_like(tables)
+    opening = None
+    if "temperature" in past.weather.values:
+        temperature = past.weather.daily().windows(sources)["temperature"].now[:, 0]
+        moved = _moved(archive, temperature - WARMING * past.times(sources), rows, days)
+        warmer[:] = np.clip(moved - temperature[rows], -_MOST_WARMER, _MOST_WARMER)
+        down, up = (response.weather(sources, False, sign * _PROBE) - tables[0] for sign in (-1, 1))
+        slopes[:] = (up - down) / (2 * _PROBE), (up + down) / (2 * _PROBE**2)
+        if isinstance(response, RidgeResponse) and archive.is_known[-1]:
+            opening = partial(_opening, response, archive, rows[:, :_OPENING_DAYS], warmer[:, :_OPENING_DAYS])
+    return _ReplayedWeather(archive, rows, tables, warmer, slopes, opening)
+
+
+def _opening(response: RidgeResponse, archive: DayArchive, rows: Integers, warmer: Floats) -> Floats:
+    """The effect of weather that goes on from the last days, and fades into each scenario's own."""
+    past, before, ahead = response.learner.past, WINDOW_DAYS - 1, np.arange(rows.shape[1])
+    assert past.weather is not None
+    inputs = {}
+    for name, values in past.weather.values.items():
+        own = replace(archive, table=values[before : before + len(archive.table)])
+        coming = own.table[rows] + own.carry_over(rows[:, 0], ahead)
+        coming = (
+            coming + warmer[..., None]
+            if name == "temperature"
+            else np.clip(coming, values.min(), values.max())
+        )
+        runs = np.hstack([np.tile(own.table[-before:], (SCENARIOS, 1, 1)), coming]).reshape(SCENARIOS, -1)
+        windows = sliding_window_view(runs, WINDOW_DAYS * past.slots, axis=1)[:, :: past.slots]
+        inputs[name] = WeatherWindows(windows.reshape(rows.size, -1), past.slots)
+    effect = response.effect(Predictors(inputs, past.kinds(np.tile(past.today + ahead, SCENARIOS))))
+    return effect.reshape(*rows.shape, -1)
+
+
+def _moved(archive: DayArchive, temperature: Floats, rows: Integers, days: Integers) -> Floats:
+    """Each replayed day's temperature, made as unusual for its new date as it was for its own."""
+    both = np.concatenate([archive.days, days])
+    usual_then, usual = np.split(archive.usual(temperature, both, 2), [len(temperature)])
+    anomalies = temperature - usual_then
+    spreads = archive.usual(np.abs(anomalies), both, 2)
+    spread_then, spread = np.split(np.maximum(spreads, spreads.mean() / 3 + 1e-6), [len(temperature)])
+    return usual + (anomalies / spread_then)[rows] * spread
+
+
+def _returns(transfer: PastTransfer, today: int, seed: int) -> Floats:
     """The day on which each scenario undoes a transfer, if it does. Siblings draw alike for one day."""
     chances = (np.random.default_rng([seed, 5, abs(transfer.day)]).permutation(SCENARIOS) + 0.5) / SCENARIOS
     # Of those that go back, half do so within as long again as the step has lasted.
@@ -315,7 +321,7 @@ def _returns(transfer: Transfer, today: int, seed: int) -> Floats:
     )
 
 
-def _unseen_weather(archive: Archive, days: Integers, seed: int) -> Floats:
+def _unseen_weather(archive: DayArchive, days: Integers, seed: int) -> Floats:
     """Scenarios by days. A few years show neither a season's usual weather, nor how far others lie from it.
 
     The error lasts a season, and cancels over a year.

@@ -16,7 +16,7 @@ from kilovar.load.conditions import Days
 from kilovar.load.grid import DAY
 from kilovar.load.series import LoadSeries
 from kilovar.load.weather.stations import choose_stations, with_stations
-from kilovar.load.wording import counted, time_text
+from kilovar.notes import Note, Severity
 from kilovar.predictors.terms import WINDOW_DAYS, Predictors, WeatherWindows
 from kilovar.predictors.timeline import Timeline, Track, hold_over_short_gaps, repeat_last_day, station_note
 
@@ -28,9 +28,19 @@ _LEAST_SPAN_DAYS, _LEAST_DAYS_READ = 358, 270
 _RECENT_DAYS = 180
 _LEAST_SHARE = 0.1
 
+#: A multiple of most counts of years, so that each year is replayed as often.
+SCENARIOS = 420
+#: The most that a scenario's start can still tell of, in days.
+_MEMORY_DAYS = 90
+_MEAN_DAYS = (1, 7, 28)
+#: With this many days of history, what the last weeks tell of the week after counts half.
+_HALF_TRUST_DAYS = 300
+
 
 @dataclass(frozen=True)
-class Weather:
+class PastWeather:
+    """A series' weather as tables of local days by slots, from the day `first`."""
+
     first: int
     #: Each kind without gaps, from `WINDOW_DAYS - 1` days before the first.
     values: dict[str, Floats]
@@ -50,20 +60,22 @@ class Weather:
         rows = days - self.first
         return (rows >= 0) & (rows < len(self.is_known)) & self.is_known.take(rows, mode="clip")
 
-    def daily(self) -> "Weather":
+    def daily(self) -> "PastWeather":
         return replace(self, values={name: one.mean(1, keepdims=True) for name, one in self.values.items()})
 
 
 @dataclass(frozen=True)
 class Past:
+    """What a plan knows of one series: its sound readings, its calendar and its weather."""
+
     timeline: Timeline
     #: The day of the first row of `load`, which is NaN where there is no sound reading.
     first: int
     load: Floats
     #: From the first day of load or weather to the last of the plan, which is at least a year on.
     calendar: tuple[int, Days]
-    weather: Weather | None
-    notes: tuple[str, ...]
+    weather: PastWeather | None
+    notes: tuple[Note, ...]
     #: The first day and the end of each season for which load is switched, and will be each year.
     seasons: tuple[tuple[int, int], ...] = ()
 
@@ -117,106 +129,9 @@ class Past:
         return Predictors(self.weather.windows(days, warmer) if self.weather else {}, kinds)
 
 
-def read_past(
-    series: LoadSeries,
-    calendar: Calendar,
-    origin: pd.Timestamp,
-    end: pd.Timestamp,
-    *,
-    uses_weather: bool = True,
-) -> Past:
-    """Load from before the origin. Later weather is there too, for those who ask for it by its days."""
-    if not series.readings_by(origin):
-        raise InputError(f"There are no readings before {time_text(origin)}. Give a later --origin.")
-    known, notes = audit(series, calendar, origin), []
-    if uses_weather and not series.stations.columns.empty:
-        stations = sorted(choose_stations(known.repaired, series.stations))
-        known = replace(known, series=with_stations(series, stations))
-        notes.append(station_note(stations))
-    timeline = Timeline(known, calendar)
-    slots, values = timeline.slots, known.carried  # a plan judges transfers again, with hindsight
-    positions = timeline.reading_positions[: len(values)]
-    read = positions[~np.isnan(values)]
-    _check_length(read, slots, origin)
-    today = (int(read.max()) + 1) // slots
-    first = max(int(read.min()) // slots, int(today - MOST_YEARS * YEAR))
-    load = Track.of(positions, values).between(first * slots, today * slots).reshape(-1, slots)
-    early = _days_before_service(load)
-    first, load = first + early, load[early:]
-    last = max(int(timeline.positions(pd.DatetimeIndex([end]))[0]) // slots, today + 366)
-    weather = _weather(timeline, first, load, last, notes) if uses_weather else None
-    start = min(first, weather.first) if weather else first
-    days = Days.of(timeline.own_calendar, pd.Timestamp(0) + start * DAY, last + 2 - start, series.grid.zone)
-    return Past(timeline, first, load, (start, days), weather, tuple(notes))
-
-
-def _days_before_service(load: Floats) -> int:
-    """The first days, while the load was too small a part of the last year's to tell anything of it."""
-    sizes = pd.Series(mean_of_present(np.abs(load), axis=1)).rolling(7, min_periods=1).mean().to_numpy()
-    rows = np.arange(len(load))
-    lately = np.nan_to_num(
-        pd.Series(sizes).ffill(limit=30).to_numpy()[rows + (len(load) - 1 - rows) // 365 * 365]
-    )
-    in_service = (sizes >= _LEAST_SHARE * lately) | (rows >= len(load) - 365)
-    return int(in_service.argmax())
-
-
-def _check_length(read: Integers, slots: int, origin: pd.Timestamp) -> None:
-    span, count = (np.ptp(read) + 1) // slots if len(read) else 0, len(read) // slots
-    if span < _LEAST_SPAN_DAYS or count < _LEAST_DAYS_READ:
-        raise InputError(
-            f"A plan needs a year of history, to see each season, and has only {counted(count, 'day')} "
-            f"of sound readings before {time_text(origin)}. For the next two weeks, use kilovar forecast."
-        )
-
-
-def _weather(
-    timeline: Timeline, load_first: int, load: Floats, last: int, notes: list[str]
-) -> Weather | None:
-    slots, today = timeline.slots, load_first + len(load)
-    tracks = {name: track for name, track in timeline.ahead.items() if name in timeline.series.weather}
-    if not tracks:
-        return None
-    first = max(min(track.first for track in tracks.values()) // slots, int(today - MOST_YEARS * YEAR) - 1)
-    first = min(first, load_first)
-    end = min(max(track.first + len(track.values) for track in tracks.values()) // slots, last) + 1
-    end, before = max(end, today), WINDOW_DAYS - 1
-    held = {
-        name: hold_over_short_gaps(track.between((first - before) * slots, end * slots), slots)
-        for name, track in tracks.items()
-    }
-    known = {name: np.isnan(one).reshape(-1, slots)[before:].mean(axis=1) < 0.2 for name, one in held.items()}
-    # One kind with a short record would cost all the others their earlier years.
-    cover = {name: days[: today - first].sum() for name, days in known.items()}
-    needed = 0.9 * (cover.get("temperature") or max(cover.values()))
-    used = [name for name in held if cover[name] >= needed]
-    is_known = np.logical_and.reduce([known[name] for name in used])
-    is_read = ~np.isnan(load).all(axis=1)
-    beside = is_known[load_first - first : today - first] & is_read
-    # Today's size can be told only from days with weather.
-    if beside.sum() < _LEAST_DAYS_READ or beside[is_read][-_RECENT_DAYS:].mean() < 1 / 3:
-        notes.append(
-            "The weather is not used, as it covers under a year of the load, or little of its last months."
-        )
-        return None
-    if unused := [name for name in held if name not in used]:
-        notes.append(f"Left out, as having a shorter record than the other weather: {', '.join(unused)}.")
-    values = {name: repeat_last_day(held[name], slots).reshape(-1, slots) for name in used}
-    return Weather(first, values, is_known)
-
-
-#: A multiple of most counts of years, so that each year is replayed as often.
-SCENARIOS = 420
-#: The most that a scenario's start can still tell of, in days.
-_MEMORY_DAYS = 90
-_MEAN_DAYS = (1, 7, 28)
-#: With this many days of history, what the last weeks tell of the week after counts half.
-_HALF_TRUST_DAYS = 300
-
-
 @dataclass(frozen=True)
-class Archive:
-    """A table of past days by slots, which ends today."""
+class DayArchive:
+    """A table of past days by slots, which ends today, and from which scenarios replay days."""
 
     table: Floats
     is_known: Flags
@@ -271,14 +186,14 @@ class Archive:
         return bool(lead < _MEMORY_DAYS and self.is_known[-3:].any())
 
     def carry_over(self, starts: Integers, leads: Integers) -> Floats:
-        """Scenarios by days by slots: what makes each start from the last weeks, and not from its own."""
-        signs, weights = self._signs, self._weights
+        """Scenarios by days by slots: what to add, so that each goes on from the real last weeks."""
+        lagged, weights = self._lagged, self._weights
         lasting = weights.take(leads, axis=0, mode="clip") * (leads < _MEMORY_DAYS)[:, None]
-        return lasting.astype(np.float32) @ (signs[-1] - signs[starts])
+        return lasting.astype(np.float32) @ (lagged[-1] - lagged[starts])
 
     @cached_property
     def anomalies(self) -> Floats:
-        """From the season's usual values. Zero on days that are not known."""
+        """The table less the season's usual values. Zero on days that are not known."""
         usual = self.usual(self.table, self.days)
         return np.where(self.is_known[:, None], self.table - usual, 0).astype(np.float32)
 
@@ -296,8 +211,8 @@ class Archive:
         return waves(days) @ np.linalg.lstsq(waves(self.days[self.is_known]), values[self.is_known])[0]
 
     @cached_property
-    def _signs(self) -> Floats:
-        """For each row and the one after the last, by slots: the hours, day, week and month before it."""
+    def _lagged(self) -> Floats:
+        """For each row, and today: the mean anomaly of the evening, day, week and month before it."""
         anomalies, longest = self.anomalies, max(_MEAN_DAYS)
         sums = np.cumsum(np.pad(anomalies, ((longest + 1, 0), (0, 0))), axis=0, dtype=np.float64)
         means = [(sums[longest:] - sums[longest - days : -days]) / days for days in _MEAN_DAYS]
@@ -306,20 +221,53 @@ class Archive:
 
     @cached_property
     def _weights(self) -> Floats:
-        """Days ahead by signs, by least squares. None is negative, and a short history shrinks them."""
-        signs, anomalies = self._signs.transpose(1, 0, 2), self.anomalies
-        flat = signs.reshape(len(signs), -1)
+        """Days ahead by `_lagged` anomalies: non-negative least squares, shrunk for a short history."""
+        lagged, anomalies = self._lagged.transpose(1, 0, 2), self.anomalies
+        flat = lagged.reshape(len(lagged), -1)
         gram = (flat @ flat.T).astype(float)
         gram += np.diag(0.02 * np.diag(gram) + 1e-12)
         moments = np.array(
             [flat[:, : anomalies[lead:].size] @ anomalies[lead:].ravel() for lead in range(_MEMORY_DAYS)]
         )
         weights = np.zeros_like(moments)
-        for sign in list(range(len(gram))) * 30:
-            weights[:, sign] += (moments[:, sign] - weights @ gram[sign]) / gram[sign, sign]
+        for lag in list(range(len(gram))) * 30:
+            weights[:, lag] += (moments[:, lag] - weights @ gram[lag]) / gram[lag, lag]
             weights = np.maximum(weights, 0)
         count, leads = self.is_known.sum(), np.arange(_MEMORY_DAYS)[:, None]
         return weights * count / (count + _HALF_TRUST_DAYS * leads / 7) * (1 - leads / _MEMORY_DAYS)
+
+
+def read_past(
+    series: LoadSeries,
+    calendar: Calendar,
+    origin: pd.Timestamp,
+    end: pd.Timestamp,
+    *,
+    uses_weather: bool = True,
+) -> Past:
+    """The audited load before `origin`, with the calendar and any weather up to `end`."""
+    if not series.readings_by(origin):
+        raise InputError("plan.no_readings", option="origin", origin=origin)
+    known, notes = audit(series, calendar, origin), []
+    if uses_weather and not series.stations.columns.empty:
+        stations = sorted(choose_stations(known.repaired, series.stations))
+        known = replace(known, series=with_stations(series, stations))
+        notes.append(station_note(stations))
+    timeline = Timeline(known, calendar)
+    slots, values = timeline.slots, known.carried  # a plan judges transfers again, with hindsight
+    positions = timeline.reading_positions[: len(values)]
+    read = positions[~np.isnan(values)]
+    _check_length(read, slots, origin)
+    today = (int(read.max()) + 1) // slots
+    first = max(int(read.min()) // slots, int(today - MOST_YEARS * YEAR))
+    load = Track.of(positions, values).between(first * slots, today * slots).reshape(-1, slots)
+    early = _days_before_service(load)
+    first, load = first + early, load[early:]
+    last = max(int(timeline.positions(pd.DatetimeIndex([end]))[0]) // slots, today + 366)
+    weather = _weather(timeline, first, load, last, notes) if uses_weather else None
+    start = min(first, weather.first) if weather else first
+    days = Days.of(timeline.own_calendar, pd.Timestamp(0) + start * DAY, last + 2 - start, series.grid.zone)
+    return Past(timeline, first, load, (start, days), weather, tuple(notes))
 
 
 def even_normals(covariance: Floats, seed: list[int], own_seed: int | None = None) -> Floats:
@@ -327,13 +275,61 @@ def even_normals(covariance: Floats, seed: list[int], own_seed: int | None = Non
 
     Draws with the same seed and different own seeds have a correlation of a half.
     """
-    count, values = (
-        len(covariance),
-        [NormalDist().inv_cdf((rank + 0.5) / SCENARIOS) for rank in range(SCENARIOS)],
-    )
+    count = len(covariance)
+    values = [NormalDist().inv_cdf((rank + 0.5) / SCENARIOS) for rank in range(SCENARIOS)]
     # A triangular root keeps the first variables the same, however many follow.
     root = np.linalg.cholesky(covariance + 1e-9 * np.eye(count))
     seeds = [seed] if own_seed is None else [seed, [*seed, own_seed]]
     drawn = root @ sum(np.random.default_rng(one).standard_normal((count, SCENARIOS // 2)) for one in seeds)
     ranks = np.hstack([drawn, -drawn]).argsort(axis=1).argsort(axis=1)
     return np.array(values)[ranks.T] * np.linalg.norm(root, axis=1)
+
+
+def _days_before_service(load: Floats) -> int:
+    """The first days, while the load was too small a part of the last year's to tell anything of it."""
+    sizes = pd.Series(mean_of_present(np.abs(load), axis=1)).rolling(7, min_periods=1).mean().to_numpy()
+    rows = np.arange(len(load))
+    lately = np.nan_to_num(
+        pd.Series(sizes).ffill(limit=30).to_numpy()[rows + (len(load) - 1 - rows) // 365 * 365]
+    )
+    in_service = (sizes >= _LEAST_SHARE * lately) | (rows >= len(load) - 365)
+    return int(in_service.argmax())
+
+
+def _check_length(read: Integers, slots: int, origin: pd.Timestamp) -> None:
+    span, count = (np.ptp(read) + 1) // slots if len(read) else 0, len(read) // slots
+    if span < _LEAST_SPAN_DAYS or count < _LEAST_DAYS_READ:
+        raise InputError("plan.under_a_year", days=count, origin=origin)
+
+
+def _weather(
+    timeline: Timeline, load_first: int, load: Floats, last: int, notes: list[Note]
+) -> PastWeather | None:
+    slots, today = timeline.slots, load_first + len(load)
+    tracks = {name: track for name, track in timeline.ahead.items() if name in timeline.series.weather}
+    if not tracks:
+        return None
+    first = max(min(track.first for track in tracks.values()) // slots, int(today - MOST_YEARS * YEAR) - 1)
+    first = min(first, load_first)
+    end = min(max(track.first + len(track.values) for track in tracks.values()) // slots, last) + 1
+    end, before = max(end, today), WINDOW_DAYS - 1
+    held = {
+        name: hold_over_short_gaps(track.between((first - before) * slots, end * slots), slots)
+        for name, track in tracks.items()
+    }
+    known = {name: np.isnan(one).reshape(-1, slots)[before:].mean(axis=1) < 0.2 for name, one in held.items()}
+    # One kind with a short record would cost all the others their earlier years.
+    cover = {name: days[: today - first].sum() for name, days in known.items()}
+    needed = 0.9 * (cover.get("temperature") or max(cover.values()))
+    used = [name for name in held if cover[name] >= needed]
+    is_known = np.logical_and.reduce([known[name] for name in used])
+    is_read = ~np.isnan(load).all(axis=1)
+    beside = is_known[load_first - first : today - first] & is_read
+    # Today's size can be told only from days with weather.
+    if beside.sum() < _LEAST_DAYS_READ or beside[is_read][-_RECENT_DAYS:].mean() < 1 / 3:
+        notes.append(Note("plan.weather_unused", Severity.CAUTION, option="weather"))
+        return None
+    if unused := [name for name in held if name not in used]:
+        notes.append(Note("plan.short_weather", Severity.CAUTION, kinds=tuple(unused)))
+    values = {name: repeat_last_day(held[name], slots).reshape(-1, slots) for name in used}
+    return PastWeather(first, values, is_known)

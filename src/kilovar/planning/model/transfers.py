@@ -25,8 +25,55 @@ _APART = 14
 #: A year's growth, in logarithms.
 _FAST = 0.15
 
+#: The least step, and the least that the last weeks alone may show.
+LEAST_STEP, _LEAST_LATE_STEP = 0.05, 0.12
+_MOST_STEPS, _MOST_TRIES = 24, 3
+#: A change of so many times the usual is worth a closer look.
+_SUSPECT = 2.0
+#: Before the swing is seen, the chances that a step multiplies the load, adds to it, or does some of each.
+_KINDS = np.array([0.65, 0.3, 0.05])
+#: The chance that a step of yesterday goes back. It falls to nothing in a season.
+_GOES_BACK = 0.4
+#: Two accounts of a step that lie this many days apart are of the same.
+_SAME_DAYS = 3
 
-class Changes:
+#: By its first day, the change of each step that is matched by an opposite one in a sibling.
+Exchanges = Mapping[int, float]
+
+
+@dataclass(frozen=True)
+class PastTransfer:
+    """A lasting step in the load, as hindsight measures it."""
+
+    #: The first day of the new size.
+    day: int
+    #: Earlier load is multiplied by the gain, and then the shift is added. Its size changes by the factor.
+    gain: float
+    shift: float
+    factor: float
+    #: The chance that it is undone, as it may be a storm, a closure or a repair.
+    goes_back: float
+
+    def undone(self, load: Floats) -> Floats:
+        return (load - self.shift) / self.gain
+
+
+@dataclass(frozen=True)
+class LevelledLoad:
+    """A past with its transfers taken out."""
+
+    #: Each day's size, in normal weather and on a normal day, with transfers taken out.
+    daily: Floats
+    transfers: list[PastTransfer]
+    #: See `Past.seasons`.
+    seasons: tuple[tuple[int, int], ...]
+    #: The days of each step, and those between two close ones.
+    left_out: Flags
+    #: The load as it would have been on today's network, without those days.
+    load: Floats
+
+
+class MedianChanges:
     """Windows by days: the median of the days from each on, less that of the days before it."""
 
     def __init__(self, daily: Floats) -> None:
@@ -42,7 +89,7 @@ class Changes:
         self.spreads: Floats = table.abs().quantile(0.68).fillna(np.inf).to_numpy() + 1e-3
 
     def spread_at(self, step: int, steps: list[int]) -> float:
-        """Of the measure of this step, which may have few days on one side."""
+        """The standard error of this step's size, which may have few days on one side."""
         days = max(min(map(len, _sides(self._daily, step, steps))), 1)
         return float(
             np.interp(days, WINDOWS, np.minimum.accumulate(self.spreads)) * max(WINDOWS[0] / days, 1) ** 0.5
@@ -102,100 +149,8 @@ class Changes:
         return step if is_clear and is_kept and not self.recurs(change)[step] else None
 
 
-def _other_years(daily: pd.Series | pd.DataFrame, most: int) -> Floats:
-    return np.array([daily.shift(round(years * YEAR)) for years in range(-most, most + 1) if years])
-
-
-def _sides(daily: Floats, step: int, steps: list[int]) -> list[Floats]:
-    """The days before and after it, nearest first, without gaps and up to the neighbouring steps."""
-    first = max((one for one in steps if one < step), default=0)
-    end = min((one for one in steps if one > step), default=len(daily))
-    return [days[~np.isnan(days)] for days in (daily[first:step][::-1], daily[step:end])]
-
-
-def changes_at(daily: Floats, step: int, steps: list[int]) -> Floats:
-    """For each window, beyond what growth makes."""
-    before, after = _sides(daily, step, steps)
-    if not len(before) or not len(after):
-        return np.zeros(len(WINDOWS))
-    yearly = daily[round(YEAR) :] - daily[: -round(YEAR)]
-    eras = np.searchsorted(steps, np.arange(len(daily)), "right")
-    yearly[eras[round(YEAR) :] != eras[: len(yearly)]] = np.nan
-    growth = np.nanmedian(yearly) / YEAR if np.count_nonzero(~np.isnan(yearly)) > 90 else 0
-    # Fast growth is too unsteady to be allowed for over a whole season.
-    windows = WINDOWS if abs(growth) * YEAR < _FAST else np.minimum(WINDOWS, WINDOWS[1])
-    return np.array(
-        [
-            np.median(after[:window])
-            - np.median(before[:window])
-            - growth * (len(after[:window]) + len(before[:window])) / 2
-            for window in windows
-        ]
-    )
-
-
-def levelled(daily: Floats, steps: list[int]) -> Floats:
-    """With the steps taken out."""
-    level = daily.copy()
-    for step in steps:
-        level[:step] += changes_at(daily, step, steps)[-1]
-    return level
-
-
-def _sharpest(daily: Floats, rows: Integers) -> int | None:
-    """Medians change over several days. This is the row that best splits these in two."""
-    rows = rows[~np.isnan(daily[rows])]
-    if len(rows) < 2:
-        return None
-    sums, before = np.cumsum(daily[rows] - daily[rows].mean())[:-1], np.arange(1, len(rows))
-    return int(rows[np.argmax(sums**2 / (before * (len(rows) - before))) + 1])
-
-
-#: The least step, and the least that the last weeks alone may show.
-LEAST_STEP, _LEAST_LATE_STEP = 0.05, 0.12
-_MOST_STEPS, _MOST_TRIES = 24, 3
-#: A change of so many times the usual is worth a closer look.
-_SUSPECT = 2.0
-#: Before the swing is seen, the chances that a step multiplies the load, adds to it, or does some of each.
-_KINDS = np.array([0.65, 0.3, 0.05])
-#: The chance that a step of yesterday goes back. It falls to nothing in a season.
-_GOES_BACK = 0.4
-#: Two accounts of a step that lie this many days apart are of the same.
-_SAME_DAYS = 3
-
-#: By its first day, the change of each step that is matched by an opposite one in a sibling.
-Exchanges = Mapping[int, float]
-
-
-@dataclass(frozen=True)
-class Transfer:
-    #: The first day of the new size.
-    day: int
-    #: Earlier load is multiplied by the gain, and then the shift is added. Its size changes by the factor.
-    gain: float
-    shift: float
-    factor: float
-    #: The chance that it is undone, as it may be a storm, a closure or a repair.
-    goes_back: float
-
-    def undone(self, load: Floats) -> Floats:
-        return (load - self.shift) / self.gain
-
-
-@dataclass(frozen=True)
-class Levels:
-    #: Each day's size, in normal weather and on a normal day, with transfers taken out.
-    daily: Floats
-    transfers: list[Transfer]
-    #: See `Past.seasons`.
-    seasons: tuple[tuple[int, int], ...]
-    #: The days of each step, and those between two close ones.
-    left_out: Flags
-    #: The load as it would have been on today's network, without those days.
-    load: Floats
-
-
-def find_levels(past: Past, exchanges: Exchanges) -> Levels:
+def find_levels(past: Past, exchanges: Exchanges) -> LevelledLoad:
+    """Find the lasting steps and switched seasons, and bring earlier load to today's network."""
     days = DailySizes(past)
     matched = {day - past.first: change for day, change in exchanges.items()}
     steps = _suspects(past, days, matched)
@@ -211,7 +166,7 @@ def find_levels(past: Past, exchanges: Exchanges) -> Levels:
         daily = days.sizes(past.load, steps)
     load = np.where(days.left_out[:, None], np.nan, past.load)
     if not steps:
-        return Levels(daily, [], (), days.left_out, load)
+        return LevelledLoad(daily, [], (), days.left_out, load)
 
     returns = _returns(daily, steps)
     seasons = _seasons(returns, len(daily))
@@ -219,21 +174,70 @@ def find_levels(past: Past, exchanges: Exchanges) -> Levels:
         step: changes_at(daily, step, steps)[-1] for step in steps if not any(step in one for one in seasons)
     }
     # Siblings share their weather, so together they measure a step best, and what one loses the other gains.
-    spread = Changes(levelled(daily, steps)).spread_at
+    spread = MedianChanges(levelled(daily, steps)).spread_at
     exact = {
         step: matched[step]
         for step in lasting.keys() & matched
         if abs(matched[step] - lasting[step]) < VERY_CLEAR * spread(step, steps)
     }
-    mover = _Mover(past, days, load, steps, settled=_settled(returns, lasting))
+    remover = _TransferRemover(past, days, load, steps, settled=_settled(returns, lasting))
     # Added load is a different share of each season's, so it is measured again once it is taken out.
     for _ in range(2):
-        daily = days.sizes(mover.moved(lasting | exact)[1], steps)
+        daily = days.sizes(remover.moved(lasting | exact)[1], steps)
         lasting = {step: change + changes_at(daily, step, steps)[-1] for step, change in lasting.items()}
-    transfers, load = mover.moved(lasting | exact)
+    transfers, load = remover.moved(lasting | exact)
     edges = [step for one in seasons for step in one]
     spans = tuple((past.first + first, past.first + end) for first, end in seasons)
-    return Levels(levelled(days.sizes(load, edges), edges), transfers, spans, days.left_out, load)
+    return LevelledLoad(levelled(days.sizes(load, edges), edges), transfers, spans, days.left_out, load)
+
+
+def changes_at(daily: Floats, step: int, steps: list[int]) -> Floats:
+    """The step's size over each of `WINDOWS`, in logarithms, beyond what growth makes."""
+    before, after = _sides(daily, step, steps)
+    if not len(before) or not len(after):
+        return np.zeros(len(WINDOWS))
+    yearly = daily[round(YEAR) :] - daily[: -round(YEAR)]
+    stretches = np.searchsorted(steps, np.arange(len(daily)), "right")
+    yearly[stretches[round(YEAR) :] != stretches[: len(yearly)]] = np.nan
+    growth = np.nanmedian(yearly) / YEAR if np.count_nonzero(~np.isnan(yearly)) > 90 else 0
+    # Fast growth is too unsteady to be allowed for over a whole season.
+    windows = WINDOWS if abs(growth) * YEAR < _FAST else np.minimum(WINDOWS, WINDOWS[1])
+    return np.array(
+        [
+            np.median(after[:window])
+            - np.median(before[:window])
+            - growth * (len(after[:window]) + len(before[:window])) / 2
+            for window in windows
+        ]
+    )
+
+
+def levelled(daily: Floats, steps: list[int]) -> Floats:
+    """The daily logarithms with these steps taken out."""
+    level = daily.copy()
+    for step in steps:
+        level[:step] += changes_at(daily, step, steps)[-1]
+    return level
+
+
+def _other_years(daily: pd.Series | pd.DataFrame, most: int) -> Floats:
+    return np.array([daily.shift(round(years * YEAR)) for years in range(-most, most + 1) if years])
+
+
+def _sides(daily: Floats, step: int, steps: list[int]) -> list[Floats]:
+    """The days before and after it, nearest first, without gaps and up to the neighbouring steps."""
+    first = max((one for one in steps if one < step), default=0)
+    end = min((one for one in steps if one > step), default=len(daily))
+    return [days[~np.isnan(days)] for days in (daily[first:step][::-1], daily[step:end])]
+
+
+def _sharpest(daily: Floats, rows: Integers) -> int | None:
+    """Medians change over several days. This is the row that best splits these in two."""
+    rows = rows[~np.isnan(daily[rows])]
+    if len(rows) < 2:
+        return None
+    sums, before = np.cumsum(daily[rows] - daily[rows].mean())[:-1], np.arange(1, len(rows))
+    return int(rows[np.argmax(sums**2 / (before * (len(rows) - before))) + 1])
 
 
 def _suspects(past: Past, days: DailySizes, matched: Exchanges) -> list[int]:
@@ -279,7 +283,7 @@ def _abnormal(daily: Floats, spells: list[tuple[int, int]]) -> list[tuple[int, i
 def _those_that_hold(daily: Floats, steps: list[int], matched: Exchanges) -> list[int]:
     if not steps:
         return []
-    raw, usual, held = Changes(daily), Changes(levelled(daily, steps)), []
+    raw, usual, held = MedianChanges(daily), MedianChanges(levelled(daily, steps)), []
     for step in steps:
         changes, spread = changes_at(daily, step, steps), usual.spread_at(step, steps)
         sizes = changes * np.sign(changes[-1])
@@ -294,14 +298,14 @@ def _those_that_hold(daily: Floats, steps: list[int], matched: Exchanges) -> lis
 
 def _next_step(days: DailySizes, load: Floats, daily: Floats, steps: list[int]) -> int | None:
     """A fit puts part of a step down to the seasons, so each suspect is judged in one that allows for it."""
-    changes, tried = Changes(levelled(daily, steps)), list(steps)
+    changes, tried = MedianChanges(levelled(daily, steps)), list(steps)
     while len(tried) < len(steps) + _MOST_TRIES and (step := changes.clearest(LEAST_STEP, tried, _SUSPECT)):
         tried.append(step)
         both = sorted([*steps, step])
         own = days.sizes(load, both)
         # Less evidence will do for the other end of a spell.
         is_end = any(step in pair and pair[1] - pair[0] < YEAR for pair in _returns(own, both))
-        clarity = Changes(levelled(own, both)).clarity(step, changes_at(own, step, both))
+        clarity = MedianChanges(levelled(own, both)).clarity(step, changes_at(own, step, both))
         # The first months cannot show what was usual before a step.
         if clarity > (CLEAR if is_end else VERY_CLEAR + (step < YEAR / 2)):
             return step
@@ -345,7 +349,7 @@ def _settled(returns: list[tuple[int, int]], changes: Mapping[int, float]) -> se
     return {step for pair in ended for step in pair}
 
 
-class _Mover:
+class _TransferRemover:
     """Brings earlier load to today's network. Multiplied load swings more, and added load does not."""
 
     def __init__(
@@ -353,7 +357,7 @@ class _Mover:
     ) -> None:
         self._past, self._load, self._offset, self._settled = past, load, days.offset, settled
         swings = days.swings(load, steps)
-        usual = Changes(levelled(swings, steps))
+        usual = MedianChanges(levelled(swings, steps))
         self._swings = {
             step: (changes_at(swings, step, steps)[-1], usual.spread_at(step, steps)) for step in steps
         }
@@ -362,14 +366,14 @@ class _Mover:
             step: means[first:step].dropna()[-WINDOWS[2] :].mean() for first, step in pairwise([0, *steps])
         }
 
-    def moved(self, changes: Mapping[int, float]) -> tuple[list[Transfer], Floats]:
+    def moved(self, changes: Mapping[int, float]) -> tuple[list[PastTransfer], Floats]:
         load, transfers = self._load.copy(), []
         for step, change in sorted(changes.items()):
             transfers.append(one := self._transfer(step, change))
             load[:step] = one.gain * load[:step] + one.shift
         return transfers, np.maximum(load, 0) if np.nanmin(self._load) >= 0 else load
 
-    def _transfer(self, step: int, change: float) -> Transfer:
+    def _transfer(self, step: int, change: float) -> PastTransfer:
         (swing, spread), mean = self._swings[step], np.nan_to_num(self._means[step])
         centres, spreads = np.array([change, 0, change / 2]), np.hypot(spread, [0, 0, max(abs(change), 0.3)])
         odds = np.log(_KINDS / np.minimum(spreads, 1e3)) - np.square((swing - centres) / spreads) / 2
@@ -377,4 +381,4 @@ class _Mover:
         shift = float((factor - gain) * mean + (factor - 1) * self._offset)
         age = len(self._load) - step
         goes_back = 0 if step in self._settled else _GOES_BACK * max(1 - age / WINDOWS[2], 0)
-        return Transfer(self._past.first + step, gain, shift, factor, float(goes_back))
+        return PastTransfer(self._past.first + step, gain, shift, factor, float(goes_back))

@@ -5,8 +5,8 @@ pass. Each mix of these is a Gaussian process, and counts by how well it explain
 history gives narrow bands, and a short one leaves the priors to speak.
 
 Growth may compound, as `Trend` has it. It may be straight, and add as much each year. Or it may come in
-spells that level off, as when an estate fills up or load recovers from a dip. Each story has a `Trend` for
-what it leaves unexplained, and counts by its marginal likelihood.
+spells that level off, as when an estate fills up or load recovers from a dip. Each hypothesis has a `Trend`
+for what it leaves unexplained, and counts by its marginal likelihood.
 """
 
 from collections.abc import Iterator
@@ -27,9 +27,29 @@ _MULTIPLES = 2.2 ** np.arange(-2, 3)
 #: How far the two drifts and the anomaly may lie from their usual sizes, in logarithms.
 _DOUBTS = np.array([0.8, 0.8, 1.0])
 
+#: Booms and slumps end. The part of a compound rate beyond this halves in so many years.
+LASTING_RATE, BOOM_HALF_LIFE = 0.05, 7
+#: As shares of today's size: the usual yearly rise of steady growth, and the usual whole rise of a spell.
+_STEADY_RATE, _SPELL_RISE = 0.15, 0.4
+#: Before the history is seen: the odds of fast and steady growth of either kind, and of each further spell.
+_STEADY_ODDS, _SPELL_ODDS = 0.5, 0.1
+_MOST_SPELLS = 4
+#: Hypotheses that are less likely than this are dropped.
+_LEAST_HYPOTHESIS_WEIGHT = 0.02
+#: A spell goes on about as long again as it has, give or take this much in logarithms.
+_DOUBT_OF_LENGTH = 1.2
+#: Growth that is older than the history is taken to be so many times as old.
+_OLDER = 6
+#: The chance that a spell which has just ended starts again. It halves in a third of the spell's length.
+_RESUMES = 0.35
+#: The chance that growth beyond a slow rate has just stopped, too lately for the history to show it.
+_STOPS, _SLOW = 0.15, 0.03
+#: Of today's size.
+_LEAST_SIZE = 0.005
+
 
 @dataclass(frozen=True)
-class Prior:
+class TrendPrior:
     """Usual sizes, in logarithms of load and in years."""
 
     slope: float
@@ -49,7 +69,9 @@ class Prior:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class MonthlyIndex:
+    """An index in logarithms, with a value for each past month."""
+
     #: The middle of each month, in years from today. They lie whole twelfths apart.
     times: Floats
     values: Floats
@@ -58,9 +80,12 @@ class Evidence:
 
 
 class Trend:
-    """`driver`, if any, is the logarithm of something that load follows, at the evidence's times."""
+    """A mix of Gaussian processes, fitted to a monthly index.
 
-    def __init__(self, evidence: Evidence, prior: Prior, driver: Floats | None = None) -> None:
+    `driver`, if any, is the logarithm of something that load follows, at the index's times.
+    """
+
+    def __init__(self, evidence: MonthlyIndex, prior: TrendPrior, driver: Floats | None = None) -> None:
         self._evidence, self._prior, self._driver = evidence, prior, driver
         times = evidence.times
         self._departures = evidence.values - prior.slope * times - (0 if driver is None else driver)
@@ -147,7 +172,7 @@ class Trend:
         return 1.0 if self._driver is None else 1 + 0.25 * float(self._driver @ (self._weights @ self._pulls))
 
     def level(self, times: Floats) -> Floats:
-        """From today's, and without the driver's share."""
+        """The lasting part of the index, in logarithms from today's, without the driver's share."""
         asked = np.append(times, 0)
         parts = self._lasting(asked, self._evidence.times)
         levels = self._prior.slope * asked + sum(
@@ -157,7 +182,7 @@ class Trend:
 
     @property
     def slope(self) -> float:
-        """From today on."""
+        """The growth of the coming year, in logarithms."""
         return float(self.level(np.ones(1))[0])
 
     def usual(self, times: Floats) -> Floats:
@@ -195,44 +220,10 @@ class Trend:
         return covariance
 
 
-def _seasons(these: Floats, those: Floats) -> Floats:
-    """The covariance of an unknown size, and of an unknown effect of each month."""
-    apart = np.abs((these[:, None] - those + 0.5) % 1 - 0.5)
-    return 1 + 0.25 * (apart < 1 / 24)
-
-
-def _solve_lower(roots: Floats, values: Floats) -> Floats:
-    """For many lower triangles at once."""
-    solved = np.zeros(roots.shape[:2])
-    for row in range(len(values)):
-        known = np.einsum("mi,mi->m", roots[:, row, :row], solved[:, :row])
-        solved[:, row] = (values[row] - known) / roots[:, row, row]
-    return solved
-
-
-#: Booms and slumps end. The part of a compound rate beyond this halves in so many years.
-LASTING_RATE, BOOM_HALF_LIFE = 0.05, 7
-#: As shares of today's size: the usual yearly rise of steady growth, and the usual whole rise of a spell.
-_STEADY_RATE, _SPELL_RISE = 0.15, 0.4
-#: Before the history is seen: the odds of fast and steady growth of either kind, and of each further spell.
-_STEADY_ODDS, _SPELL_ODDS = 0.5, 0.1
-_MOST_SPELLS = 4
-#: Stories that are less likely than this are dropped.
-_LEAST_STORY_WEIGHT = 0.02
-#: A spell goes on about as long again as it has, give or take this much in logarithms.
-_DOUBT_OF_LENGTH = 1.2
-#: Growth that is older than the history is taken to be so many times as old.
-_OLDER = 6
-#: The chance that a spell which has just ended starts again. It halves in a third of the spell's length.
-_RESUMES = 0.35
-#: The chance that growth beyond a slow rate has just stopped, too lately for the history to show it.
-_STOPS, _SLOW = 0.15, 0.03
-#: Of today's size.
-_LEAST_SIZE = 0.005
-
-
 @dataclass(frozen=True)
-class Story:
+class GrowthHypothesis:
+    """One account of past growth: any spells of straight change, and a trend for the rest."""
+
     trend: Trend
     #: The logarithm of its odds.
     score: float
@@ -242,7 +233,7 @@ class Story:
     rates: tuple[float, ...] = ()
 
     def level(self, times: Floats) -> Floats:
-        """Of the past, in logarithms from today's."""
+        """The level at past times, in logarithms from today's."""
         return _logs(_ramps(self.spells, times) @ self.rates) + self.trend.level(times)
 
     def ahead(self, times: Floats, chances: Floats, normals: Floats) -> Floats:
@@ -274,27 +265,44 @@ class Story:
         return length
 
 
-class Stories:
-    def __init__(self, evidence: Evidence, prior: Prior, driver: Floats | None = None) -> None:
+class GrowthHypotheses:
+    """The accounts of growth that an index allows, each weighted by its marginal likelihood."""
+
+    def __init__(self, evidence: MonthlyIndex, prior: TrendPrior, driver: Floats | None = None) -> None:
         trend = Trend(evidence, prior, driver)
-        stories = [Story(trend, trend.score)]
+        hypotheses = [GrowthHypothesis(trend, trend.score)]
         if prior.has_spells:
             # What these leave unexplained is slow, or fast growth would compound after all.
-            stories += _other_stories(evidence, replace(prior, fastest=1), stories[0])
-        scores = np.array([one.score for one in stories])
+            hypotheses += _other_hypotheses(evidence, replace(prior, fastest=1), hypotheses[0])
+        scores = np.array([one.score for one in hypotheses])
         odds = np.exp(scores - scores.max())
-        kept = odds > _LEAST_STORY_WEIGHT * odds.sum()
-        self.each = [one for one, is_kept in zip(stories, kept, strict=True) if is_kept]
+        kept = odds > _LEAST_HYPOTHESIS_WEIGHT * odds.sum()
+        self.each = [one for one, is_kept in zip(hypotheses, kept, strict=True) if is_kept]
         self.weights: Floats = odds[kept] / odds[kept].sum()
-        self.likeliest = stories[int(scores.argmax())]
+        self.likeliest = hypotheses[int(scores.argmax())]
 
     def level(self, times: Floats) -> Floats:
-        """Of the past, in logarithms from today's."""
+        """The level at past times, in logarithms from today's."""
         return self.weights @ np.array([one.level(times) for one in self.each])
 
     def usual(self, times: Floats) -> Floats:
         """See `Trend.usual`."""
         return self.weights @ np.array([one.trend.usual(times) for one in self.each])
+
+
+def _seasons(these: Floats, those: Floats) -> Floats:
+    """The covariance of an unknown size, and of an unknown effect of each month."""
+    apart = np.abs((these[:, None] - those + 0.5) % 1 - 0.5)
+    return 1 + 0.25 * (apart < 1 / 24)
+
+
+def _solve_lower(roots: Floats, values: Floats) -> Floats:
+    """For many lower triangles at once."""
+    solved = np.zeros(roots.shape[:2])
+    for row in range(len(values)):
+        known = np.einsum("mi,mi->m", roots[:, row, :row], solved[:, :row])
+        solved[:, row] = (values[row] - known) / roots[:, row, row]
+    return solved
 
 
 def _ramps(spells: tuple[tuple[float, float], ...], times: Floats) -> Floats:
@@ -307,24 +315,26 @@ def _logs(rises: Floats) -> Floats:
     return np.log(np.maximum(1 + rises, _LEAST_SIZE))
 
 
-def _other_stories(evidence: Evidence, prior: Prior, usual: Story) -> Iterator[Story]:
+def _other_hypotheses(
+    evidence: MonthlyIndex, prior: TrendPrior, usual: GrowthHypothesis
+) -> Iterator[GrowthHypothesis]:
     """Steady growth, and then ever more spells for as long as they fit better."""
     search = _Search(evidence, prior, usual.trend)
     yield from (search.straight(), search.compound())
     best, spells, costs = usual.score, list[tuple[float, float]](), list[float]()
     while len(spells) < _MOST_SPELLS:
         spell, cost, odds = search.best_beside(spells)
-        if odds < np.log(_LEAST_STORY_WEIGHT):
+        if odds < np.log(_LEAST_HYPOTHESIS_WEIGHT):
             return
         spells, costs = [*spells, spell], [*costs, cost]
         # The dates were found against a poorer fit, whose noise was overrated.
-        search = _Search(evidence, prior, search.story(spells, 0).trend)
+        search = _Search(evidence, prior, search.hypothesis(spells, 0).trend)
         for number in range(len(spells)):
             spells[number], costs[number], _ = search.best_beside(spells[:number] + spells[number + 1 :])
-        yield (story := search.story(spells, sum(costs)))
-        if len(spells) > 1 and story.score < best + np.log(_LEAST_STORY_WEIGHT):  # a dip takes two
+        yield (hypothesis := search.hypothesis(spells, sum(costs)))
+        if len(spells) > 1 and hypothesis.score < best + np.log(_LEAST_HYPOTHESIS_WEIGHT):  # a dip takes two
             return
-        best = max(best, story.score)
+        best = max(best, hypothesis.score)
 
 
 class _Search:
@@ -333,34 +343,34 @@ class _Search:
     A month's error in logarithms is nearly 1 - fitted size / its size, which is linear in the rates.
     """
 
-    def __init__(self, evidence: Evidence, prior: Prior, trend: Trend) -> None:
+    def __init__(self, evidence: MonthlyIndex, prior: TrendPrior, trend: Trend) -> None:
         self._evidence, self._prior, self._precision = evidence, prior, trend.precision
         self._sizes = np.exp(evidence.values - trend.usual(evidence.times))[:, None]
         self._target = 1 - 1 / self._sizes[:, 0] - prior.slope * evidence.times
         self._knots = np.linspace(trend.start, 0, min(round(-24 * trend.start), 240) + 1)
 
-    def straight(self) -> Story:
+    def straight(self) -> GrowthHypothesis:
         spells = ((float(self._knots[0]), 0.0),)
         rate, cost = self._steady_rate(self._evidence.times / self._sizes[:, 0], self._target)
-        return self._story(spells, np.array([rate]), cost)
+        return self._hypothesis(spells, np.array([rate]), cost)
 
-    def compound(self) -> Story:
+    def compound(self) -> GrowthHypothesis:
         """At a rate as free as that of straight growth, so that only the fit tells them apart."""
         evidence, prior = self._evidence, self._prior
         rate, cost = self._steady_rate(
             evidence.times, np.log(self._sizes[:, 0]) - prior.slope * evidence.times
         )
         trend = Trend(evidence, replace(prior, slope=prior.slope + rate))
-        return Story(trend, trend.score - cost)
+        return GrowthHypothesis(trend, trend.score - cost)
 
     def _steady_rate(self, column: Floats, target: Floats) -> tuple[float, float]:
-        """Also gives what its freedom costs."""
+        """The yearly rate, and its penalty in logarithms of odds."""
         information = _STEADY_RATE**2 * (column @ self._precision @ column)
         rate = _STEADY_RATE**2 * (column @ self._precision @ target) / (1 + information)
         return float(rate), (np.log1p(information) + (rate / _STEADY_RATE) ** 2) / 2 - np.log(_STEADY_ODDS)
 
-    def story(self, spells: list[tuple[float, float]], cost: float) -> Story:
-        return self._story(tuple(spells), self._solver(spells)[1] @ self._target, cost)
+    def hypothesis(self, spells: list[tuple[float, float]], cost: float) -> GrowthHypothesis:
+        return self._hypothesis(tuple(spells), self._solver(spells)[1] @ self._target, cost)
 
     def best_beside(self, spells: list[tuple[float, float]]) -> tuple[tuple[float, float], float, float]:
         """One more spell, what its freedom costs, and its odds. Both are logarithms."""
@@ -393,8 +403,10 @@ class _Search:
         )
         return design, np.linalg.solve(weighted @ design + np.diag(ridge), weighted)
 
-    def _story(self, spells: tuple[tuple[float, float], ...], rates: Floats, cost: float) -> Story:
+    def _hypothesis(
+        self, spells: tuple[tuple[float, float], ...], rates: Floats, cost: float
+    ) -> GrowthHypothesis:
         evidence = self._evidence
         rest = replace(evidence, values=evidence.values - _logs(_ramps(spells, evidence.times) @ rates))
         trend = Trend(rest, self._prior)
-        return Story(trend, trend.score - cost, spells, tuple(rates.tolist()))
+        return GrowthHypothesis(trend, trend.score - cost, spells, tuple(rates.tolist()))

@@ -29,7 +29,7 @@ from kilovar.load.calendar import Calendar
 from kilovar.load.grid import DAY, in_zone
 from kilovar.load.series import LoadData, LoadSeries
 from kilovar.notes import Note
-from kilovar.planning.model.fitting import Lesson, Regression, fit_past
+from kilovar.planning.model.fitting import RidgeResponse, WeatherResiduals, fit_past
 from kilovar.planning.model.growth import Rule
 from kilovar.planning.model.past import Past, read_past
 from kilovar.predictors.presets import bounded
@@ -304,14 +304,15 @@ def _fold(
 ) -> Fold:
     past, stamps = _past(series, calendar, origin, end)
     fit, (days, cells) = fit_past(past, Rule()), past.cells(stamps)
-    assert isinstance(fit.response, Regression)
-    lesson, times = Lesson(fit.response), past.times(days)
+    assert isinstance(fit.response, RidgeResponse)
+    residuals, times = WeatherResiduals(fit.response), past.times(days)
     stretch = fit.size.stretch(fit.energy.ahead(times), fit.peakiness.ahead(times))
     x, y, asked = (
-        one[None] if in_runs else one for one in (lesson.rows, lesson.target, lesson.rows_up_to(days))
+        one[None] if in_runs else one
+        for one in (residuals.rows, residuals.target, residuals.rows_up_to(days))
     )
     restore = partial(
-        _effects_to_load, fit.scale.undo, lesson.calendar(days), stretch, y[~np.isnan(y)], cells
+        _effects_to_load, fit.scale.undo, residuals.calendar(days), stretch, y[~np.isnan(y)], cells
     )
     extent = float(np.nanmax(past.load) - np.nanmin(past.load))
     return Fold(x, y, (asked,), readings_at(readings, stamps), extent, restore)
