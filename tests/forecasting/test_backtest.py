@@ -1,17 +1,9 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
 
-from kilovar.errors import InputError
+import kilovar as kv
 from kilovar.forecasting import engine
-from kilovar.forecasting.backtest import run_backtest
-from kilovar.forecasting.forecast import run_forecast
-from kilovar.forecasting.options import BacktestOptions, ForecastOptions
-from kilovar.forecasting.request import Refusal
-from kilovar.load.options import ReadOptions
-from kilovar.load.read import read_load_data
 
 
 @pytest.fixture(scope="module")
@@ -20,10 +12,6 @@ def autumn(feeder_frame):
     frame = feeder_frame()
     stamps = pd.date_range(end="2024-10-31 23:00", periods=len(frame), freq="h", tz="Europe/London")
     return frame.assign(timestamp=stamps)
-
-
-def backtest(frame, **options):
-    return run_backtest(read_load_data(frame, ReadOptions()), BacktestOptions(**options))
 
 
 @pytest.mark.parametrize(
@@ -35,12 +23,11 @@ def backtest(frame, **options):
     ],
 )
 def test_any_origin_can_be_rerun_live_on_the_readings_of_the_time(autumn, start, shared):
-    result = backtest(autumn, start=start, end="2024-10-27", rating=13, **shared)
+    result = kv.backtest(autumn, start=start, end="2024-10-27", rating=13, **shared)
     assert result.table["origin"].nunique() == 2
     for origin, rows in result.table.groupby("origin"):
         then = autumn.assign(load=autumn["load"].where(autumn["timestamp"] < origin))
-        options = ForecastOptions(origin=origin, rating=13, **shared)
-        live = run_forecast(read_load_data(then, ReadOptions()), options, explain=False)
+        live = kv.forecast(then, origin=origin, rating=13, explain=False, **shared)
         pd.testing.assert_frame_equal(live.table, rows[list(live.table)].reset_index(drop=True), rtol=1e-6)
         whole = live.peaks[~live.peaks["partial"]].drop(columns="partial").reset_index(drop=True)
         replayed = result.peaks[result.peaks["origin"] == origin].reset_index(drop=True)
@@ -48,7 +35,7 @@ def test_any_origin_can_be_rerun_live_on_the_readings_of_the_time(autumn, start,
 
 
 def test_the_baseline_is_scored_on_the_same_rows_but_not_listed(autumn):
-    result = backtest(autumn, start="2024-10-25", quantiles="0.25,0.75")
+    result = kv.backtest(autumn, start="2024-10-25", quantiles="0.25,0.75")
     assert " ".join(result.table) == "series origin timestamp q25 q75 actual model"
     assert set(result.table["model"]) == set(result.peaks["model"]) == {"default"}
     np.testing.assert_array_equal(result.table["actual"], autumn["load"].dropna()[-121:])
@@ -60,31 +47,26 @@ def test_the_baseline_is_scored_on_the_same_rows_but_not_listed(autumn):
 
 
 def test_notes_and_refusals_are_counted_from_one_call_a_model(autumn, monkeypatch):
+    class Patchy:
+        def forecast(self, history, future):
+            return np.full(len(future), np.nan if future.index[0].day == 25 else 10.0)
+
     calls, predict = [], engine.predict
-
-    def patchy(series, calendar, requests, settings):
-        calls.append(settings.model)
-        answers = [replace(one, notes=()) for one in predict(series, calendar, requests, settings)]
-        if settings.model == "default":
-            answers[:3] = [
-                Refusal("too early"),
-                *(replace(one, notes=("No weather.",)) for one in answers[1:3]),
-            ]
-        return answers
-
-    monkeypatch.setattr(engine, "predict", patchy)
-    result = backtest(autumn, start="2024-10-25", model="naive,default")
-    assert calls == ["naive", "default"]
-    notes = ("At 2 of 4 origins of default: No weather.", "Skipped 1 of 5 origins: Too early.")
-    assert result.series["load"].notes == notes
+    monkeypatch.setattr(engine, "predict", lambda *given: calls.append(given[-1].model) or predict(*given))
+    frame = autumn.assign(temperature=autumn["temperature"].mask(autumn["timestamp"] >= "2024-10-28"))
+    result = kv.backtest(frame, start="2024-10-25", model=["naive", Patchy()])
+    assert calls == ["naive", "Patchy"]
+    lacking, skipped = map(str, result.series["load"].notes[:2])
+    assert lacking.startswith("At 2 of 4 origins of Patchy: The forecast does without temperature")
+    assert skipped.startswith("Skipped 1 of 5 origins: Patchy returned values that are NaN")
     assert result.table.groupby("model")["origin"].nunique().tolist() == [4, 4]
     assert result.table["timestamp"].is_monotonic_increasing
 
 
 def test_batches_change_no_number(autumn, monkeypatch):
-    whole = backtest(autumn, start="2024-10-25", model="naive")
+    whole = kv.backtest(autumn, start="2024-10-25", model="naive")
     monkeypatch.setattr("kilovar.forecasting.backtest.STAMPS_PER_BATCH", 50)
-    batched = backtest(autumn, start="2024-10-25", model="naive")
+    batched = kv.backtest(autumn, start="2024-10-25", model="naive")
     for name in ("table", "scores", "peaks"):
         pd.testing.assert_frame_equal(getattr(whole, name), getattr(batched, name))
 
@@ -92,15 +74,15 @@ def test_batches_change_no_number(autumn, monkeypatch):
 def test_series_do_not_mix_on_several_cores_and_one_may_fail(autumn):
     parts = {"small": autumn, "big": autumn.assign(load=1000 * autumn["load"]), "new": autumn[-60:]}
     fleet = pd.concat(part.assign(series=name) for name, part in parts.items())
-    result = backtest(fleet, start="2024-10-28", model="naive", jobs=2)
-    alone = backtest(autumn, start="2024-10-28", model="naive")
+    result = kv.backtest(fleet, start="2024-10-28", model="naive", jobs=2)
+    alone = kv.backtest(autumn, start="2024-10-28", model="naive")
     assert (list(result.series), list(result.failures)) == (["big", "small"], ["new"])
     np.testing.assert_allclose(result.table["q50"], np.r_[1000 * alone.table["q50"], alone.table["q50"]])
 
 
 def test_it_is_an_error_if_nothing_can_be_forecast_or_scored(autumn):
-    with pytest.raises(InputError, match="No origin could be forecast"):
-        backtest(autumn, start=autumn["timestamp"][0], end=autumn["timestamp"][0])
+    with pytest.raises(kv.InputError, match="No origin could be forecast"):
+        kv.backtest(autumn, start=autumn["timestamp"][0], end=autumn["timestamp"][0])
     holed = autumn[autumn["timestamp"].dt.day != 25]
-    with pytest.raises(InputError, match="no readings to score"):
-        backtest(holed, start="2024-10-25", end="2024-10-25", model="naive")
+    with pytest.raises(kv.InputError, match="no readings to score"):
+        kv.backtest(holed, start="2024-10-25", end="2024-10-25", model="naive")

@@ -2,16 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kilovar.errors import InputError
-from kilovar.forecasting.forecast import run_forecast
-from kilovar.forecasting.options import ForecastOptions
-from kilovar.load.options import ReadOptions
-from kilovar.load.read import read_load_data
+import kilovar as kv
 
 
 def forecast(frame, explain=False, **options):
-    data = read_load_data(frame, ReadOptions(unit="MW"))
-    return run_forecast(data, ForecastOptions(**options), explain=explain)
+    return kv.forecast(frame, unit="MW", explain=explain, **options)
 
 
 def test_the_tables_have_their_public_columns(feeder_frame):
@@ -21,7 +16,7 @@ def test_the_tables_have_their_public_columns(feeder_frame):
     assert list(result.table["timestamp"]) == list(pd.date_range("2024-03-01", periods=30, freq="h"))
     assert result.peaks["partial"].tolist() == [False, True]
     assert result.peaks["p_over_rating"][0] > 0.9 > 0.1 > result.peaks["p_over_rating"][1]
-    assert any("assumed power factor" in note for note in result.series["load"].notes)
+    assert any("assumed power factor" in note for note in result.notes)
 
 
 def test_other_quantiles_and_explaining_change_no_number(feeder_frame):
@@ -68,23 +63,23 @@ def test_stale_and_empty_series_fail_alone(feeder_frame):
     result = forecast(fleet, origin="2024-03-01T09:00", max_age="36h")
     assert list(result.series) == list(result.table["series"].unique()) == ["fresh"]
     assert list(result.failures) == ["blank", "stale"]
-    assert "--max-age" in result.failures["stale"]
+    assert "max_age=" in result.failures["stale"]
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"max_age": "36h"}, "end at 2024-03-01 00:00.*--max-age"),
-        ({"max_age": "36h", "gate": "10:00"}, "--max-age"),
+        ({"max_age": "36h"}, "end at 2024-03-01 00:00.*max_age="),
+        ({"max_age": "36h", "gate": "10:00"}, "max_age="),
         ({"origin": "2020-01-01"}, "Cannot forecast from 2020-01-01"),
-        ({"model": "default,naive"}, "one --model"),
+        ({"model": "default,naive"}, "one model="),
         ({"model": "oracle"}, "Choose from: default, vanilla, chronos, naive"),
-        *(({"quantiles": text}, "--quantiles") for text in ("0.025", "0,0.5", "10,90", "low", "nan", "")),
+        *(({"quantiles": text}, "quantiles=") for text in ("0.025", "0,0.5", "10,90", "low", "nan", "")),
         ({"weather_error": "big"}, "typical or none"),
-        ({"seed": -1}, "--seed"),
+        ({"seed": -1}, "seed="),
         ({"rating": "400A"}, "cannot be converted"),
     ],
 )
 def test_bad_options(feeder_frame, options, message):
-    with pytest.raises(InputError, match=message):
+    with pytest.raises(kv.InputError, match=message):
         forecast(feeder_frame(days=10), **options)

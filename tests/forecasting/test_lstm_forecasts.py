@@ -7,10 +7,7 @@ import pandas as pd
 import pytest
 
 import kilovar as kv
-from kilovar.forecasting import engine
-from kilovar.forecasting.engine import BlockModel
-from kilovar.forecasting.model.regression import PresetModel
-from kilovar.learners.presets import LSTM
+from kilovar.learners.presets import LEARNERS, LSTM
 
 pytest.importorskip("torch")
 
@@ -21,7 +18,7 @@ QUANTILES = ["q05", "q10", "q25", "q50", "q75", "q90", "q95"]
 def quick(monkeypatch):
     """Makes `lstm` a small one, whose window reaches back more than a day."""
     preset = replace(LSTM, settings={"units": 8, "window": 60, "max_epochs": 3, "batch_size": 128})
-    monkeypatch.setitem(engine.MODELS, "lstm", BlockModel(lambda history, seed: PresetModel(preset, seed)))
+    monkeypatch.setitem(LEARNERS, "lstm", preset)
 
 
 def test_the_command_forecasts_the_evening_peak_with_bands(run_kilovar, feeder_frame, tmp_path):

@@ -2,13 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import kilovar as kv
 from kilovar.forecasting.request import Request
 from kilovar.forecasting.tables import daily_peaks
-from kilovar.load.options import ReadOptions
-from kilovar.load.read import read_load_data
 
 STAMPS = pd.date_range("2024-11-02", "2024-11-06", freq="h", tz="America/New_York")
-SERIES = read_load_data(pd.Series(1.0, STAMPS), ReadOptions()).series["load"]
+SERIES = kv.read_load(pd.Series(1.0, STAMPS)).series["load"]
 
 
 def request(first, end):

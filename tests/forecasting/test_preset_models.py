@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 import kilovar as kv
-from kilovar.errors import InputError
 from kilovar.learners.least_squares import LinearRegressor
 from kilovar.learners.presets import PRESETS
 
@@ -71,11 +70,11 @@ def test_stepping_down_is_said(town):
     [("wide_network", "Did you mean wide-network"), ("svm", "quadratic-svm"), ("oracle", "a preset")],
 )
 def test_an_unknown_model_gets_one_short_line(feeder_frame, name, advice):
-    with pytest.raises(InputError, match=advice) as error:
+    with pytest.raises(kv.InputError, match=advice) as error:
         kv.forecast(feeder_frame(), model=name)
     assert len(str(error.value)) < 160
 
 
-def test_looking_up_models_does_not_import_scikit_learn():
-    code = "import sys, kilovar.forecasting.choices; sys.exit('sklearn' in sys.modules)"
+def test_a_forecast_by_name_does_not_import_scikit_learn(feeder_csv):
+    code = f"import sys, kilovar; kilovar.forecast({str(feeder_csv)!r}); sys.exit('sklearn' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

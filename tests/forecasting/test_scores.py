@@ -3,18 +3,14 @@ import pandas as pd
 import pytest
 from sklearn.metrics import mean_pinball_loss
 
-from kilovar.forecasting.backtest import run_backtest
-from kilovar.forecasting.options import BacktestOptions
-from kilovar.load.options import ReadOptions
-from kilovar.load.read import read_load_data
+import kilovar as kv
 
 
 def backtest(step="h", **options):
     stamps = pd.date_range("2024-09-20", "2024-11-20", freq=step, tz="America/New_York", inclusive="left")
     load = pd.Series(np.random.default_rng(0).normal(100, 10, len(stamps)), stamps)
     load.iloc[30::97] = np.nan
-    data = read_load_data(load, ReadOptions(country="US"))
-    return run_backtest(data, BacktestOptions(**{"model": "naive", "start": "2024-10-28"} | options))
+    return kv.backtest(load, country="US", **{"model": "naive", "start": "2024-10-28"} | options)
 
 
 def test_scores_match_a_reckoning_from_the_tables():
