@@ -1,7 +1,6 @@
 """Meter faults are found, normal load is left alone, and no verdict depends on later readings."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -100,10 +99,10 @@ def test_habits_of_a_series_are_no_faults(town):
     assert findings(spoiled(frame.assign(load=frame["load"] * 100), lambda load: 9999, 1)) == []
 
 
-def test_exclusions_are_masked_and_hide_no_finding_outside_them(town):
-    data = kv.read_load(spoiled(town(60), lambda load: load * 0, 30))
-    series = replace(data.series["load"], excluded=((AT - HOUR / 2, AT + 10 * HOUR),))
-    table = audit(series, data.calendar).table
+def test_exclusions_are_masked_and_hide_no_finding_outside_them(town, tmp_path):
+    path = tmp_path / "excluded.csv"
+    path.write_text(f"start,end\n{AT - HOUR / 2},{AT + 10 * HOUR}\n")
+    table = kv.inspect(spoiled(town(60), lambda load: load * 0, 30), exclude=path).audit
     assert table[["kind", "start"]].to_numpy().tolist() == [
         ["excluded", AT - HOUR],
         ["outage", AT + 10 * HOUR],
@@ -170,6 +169,8 @@ def test_after_thirty_hours_of_zeros_the_forecast_follows_normal_days(town):
     result, median = next_day(spoiled(frame, lambda load: load * 0, 30, pd.Timestamp("2023-02-26 18:00")))
     assert "Outage from 2023-02-26 18:00, for 30 hours" in result.summary()
     assert list(result.audit["kind"]) == ["outage"]
+    [note] = [note for note in result.messages if note.code == "audit.recent_fault"]
+    assert (note.severity, note.series, note.values["length"]) == (kv.Severity.WARNING, "load", 30 * HOUR)
     np.testing.assert_allclose(median, next_day(frame)[1], rtol=0.03)
 
 

@@ -2,12 +2,17 @@ import holidays
 import pandas as pd
 import pytest
 
-from kilovar import InputError
-from kilovar.load.calendar import Calendar, make_calendar
+import kilovar as kv
+
+LOAD = pd.DataFrame({"timestamp": pd.date_range("2024-01-01", periods=48, freq="h"), "load": 1.0})
+
+
+def calendar_of(**options):
+    return kv.read_load(LOAD, **options).calendar
 
 
 def test_days_match_the_holidays_package_whatever_else_is_asked():
-    calendar = make_calendar("us", "texas", None)
+    calendar = calendar_of(country="us", subdivision="texas")
     dates = pd.date_range("2020-01-01", "2023-12-31")
     days = calendar.days(dates)
     expected = holidays.US(subdiv="TX", years=range(2019, 2025))
@@ -17,7 +22,7 @@ def test_days_match_the_holidays_package_whatever_else_is_asked():
 
 
 def test_a_holiday_on_a_sunday_is_one_row_with_one_flag():
-    days = make_calendar("GBR", "gb-eng", None).days(pd.DatetimeIndex(["2022-12-25"]))
+    days = calendar_of(country="GBR", subdivision="gb-eng").days(pd.DatetimeIndex(["2022-12-25"]))
     assert days.to_dict("records") == [
         {"holiday": True, "own": False, "weekend": True, "name": "Christmas Day"}
     ]
@@ -33,7 +38,7 @@ def test_a_holiday_on_a_sunday_is_one_row_with_one_flag():
     ],
 )
 def test_the_weekend_is_the_countrys_own_at_the_time(country, year, weekend):
-    days = Calendar(country).days(pd.date_range(f"{year}-01-01", periods=60))
+    days = calendar_of(country=country).days(pd.date_range(f"{year}-01-01", periods=60))
     assert set(days.index[days["weekend"]].day_name()) == weekend
 
 
@@ -48,14 +53,14 @@ def test_the_weekend_is_the_countrys_own_at_the_time(country, year, weekend):
     ],
 )
 def test_unknown_places_are_refused(country, subdivision, message):
-    with pytest.raises(InputError, match=message):
-        make_calendar(country, subdivision, None)
+    with pytest.raises(kv.InputError, match=message):
+        calendar_of(country=country, subdivision=subdivision)
 
 
 def test_own_days_are_dates_and_ranges(tmp_path):
     path = tmp_path / "closed.csv"
     path.write_text("from,to,why\n# 2020-01-01\n2024-08-05,2024-08-18,Works closure\n\n2024-12-24,,Eve\n")
-    days = make_calendar(None, None, path).days(pd.date_range("2020-01-01", "2024-12-31"))
+    days = calendar_of(holidays=path).days(pd.date_range("2020-01-01", "2024-12-31"))
     assert list(days.index[days["own"]]) == [
         *pd.date_range("2024-08-05", periods=14),
         pd.Timestamp("2024-12-24"),
@@ -67,5 +72,13 @@ def test_own_days_are_dates_and_ranges(tmp_path):
 def test_unreadable_own_days_name_their_row(tmp_path, line):
     path = tmp_path / "closed.txt"
     path.write_text(f"2024-01-02\n{line}\n")
-    with pytest.raises(InputError, match=r"closed\.txt, row 2"):
-        make_calendar(None, None, path)
+    with pytest.raises(kv.InputError, match=r"closed\.txt, row 2"):
+        calendar_of(holidays=path)
+
+
+def test_days_off_that_last_over_a_year_are_refused(tmp_path):
+    path = tmp_path / "closed.txt"
+    path.write_text("2024-01-02 to 2042-01-05\n")
+    with pytest.raises(kv.InputError, match=r"closed\.txt, row 1: .* over a year") as caught:
+        calendar_of(holidays=path)
+    assert caught.value.option == "holidays"

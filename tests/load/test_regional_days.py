@@ -4,7 +4,6 @@ import pandas as pd
 import pytest
 
 import kilovar as kv
-from kilovar.load.calendar import Calendar
 
 
 def works(country, subdivision, start, end, step="3h"):
@@ -18,6 +17,10 @@ def works(country, subdivision, start, end, step="3h"):
     return pd.Series(shape * by_day * rng.normal(1, 0.015, len(stamps)), stamps, name="load")
 
 
+def calendar_of(country):
+    return kv.read_load(works("US", None, "2024-01-01", "2024-01-08").to_frame(), country=country).calendar
+
+
 @pytest.mark.parametrize(
     ("country", "subdivision"),
     [("GB", "ENG"), ("GB", "SCT"), ("DE", "BY"), ("DE", "HH"), ("AU", "QLD"), ("CH", "GE"), ("US", None)],
@@ -25,17 +28,18 @@ def works(country, subdivision, start, end, step="3h"):
 def test_a_places_holidays_are_learned_from_its_load(country, subdivision):
     load = works(country, subdivision, "2021-01-01", "2025-01-01")
     weekdays = pd.bdate_range("2025-01-01", "2025-12-31")
-    learned = Calendar(country).for_load(load).days(weekdays)["holiday"]
+    learned = calendar_of(country).for_load(load).days(weekdays)["holiday"]
     kept = holidays.country_holidays(country, subdivision, years=[2025, 2026])
     assert {day for day in weekdays if learned[day]} == {day for day in weekdays if day in kept}
 
 
 def test_no_day_depends_on_the_readings_that_a_forecast_of_it_may_lack():
     load, days = works("DE", "BY", "2021-01-01", "2024-01-01"), pd.date_range("2021-01-01", "2024-01-01")
-    whole = Calendar("DE").for_load(load).days(days)
+    calendar = calendar_of("DE")
+    whole = calendar.for_load(load).days(days)
     for end in days[30::61]:
         reached = days[days < end + pd.Timedelta(days=77)]
-        early = Calendar("DE").for_load(load[load.index < end]).days(reached)
+        early = calendar.for_load(load[load.index < end]).days(reached)
         pd.testing.assert_frame_equal(early, whole.loc[reached], check_freq=False)
 
 
@@ -50,7 +54,9 @@ def test_easter_monday_is_forecast_as_the_place_keeps_it_live_and_in_a_backtest(
 
 def test_a_young_load_starts_from_the_days_that_most_subdivisions_keep():
     load, days = works("GB", "SCT", "2024-02-01", "2024-03-01"), pd.bdate_range("2024-03-30", "2024-12-01")
-    regional = Calendar("GB").for_load(load).days(days)["holiday"] & ~Calendar("GB").days(days)["holiday"]
+    regional = (
+        calendar_of("GB").for_load(load).days(days)["holiday"] & ~calendar_of("GB").days(days)["holiday"]
+    )
     assert list(days[regional].strftime("%m-%d")) == ["04-01", "08-26"]
 
 

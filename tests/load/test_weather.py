@@ -6,7 +6,6 @@ import pytest
 
 import kilovar as kv
 from kilovar import InputError
-from kilovar.load.weather.samples import weather_kind
 
 
 def hours(start, count, step="h", zone=None):
@@ -53,7 +52,11 @@ TWO_DAYS, MONTH = hours("2024-01-01", 48), hours("2024-01-01", 30 * 24)
     ],
 )
 def test_names_in_a_load_file(kind, names):
-    assert {name: weather_kind(name) for name in names.split("|")} == dict.fromkeys(names.split("|"), kind)
+    found = {
+        name: list(kv.read_load(rows(TWO_DAYS, load=1.0, **{name: 5.0}), load="load").series["load"].weather)
+        for name in names.split("|")
+    }
+    assert found == dict.fromkeys(found, [kind] if kind else [])
 
 
 def test_hourly_utc_weather_joins_quarter_hours_of_local_load_by_instant(tmp_path):
@@ -275,3 +278,12 @@ def test_daily_means_keep_their_mean_and_daily_load_gets_the_middle_of_the_range
 def test_hourly_temperature_wins_over_daily_extremes_which_fill_the_rest():
     series, _ = read(TWO_DAYS, {"temp": [4.0] * 24 + [None] * 24, "temp_max": 9.0, "temp_min": 1.0})
     assert series.weather["temperature"].iloc[[6, 15, 30, 39]].tolist() == [4, 4, 1, 9]
+
+
+def test_what_is_assumed_of_weather_is_data():
+    weather = rows(MONTH, temperature=np.roll(cycle(MONTH, 65, 7), 8), pressure=1000.0)
+    notes = {note.code: note for note in kv.read_load(rows(MONTH, load=1.0), weather=weather).notes}
+    assert notes["weather.assumed_unit"].values["unit"] == "°F"
+    assert notes["weather.unknown_columns"].values["columns"] == ("pressure",)
+    warm = notes["weather.warm_nights"]
+    assert (warm.severity, warm.option, warm.values["hour"]) == (kv.Severity.CAUTION, "weather_timezone", 23)

@@ -3,6 +3,9 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import kilovar as kv
 
@@ -157,6 +160,18 @@ def test_actual_weather_gives_the_hours(growing, model, most):
     actual = growing.set_index("timestamp")["load"][table["timestamp"]].to_numpy()
     assert np.abs(table["q50"] / actual - 1).mean() < most
     assert 0.6 < ((table["q10"] < actual) & (actual < table["q90"])).mean() < 0.97
+
+
+def test_any_regressor_can_give_the_effect_of_weather(region):
+    frame, options = region(2018), {"origin": "2020-06-01", "horizon": "2mo", "actual_weather": True}
+    ridge = make_pipeline(StandardScaler(), Ridge())
+    table, numb = (kv.plan(frame, model=one, **options).table for one in (ridge, Ridge(alpha=1e15)))
+    actual = frame.set_index("timestamp")["load"][table["timestamp"]].to_numpy()
+    assert np.abs(table["q50"] / actual - 1).mean() < 0.02 < np.abs(numb["q50"] / actual - 1).mean() / 2
+    assert not hasattr(ridge[-1], "coef_")
+
+    alone = kv.plan(frame.drop(columns="temperature"), horizon="1mo", model=ridge)
+    assert [note.values["model"] for note in alone.messages if note.code == "plan.model_unused"] == ["Ridge"]
 
 
 def test_vanilla_is_hongs_least_squares(growing):

@@ -210,7 +210,7 @@ def _read_files(options: ReadOptions, zone: tzinfo | None, notes: list[Note]) ->
         if zone is None and any(getattr(one, "tz", None) for one in times):
             raise InputError("weather.zoned_file", option="timezone", file=title)
         if own_notes:
-            severity = max(getattr(note, "severity", Severity.ASSUMPTION) for note in own_notes)  # TRANSITION
+            severity = max(note.severity for note in own_notes)
             notes.append(Note("weather.reading", severity, file=title, notes=tuple(dict.fromkeys(own_notes))))
         tables.append(WeatherTable(title, tuple(_columns_in_file(frame, title, notes)), written_zone))
         if all(column.samples.step > LONGEST_STEP for column in tables[-1].columns):
