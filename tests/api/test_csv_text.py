@@ -49,5 +49,11 @@ def test_names_with_separators_and_accents_come_back():
     assert written(series=names).startswith(codecs.BOM_UTF8)
 
 
+def test_texts_are_quoted_only_in_a_table_that_needs_it():
+    assert written(series=["a", None], q=[1, 2]) == b"series,q\na,1\n,2\n"
+    assert written(series=["a", "b;c", None], q=1) == b'series,q\n"a",1\n"b;c",1\n,1\n'
+    assert list(read_back(**{"=a": [1], "b,c": [2]})) == ["'=a", "b,c"]
+
+
 def test_an_empty_table_keeps_its_header():
     assert written(series=pd.Series(dtype="str"), t=pd.DatetimeIndex([], tz="UTC"), q=[]) == b"series,t,q\n"

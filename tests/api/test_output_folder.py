@@ -1,3 +1,4 @@
+import errno
 import os
 from pathlib import Path
 
@@ -58,6 +59,15 @@ def test_a_folder_that_cannot_be_written_is_bad_input(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "access", lambda path, mode: False)
     with pytest.raises(InputError, match="permission denied"):
         write_folder(tmp_path / "out", {"a.csv": [b"1"]})
+
+
+def test_a_drive_without_locks_is_written_all_the_same(tmp_path, monkeypatch):
+    def refuse(*arguments):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refuse)
+    write_folder(tmp_path, {"a.csv": [b"1"]})
+    assert contents(tmp_path) == {"a.csv": b"1"}
 
 
 @pytest.mark.parametrize("manifest", [b"", b"3", b"\xff"])

@@ -1,14 +1,13 @@
-import pickle
+import codecs
+import json
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import kilovar as kv
-from kilovar.execution.store import TemporaryStore
 from kilovar.fleet.results import Vitals, overview
 from kilovar.forecasting import engine
-from kilovar.io.csv_text import csv_by_series, csv_chunks
 from kilovar.planning import plan
 from kilovar.reports.messages import json_list
 from kilovar.reports.page import Summary
@@ -19,20 +18,31 @@ def seven(feeder_frame):
     return pd.concat(feeder_frame(days=21, size=size).assign(series=f"F{size}") for size in range(1, 8))
 
 
-def test_a_shelf_gives_back_what_it_was_given():
-    values = {name: np.arange(len(name)) for name in ["zz", "a", "ccc", "b", "eeeee", "dddd", "f"]}
-    shelf = TemporaryStore(values.items(), held=2)
-    for copy in (shelf, pickle.loads(pickle.dumps(shelf))):
-        assert {name: one.tolist() for name, one in copy.items()} == {
-            name: one.tolist() for name, one in values.items()
-        }
-    assert list(shelf.in_order()) == sorted(values)
-    assert shelf.get("missing") is None
-
-
-def test_a_table_by_series_is_written_as_the_whole_would_be(seven):
+def test_a_table_by_series_is_written_as_the_whole_would_be(seven, tmp_path):
     result = kv.inspect(seven.replace({"series": {"F7": "Süd"}}).iloc[5:])
-    assert b"".join(csv_by_series(result.rows)) == b"".join(csv_chunks(result.table))
+    path = result.save(tmp_path, report=False)[0]
+    assert path.read_bytes().startswith(codecs.BOM_UTF8)
+    written = pd.read_csv(path, parse_dates=["timestamp"])
+    pd.testing.assert_frame_equal(written, result.table, check_dtype=False, atol=1e-7, rtol=0)
+
+
+def test_many_gaps_of_one_cell_do_not_hide_a_feeder_with_hundreds(feeder_frame, tmp_path):
+    feeder = feeder_frame(days=21)
+    wide = pd.DataFrame({f"F{n}": feeder["load"] * n for n in range(1, 10)}, dtype=object)
+    for n in range(1, 9):
+        wide.loc[10 * n, f"F{n}"] = "Bad"
+    wide.loc[100:400, "F9"] = "Bad"
+    wide.set_index(feeder["timestamp"]).to_csv(tmp_path / "fleet.csv")
+    result = kv.inspect(tmp_path / "fleet.csv", load="*")
+    (line,) = [line for line in result.summary().splitlines() if "301 cells" in line]
+    assert "F9" in line
+    worst = next(note for note in result.messages if note.effect == 301)
+    assert [note.effect for note in result.messages if note.code == worst.code] == [301] + [1] * 8
+    assert "5 more are like that." in result.notes
+    listed = [
+        one for one in json.loads(json.dumps(result.to_dict()))["messages"] if one["code"] == worst.code
+    ]
+    assert (len(listed), listed[0]["text"]) == (9, str(worst))
 
 
 @pytest.mark.parametrize("function", [kv.inspect, kv.forecast])

@@ -128,7 +128,7 @@ class TaskResult:
 
 
 @dataclass(eq=False)
-class _Job:
+class _Call:
     task: Task
     limit: float
     seconds: float = 0.0
@@ -162,9 +162,9 @@ class Workers:
             from kilovar.execution.cluster import Cluster
 
             self._cluster = Cluster(scheduler, self._shared)
-        self._waiting: SimpleQueue[_Job | None] = SimpleQueue()
-        self._ended: SimpleQueue[_Job] = SimpleQueue()
-        self._open: set[_Job] = set()
+        self._waiting: SimpleQueue[_Call | None] = SimpleQueue()
+        self._ended: SimpleQueue[_Call] = SimpleQueue()
+        self._open: set[_Call] = set()
         # A thread looks after each process, so that none waits for the caller to hand it more.
         self._threads: list[Thread] = []
 
@@ -186,29 +186,29 @@ class Workers:
     def run(self, tasks: Iterable[Task], limit: float = float("inf")) -> Iterator[TaskResult]:
         """Results as they come. A group ends at its first failure, or after `limit` seconds in all."""
         self._drop(self._open)  # left over from an interrupted run
-        groups: dict[Hashable, list[_Job]] = defaultdict(list)
+        groups: dict[Hashable, list[_Call]] = defaultdict(list)
         for task in tasks:
             groups[task.group].append(self._submit(task, limit))
         while self._open:
             ended = self._wait()
-            for jobs in groups.values():
-                if ended not in jobs and self._open.isdisjoint(jobs):
+            for calls in groups.values():
+                if ended not in calls and self._open.isdisjoint(calls):
                     continue
-                outcome = _result_of(ended) if ended in jobs else None
-                if (not outcome or outcome.status == DONE) and sum(job.seconds for job in jobs) > limit:
+                outcome = _result_of(ended) if ended in calls else None
+                if (not outcome or outcome.status == DONE) and sum(call.seconds for call in calls) > limit:
                     outcome = TaskResult(
-                        jobs[0].task,
+                        calls[0].task,
                         TIMED_OUT,
                         Note("execution.timed_out", Severity.ERROR, option="time_limit", seconds=limit),
                     )
                 if outcome:
                     if outcome.status != DONE:
-                        self._drop(jobs)
+                        self._drop(calls)
                     yield outcome
 
     def in_order(self, tasks: Iterable[Task]) -> Iterator[TaskResult]:
         """Draws two tasks a worker ahead of the caller, and two more. What a task raises is raised here."""
-        ahead: deque[_Job] = deque()
+        ahead: deque[_Call] = deque()
         tasks = iter(tasks)
         while True:
             while len(ahead) < 2 * self._size() + 2 and (task := next(tasks, None)):
@@ -217,21 +217,21 @@ class Workers:
                 return
             while ahead[0] in self._open:
                 self._wait()
-            job = ahead.popleft()
-            ending, value = job.take()
+            call = ahead.popleft()
+            ending, value = call.take()
             if ending is Ending.RAISED:
                 raise value
-            yield TaskResult(job.task, *((DONE, value) if ending is Ending.RETURNED else (FAILED, _CRASHED)))
+            yield TaskResult(call.task, *((DONE, value) if ending is Ending.RETURNED else (FAILED, _CRASHED)))
 
     def _size(self) -> int:
         return min(self._count, self._cluster.size()) if self._cluster else self._count
 
-    def _submit(self, task: Task, limit: float = float("inf")) -> _Job:
-        job = _Job(task, limit)
-        self._open.add(job)
-        self._waiting.put(job)
+    def _submit(self, task: Task, limit: float = float("inf")) -> _Call:
+        call = _Call(task, limit)
+        self._open.add(call)
+        self._waiting.put(call)
         self._add_threads()
-        return job
+        return call
 
     def _add_threads(self) -> None:
         for _ in range(min(self._size(), len(self._open)) - len(self._threads)):
@@ -239,55 +239,55 @@ class Workers:
             thread.start()
             self._threads.append(thread)
 
-    def _wait(self) -> _Job | None:
-        """The next job to end, if one does soon."""
+    def _wait(self) -> _Call | None:
+        """The next call to end, if one does soon."""
         self._add_threads()  # a cluster may have grown
         with suppress(Empty):
-            if (job := self._ended.get(timeout=POLL_SECONDS)) in self._open:
-                self._open.remove(job)
-                return job
+            if (call := self._ended.get(timeout=POLL_SECONDS)) in self._open:
+                self._open.remove(call)
+                return call
         return None
 
-    def _drop(self, jobs: Iterable[_Job]) -> None:
-        for job in list(jobs):
-            job.is_dropped = True
-            self._open.discard(job)
+    def _drop(self, calls: Iterable[_Call]) -> None:
+        for call in list(calls):
+            call.is_dropped = True
+            self._open.discard(call)
 
     def _work(self) -> None:
         process = WorkerProcess(self._shared)
-        while job := self._waiting.get():
+        while call := self._waiting.get():
             try:
-                job.reply = self._attempt(process, job)
+                call.reply = self._attempt(process, call)
             except Exception as error:
-                job.reply = error
-            self._ended.put(job)
+                call.reply = error
+            self._ended.put(call)
         process.stop()
 
-    def _attempt(self, process: WorkerProcess, job: _Job) -> Reply:
+    def _attempt(self, process: WorkerProcess, call: _Call) -> Reply:
         cluster, reply = self._cluster, Reply(Ending.STOPPED)
         for _ in range(_TRIES):
-            if job.is_dropped:
+            if call.is_dropped:
                 break
-            request = pack((job.task.function, job.task.arguments))
+            request = pack((call.task.function, call.task.arguments))
             if cluster:
-                reply = cluster.call(request, job.limit, lambda: not job.is_dropped)
+                reply = cluster.call(request, call.limit, lambda: not call.is_dropped)
             else:
-                reply = process.call(request, job.go_on)
-            job.seconds = reply.seconds
+                reply = process.call(request, call.go_on)
+            call.seconds = reply.seconds
             if reply.ending not in (Ending.CRASHED, Ending.NEVER_STARTED):
                 break
         return reply
 
 
-def _result_of(job: _Job) -> TaskResult | None:
-    """None for a job that ran out of time."""
-    ending, value = job.take()
+def _result_of(call: _Call) -> TaskResult | None:
+    """None for a call that ran out of time."""
+    ending, value = call.take()
     if ending is Ending.RETURNED:
-        return TaskResult(job.task, DONE, value)
+        return TaskResult(call.task, DONE, value)
     if ending is Ending.RAISED:
         return TaskResult(
-            job.task,
+            call.task,
             FAILED,
             Note("execution.raised", Severity.ERROR, kind=type(value).__name__, text=str(value)),
         )
-    return TaskResult(job.task, FAILED, _CRASHED) if ending is Ending.CRASHED else None
+    return TaskResult(call.task, FAILED, _CRASHED) if ending is Ending.CRASHED else None

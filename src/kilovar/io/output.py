@@ -182,8 +182,8 @@ def _locked(path: Path) -> Iterator[None]:
         with suppress(OSError, NotImplementedError):  # some network drives have no locks
             # Open to all, since a colleague's run may wait for it.
             stack.enter_context(FileLock(path, mode=0o666, fallback_to_soft=False))
-            if sys.platform != "win32":  # there filelock removes it
-                stack.callback(path.unlink, missing_ok=True)
+        if sys.platform != "win32":  # there filelock removes it
+            stack.callback(path.unlink, missing_ok=True)
         yield
 
 
