@@ -5,6 +5,7 @@ import pytest
 from made_records import LOAD, VOLTS, wave, write_record
 
 from kilovar.errors import InputError
+from kilovar.pmu.frames import Damage
 from kilovar.pmu.read import read_recordings, recording_sources
 
 SECONDS = np.arange(400) / 2000
@@ -54,7 +55,7 @@ def test_blank_stamps_two_rates_and_trailing_bytes_give_the_right_time_axis(kind
     )
     np.testing.assert_allclose(recording.waveforms.time - START, seconds * 1e9, atol=1)
     assert_steady(frames)
-    assert not recording.faults
+    assert not recording.damage
 
 
 @pytest.mark.parametrize("rates", [[], RATES], ids=["no rate", "a rate"])
@@ -88,7 +89,7 @@ def test_missing_samples_are_gaps_and_not_zeros(path):
     write_record(path, values, SECONDS, RATES)
     path.with_suffix(".dat").write_bytes(path.with_suffix(".dat").read_bytes()[:-1005])
     recording, frames = read(path)
-    assert recording.faults == {"missing values": 1, "samples missing at the end": 51}
+    assert recording.damage == {Damage.MISSING_VALUES: 1, Damage.MISSING_SAMPLES: 51}
     assert 4 <= np.isnan(frames.voltage).sum() <= 6
     assert np.nanmin(np.abs(frames.voltage)) == pytest.approx(63_500, rel=1e-3)
 

@@ -7,7 +7,7 @@ import pytest
 from kilovar.errors import InputError
 from kilovar.io.sources import read_tables
 from kilovar.pmu import msu
-from kilovar.pmu.frames import Frames, Quality
+from kilovar.pmu.frames import Damage, Frames, Quality
 from kilovar.pmu.read import read_recordings, recording_sources
 from kilovar.pmu.table_columns import NoPhasors
 from kilovar.pmu.tables import table_frames
@@ -211,7 +211,7 @@ def test_rows_are_put_in_order_and_repeats_are_counted():
     rows = np.random.default_rng(0).permutation([*range(ROWS), 3, 4])
     (recording,) = read_recordings(table().iloc[rows])
     assert_phasors(recording.blocks[0])
-    assert recording.faults["repeated rows"] == 2
+    assert recording.damage[Damage.REPEATED_ROWS] == 2
 
 
 def test_devices_and_runs_below_each_other_are_recordings_of_their_own():

@@ -25,8 +25,10 @@ from kilovar.io.files import named_paths
 from kilovar.io.output import RUNS_MANIFEST, write_folder
 from kilovar.io.sources import Source
 from kilovar.io.zones import named_zone
+from kilovar.notes import Note
 from kilovar.pmu.channels import read_channel_map
 from kilovar.pmu.event import COLUMNS, Event, event_row
+from kilovar.pmu.frames import damage_notes
 from kilovar.pmu.live import Listener, StreamRecorder, StreamStatus, Transport, read_address
 from kilovar.pmu.options import ScanOptions, SimulateOptions, WatchOptions
 from kilovar.pmu.read import OneSource, read_recordings, recording_sources
@@ -37,7 +39,7 @@ from kilovar.pmu.scan import Scan
 from kilovar.pmu.simulation.scenarios import plan_runs
 from kilovar.reports.page import Page, Summary
 from kilovar.reports.scan_report import scan_page, timeline, traces_figure
-from kilovar.reports.scan_summary import relay_figures, summarise
+from kilovar.reports.scan_summary import damage_counts, relay_figures, summarise
 from kilovar.reports.simulation_summary import summarise_simulation
 
 if TYPE_CHECKING:
@@ -87,12 +89,12 @@ class ScanResult(Result):
         """The timeline, as a Plotly figure. Or the traces of an incident: 0 is the gravest."""
         from plotly import graph_objects
 
-        pictures = self._scan.pictures
+        traced_incidents = self._scan.traced_incidents
         if incident is None:
             return graph_objects.Figure(timeline(self._scan.recordings, self._zone))
-        if not 0 <= incident < len(pictures):
-            raise InputError(f"There are traces of {len(pictures)} incidents, counted from 0.")
-        return graph_objects.Figure(traces_figure(pictures[incident], self._zone))
+        if not 0 <= incident < len(traced_incidents):
+            raise InputError("scan.no_such_incident", count=len(traced_incidents))
+        return graph_objects.Figure(traces_figure(traced_incidents[incident], self._zone))
 
     @cached_property
     def _rows(self) -> list[dict[str, Any]]:
@@ -122,8 +124,8 @@ class ScanResult(Result):
                 "source": one.source,
                 "frames": one.frames,
                 "simulated": one.is_simulated,
-                "data_faults": one.faults,
-                "notes": list(one.notes),
+                "data_faults": damage_counts(one.damage),
+                "notes": [str(note) for note in one.notes],
                 "relay": relay_figures(one, self._zone),
             }
             for one in self._scan.recordings
@@ -159,12 +161,12 @@ def scan(
         except InputError as error:
             if len(sources) == 1:
                 raise
-            found.failures[name] = str(error)
+            found.failures[name] = error.note
         if progress:
             progress(done + 1, len(sources))
     if not found.recordings:
         reason = next(iter(found.failures.values()))
-        raise InputError(f"None of the {len(sources):,} files can be scanned. The first: {reason}")
+        raise InputError("scan.all_failed", count=len(sources), reason=reason)
     provenance = provenance_of(source, {"channels": chosen.channels})
     # Saving into the model's folder must not sweep away the model, nor its scores.
     folders = [path if path.is_dir() else path.parent for path in named_paths(chosen.model)]
@@ -242,6 +244,7 @@ def watch(address: str, *, stop: threading.Event | None = None, **options: Any) 
 class _Watch:
     def __init__(self, source: str, listener: Listener, detector: Detector, zone: tzinfo) -> None:
         self._source, self._listener, self._detector, self._zone = source, listener, detector, zone
+        self._noted: set[Note] = set()
         self._said: set[str] = set()
         self._counted_at, self._counted = time.monotonic(), 0
 
@@ -249,9 +252,9 @@ class _Watch:
         with ExitStack() as stack:
             recorder = stack.enter_context(closing(StreamRecorder(record))) if record else None
             if recorder:
-                taken = f", since {record} exists" * (recorder.path != record)
+                file = str(recorder.path)
                 yield self._status(
-                    "recording", f"Recording to {recorder.path}{taken}.", file=str(recorder.path)
+                    "recording", Note("watch.recording", file=file, asked=str(record)), file=file
                 )
             for item in stack.enter_context(closing(self._listener.follow(recorder))):
                 if isinstance(item, StreamStatus):
@@ -260,7 +263,7 @@ class _Watch:
                     yield from self._events(self._detector.feed(item))
                     yield from self._new_notes()
                 is_due = time.monotonic() - self._counted_at > _COUNTS_EVERY_SECONDS
-                if is_due and self._listener.faults.total() > self._counted:
+                if is_due and self._listener.damage.total() > self._counted:
                     yield self._counts("counts")
         yield from self._events(self._detector.finish())
         yield from self._new_notes()
@@ -271,28 +274,32 @@ class _Watch:
             row = event_row(event, self._source, "utc", self._zone)
             yield {"type": "alarm" if event.end is None else "event", **row}
 
-    def _status(self, kind: str, message: str, **more: object) -> Line:
+    def _status(self, kind: str, note: Note, **more: object) -> Line:
         now = datetime.now(self._zone).isoformat(timespec="milliseconds")
         return {
             "type": "status",
             "source": self._source,
             "time": now,
             "kind": kind,
-            "message": message,
+            "code": note.code,
+            "message": str(note),
             **more,
         }
 
     def _new_notes(self) -> Iterator[Line]:
         for note in (*self._listener.notes, *self._detector.notes):
-            if note not in self._said:
-                self._said.add(note)
-                yield self._status("note", note)
+            if note not in self._noted:
+                self._noted.add(note)
+                # Notes that differ in a voltage's fourth digit, or beyond the circuits shown, read alike.
+                if (line := self._status("note", note))["message"] not in self._said:
+                    self._said.add(line["message"])
+                    yield line
 
     def _counts(self, kind: str) -> Line:
-        counts = {"frames": self._listener.stream.frame_count, **+self._listener.faults}
-        self._counted_at, self._counted = time.monotonic(), self._listener.faults.total()
-        message = ", ".join(f"{name}: {count:,}" for name, count in counts.items())
-        return self._status(kind, f"{message.capitalize()}.", counts=counts)
+        frames, damage = self._listener.stream.frame_count, self._listener.damage
+        self._counted_at, self._counted = time.monotonic(), damage.total()
+        note = Note("watch.counts", frames=frames, damage=damage_notes(damage))
+        return self._status(kind, note, counts={"frames": frames, **damage_counts(damage)})
 
 
 class SimulateResult(Result):
@@ -348,9 +355,7 @@ def simulate(*, progress: Progress | None = None, **options: Any) -> SimulateRes
     choices = SimulateOptions(**given)
     plan = plan_runs(choices)
     if not find_spec("power_grid_model"):
-        raise InputError(
-            'events simulate needs the extra "simulate". In your clone, run: pip install ".[simulate]"'
-        )
+        raise InputError("simulation.needs_extra")
     from kilovar.pmu.simulation.runs import simulate_run
 
     # A run takes milliseconds: less than sending its table back from another process.

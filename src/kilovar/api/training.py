@@ -11,8 +11,9 @@ from kilovar.errors import InputError
 from kilovar.execution.parallel import Progress
 from kilovar.io.files import named_paths
 from kilovar.io.model_file import FILE_NAME
-from kilovar.io.sources import Source, listed, read_tables
+from kilovar.io.sources import Source, read_tables
 from kilovar.load.options import names_in
+from kilovar.notes import Note
 from kilovar.pmu.learning.choices import checked_choices
 from kilovar.pmu.learning.examples import read_examples
 from kilovar.pmu.learning.training import EventTraining, class_table, event_table, run_training, score_table
@@ -69,7 +70,7 @@ class TrainResult(Result):
         model = model or self.model.name
         for name, known in ((model, list(self._training.tested)), (kind, list(_PLOTS))):
             if name not in known:
-                raise InputError(f"There is no plot of {name!r}. Choose from: {listed(known)}.")
+                raise InputError("event_training.no_such_plot", name=name, choices=known)
         return graph_objects.Figure(_PLOTS[kind](self._training, model))
 
     def _summarise(self) -> Summary:
@@ -109,7 +110,7 @@ def train(source: Source, *, progress: Progress | None = None, **options: Any) -
         Called with the fits done and the fits in all.
     """
     [given] = split_options("events.train", options, TrainOptions)
-    chosen, notes = TrainOptions(**given), list[str]()
+    chosen, notes = TrainOptions(**given), list[Note]()
     tables = read_tables(source, notes, skip=named_paths(chosen.channels))
     drop, keep = (names_in(option, tables[0].columns) for option in (chosen.drop, chosen.keep))
     choices = checked_choices(chosen, names_in(chosen.model), drop, keep)

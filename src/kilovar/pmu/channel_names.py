@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from kilovar.pmu.frames import Wiring
+
 Quantity = Literal["voltage", "current"]
 Part = Literal["magnitude", "angle", "real", "imaginary"]
 
@@ -44,7 +46,6 @@ _LONE_PHASE = re.compile(
 #: A micro-PMU's L1 is a voltage, and its C1 a current.
 _MICRO_PMU = re.compile(r"(?<![a-z0-9])([lc])([123])$", re.IGNORECASE)
 
-Wiring = Literal["phase-to-ground", "phase-to-phase", "positive"]
 
 #: For each way to write a phase: the wiring, its place among the three, and its sign.
 _Slot = tuple[Wiring, int, int]
@@ -84,6 +85,8 @@ _SOMETHING_ELSE = word(
 
 @dataclass(frozen=True)
 class ChannelName:
+    """The meaning of a channel's name, as far as it can be told."""
+
     quantity: Quantity | None = None
     #: As written, in capitals: `A`, `R`, `L1`, `1`, `AB`; `+`, `-` or `0` for a sequence; or empty.
     phase: str = ""
@@ -133,6 +136,8 @@ def tidy(place: str) -> str:
 
 @dataclass
 class PhaseSet:
+    """Up to three channels of one quantity at one place."""
+
     device: int
     quantity: Quantity
     place: str
@@ -157,7 +162,7 @@ def phase_sets(names: Mapping[int, tuple[int, ChannelName]]) -> list[PhaseSet]:
     for (device, quantity, _), family in families.items():
         by_device.setdefault((device, quantity), []).extend(_family_sets(device, quantity, family))
     stated = {position for position, (_, name) in names.items() if name.is_stated}
-    kept = [one for sets in by_device.values() for one in _telling(_joined(sets, stated))]
+    kept = [one for sets in by_device.values() for one in _without_spares(_joined(sets, stated))]
     return sorted(kept, key=lambda one: one.start)
 
 
@@ -255,8 +260,8 @@ def _joined(sets: list[PhaseSet], stated: set[int]) -> list[PhaseSet]:
     return joined
 
 
-def _telling(sets: list[PhaseSet]) -> list[PhaseSet]:
-    """Beside three phases, their positive sequence says nothing new, and a lone channel is often a spare."""
+def _without_spares(sets: list[PhaseSet]) -> list[PhaseSet]:
+    """Drops lone channels: beside three phases, their positive sequence says nothing new."""
 
     def rank(one: PhaseSet) -> tuple[bool, bool, bool]:
         is_whole = len(one.members) > 1

@@ -13,7 +13,8 @@ import numpy as np
 from kilovar.arrays import Floats, Integers, Numbers
 from kilovar.errors import InputError
 from kilovar.io.files import read_toml
-from kilovar.io.table import listed, plain_name
+from kilovar.io.table import plain_name
+from kilovar.notes import Note, Severity
 from kilovar.pmu.channel_names import ChannelName, PhaseSet, Quantity, phase_sets, read_name, unit_of
 from kilovar.pmu.frames import Circuit
 
@@ -36,7 +37,7 @@ _PHASE_HINTS = {*"ABCRYST+-", "L1", "L2", "L3", "AB", "BC", "CA", "AN", "BN", "C
 
 @dataclass(frozen=True, kw_only=True)
 class MappedCircuit:
-    """Without channels, it adds to the circuit that was found under this name."""
+    """A circuit of the map. One that names no channels adds to the circuit found under its name."""
 
     name: str
     #: Phases A, B and C, with "" for one that is not measured; or the positive sequence alone.
@@ -58,8 +59,10 @@ class MappedCircuit:
 
 @dataclass(frozen=True, kw_only=True)
 class ChannelMap:
-    #: What messages call it.
-    name: str = "the channel map"
+    """The user's TOML file, which says what the names of a source's channels do not."""
+
+    #: That of its file.
+    name: str = ""
     circuits: tuple[MappedCircuit, ...] = ()
     lines: tuple[tuple[str, str], ...] = ()
     buses: tuple[tuple[str, ...], ...] = ()
@@ -77,9 +80,6 @@ class ChannelMap:
     angle_unit: str | None = None
     digitals: tuple[str, ...] = ()
 
-    def error(self, message: str) -> InputError:
-        return InputError(f"{self.name}: {message}")
-
 
 def read_channel_map(source: str | PathLike[str] | ChannelMap | None) -> ChannelMap | None:
     if source is None or isinstance(source, ChannelMap):
@@ -88,16 +88,14 @@ def read_channel_map(source: str | PathLike[str] | ChannelMap | None) -> Channel
     values = read_toml(path, "channels")
     circuits, lines, buses = values.pop("circuits", {}), values.pop("lines", []), values.pop("buses", [])
     if not isinstance(circuits, dict) or not all(isinstance(one, dict) for one in circuits.values()):
-        raise InputError(f"{path.name}: give each circuit a section of its own, such as [circuits.North].")
+        raise InputError("channels.circuits_not_sections", file=path.name)
     if not _are_groups(lines) or any(len(ends) > 2 for ends in lines):
-        raise InputError(f'{path.name}: name two ends for each line, as in lines = [["North", "South"]].')
+        raise InputError("channels.bad_lines", file=path.name)
     if not _are_groups(buses):
-        raise InputError(f'{path.name}: name two or more circuits for each bus, as in buses = [["A", "B"]].')
+        raise InputError("channels.bad_buses", file=path.name)
     return ChannelMap(
         name=path.name,
-        circuits=tuple(
-            _mapped_circuit(name, one, f"{path.name}, circuit {name}") for name, one in circuits.items()
-        ),
+        circuits=tuple(_mapped_circuit(name, one, path.name) for name, one in circuits.items()),
         lines=tuple((near, far) for near, far in lines),
         buses=tuple(map(tuple, buses)),
         **_checked(values, ChannelMap, path.name),
@@ -106,7 +104,7 @@ def read_channel_map(source: str | PathLike[str] | ChannelMap | None) -> Channel
 
 @dataclass(frozen=True)
 class Channel:
-    """All but the name are hints, which a source may or may not give."""
+    """One measured quantity of a source. All but the name are hints, which it may or may not give."""
 
     name: str
     device: int = 0
@@ -125,16 +123,18 @@ class Channel:
 
 @dataclass(frozen=True)
 class CircuitGrouping:
+    """The circuits of a source, and which channel feeds each of their phases."""
+
     circuits: tuple[Circuit, ...]
     lines: tuple[tuple[int, int], ...]
     buses: tuple[tuple[int, ...], ...]
     #: By quantity (voltage, current), circuit and phase: the channel, or -1; and what gives volts or amperes.
     positions: Integers
     scales: Floats
-    notes: list[str]
+    notes: list[Note]
 
     def narrowed(self) -> tuple["CircuitGrouping", Integers]:
-        """For the values of only those channels that it uses; and those channels."""
+        """The grouping renumbered for only the channels that it uses, and the positions of those."""
         used = np.unique(self.positions[self.positions >= 0])
         positions = np.where(self.positions < 0, -1, np.searchsorted(used, self.positions))
         return replace(self, positions=positions), used
@@ -183,7 +183,8 @@ def group_channels(
     seen = Counter[str]()
     for draft in drafts:
         seen[draft.name] += 1
-        draft.name += f" #{seen[draft.name]}" * (seen[draft.name] > 1)
+        if seen[draft.name] > 1:
+            draft.name += f" #{seen[draft.name]}"
 
     def find(name: str) -> int:
         return _find(name, [[draft.name] for draft in drafts], "circuit", channel_map)
@@ -198,8 +199,7 @@ def group_channels(
     notes = []
     if unnamed := [channels[one.start].name for one in found if one.is_unnamed]:
         notes.append(
-            f"Taken as positive sequence, since no phase is named: {listed(unnamed, 4)}. "
-            "Group them into phases with --channels."
+            Note("channels.taken_as_positive", option="channels", effect=len(unnamed), names=unnamed)
         )
     wholes = {(one.device, one.quantity, one.place) for one in found if not one.is_unnamed}
     if spare := [
@@ -208,7 +208,9 @@ def group_channels(
         if name.quantity and name.phase in ("", *"ABC") and position not in positions
         if (device, name.quantity, name.place) not in wholes
     ]:
-        notes.append(f"Left out, as part of no three-phase circuit: {listed(spare, 4)} (--channels).")
+        notes.append(
+            Note("channels.left_out", Severity.CAUTION, option="channels", effect=len(spare), names=spare)
+        )
     lines = tuple((find(near), find(far)) for near, far in channel_map.lines)
     buses = tuple(tuple(map(find, bus)) for bus in channel_map.buses)
     return CircuitGrouping(circuits, lines, buses, positions, scales, notes)
@@ -219,48 +221,50 @@ def is_ignored(name: str, channel_map: ChannelMap) -> bool:
     return any(fnmatchcase(plain_name(name), pattern) for pattern in patterns)
 
 
-def _mapped_circuit(name: str, values: Mapping[str, Any], place: str) -> MappedCircuit:
-    circuit = MappedCircuit(name=name, **_checked(values, MappedCircuit, place))
+def _mapped_circuit(name: str, values: Mapping[str, Any], file: str) -> MappedCircuit:
+    circuit = MappedCircuit(name=name, **_checked(values, MappedCircuit, file, name))
     for quantity in ("voltage", "current"):
         angles = getattr(circuit, f"{quantity}_angle")
         if angles and len(angles) != len(getattr(circuit, quantity)):
-            raise InputError(f"{place}: {quantity}_angle needs as many names as {quantity}.")
+            raise InputError("channels.unpaired_angles", file=file, circuit=name, quantity=quantity)
     if circuit.voltage and circuit.current and len(circuit.voltage) != len(circuit.current):
-        raise InputError(f'{place}: name as many currents as voltages, with "" for a phase not measured.')
+        raise InputError("channels.unpaired_currents", file=file, circuit=name)
     return circuit
 
 
-def _checked(values: Mapping[str, Any], kind: type, place: str) -> dict[str, Any]:
+def _checked(values: Mapping[str, Any], kind: type, file: str, circuit: str | None = None) -> dict[str, Any]:
     known = [one.name for one in fields(kind) if one.name != "name"]
     checked = {}
     for written, value in values.items():
         key = written.replace("-", "_").lower()
         if key not in known or key in ("circuits", "lines", "buses"):
-            raise InputError(f"{place}: {written!r} is not a key here. The keys are: {listed(known, 20)}.")
-        checked[key] = _value(key, value, place)
+            raise InputError("channels.unknown_key", file=file, circuit=circuit, key=written, keys=known)
+        checked[key] = _value(key, value, file, circuit)
     return checked
 
 
-def _value(key: str, value: Any, place: str) -> Any:
+def _value(key: str, value: Any, file: str, circuit: str | None) -> Any:
     if key in _CHOICES:
         choices = {choice.lower(): choice for choice in _CHOICES[key]}
         if str(value).lower() in choices:
             return choices[value.lower()]
-        expected = f"one of {listed(_CHOICES[key])}"
+        expected = Note("channels.one_of", choices=_CHOICES[key])
     elif key in _NUMBERS:
         if type(value) in (int, float) and 1e-3 <= value <= 1e6:
             return float(value)
-        expected = "a number from 0.001 to a million"
+        expected = Note("channels.a_number")
     elif key in ("time", "frequency"):
         if isinstance(value, str):
             return value
-        expected = "a column's name in quotes"
+        expected = Note("channels.a_column")
     else:
         names = [value] if isinstance(value, str) else value
         if _are_texts(names) and (key not in _PHASES or (len(names) in (1, 3) and any(names))):
             return tuple(names)
-        expected = f"a list of {'one or three ' * (key in _PHASES)}names in quotes"
-    raise InputError(f"{place}: {key} must be {expected}, not {value!r}.")
+        expected = Note("channels.phase_names" if key in _PHASES else "channels.names")
+    raise InputError(
+        "channels.bad_value", file=file, circuit=circuit, key=key, expected=expected, given=repr(value)
+    )
 
 
 def _are_groups(groups: object) -> bool:
@@ -285,14 +289,24 @@ def _name(channel: Channel) -> ChannelName:
     return replace(name, place=name.place or channel.component)
 
 
-def _find(name: str, spellings: Sequence[Sequence[str]], noun: str, channel_map: ChannelMap) -> int:
+def _find(
+    name: str,
+    spellings: Sequence[Sequence[str]],
+    kind: Literal["circuit", "channel"],
+    channel_map: ChannelMap,
+) -> int:
     found = [place for place, each in enumerate(spellings) if name in each] or [
         place for place, each in enumerate(spellings) if plain_name(name) in map(plain_name, each)
     ]
     if len(found) != 1:
         choices = [spellings[place][-1] for place in found] or [each[0] for each in spellings]
-        problem = f"several {noun}s are" if found else f"no {noun} is"
-        raise channel_map.error(f"{problem} named {name!r}. Give one of: {listed(choices) or 'none found'}.")
+        raise InputError(
+            "channels.ambiguous_name" if found else "channels.unknown_name",
+            file=channel_map.name,
+            kind=kind,
+            name=name,
+            choices=choices,
+        )
     return found[0]
 
 

@@ -19,8 +19,9 @@ import pandas as pd
 from kilovar.arrays import Flags, Floats, Integers, Numbers
 from kilovar.errors import InputError
 from kilovar.io.files import decode, read_bytes
-from kilovar.io.table import Table, listed, plain_name
+from kilovar.io.table import Table, plain_name
 from kilovar.io.zones import written_offset
+from kilovar.notes import Note
 from kilovar.pmu.channel_names import read_name, unit_of
 from kilovar.pmu.channels import Channel, ChannelMap, CircuitGrouping, group_channels
 from kilovar.pmu.estimation import (
@@ -32,9 +33,9 @@ from kilovar.pmu.estimation import (
     stretches,
     track_frequency,
 )
-from kilovar.pmu.frames import Frames, Layout, Recording, Waveforms
+from kilovar.pmu.frames import Clock, Damage, Frames, Layout, Recording, Waveforms
 from kilovar.pmu.table_columns import NoPhasors
-from kilovar.pmu.table_times import SECOND, Clock, in_utc
+from kilovar.pmu.table_times import SECOND, in_utc
 from kilovar.pmu.tables import table_frames
 
 _SECTION = rb"-+ *file type:? *(%b)\b[^\r\n]*\r?\n"
@@ -72,10 +73,10 @@ def read_parts(path: Path) -> tuple[bytes, bytes]:
     if start := _section(content[:200], b"CFG"):
         data, following = (_section(content, kinds) for kinds in (b"DAT", b"INF|HDR|DAT"))
         if data is None or following is None:
-            raise InputError(f"{path.name} has no DAT section, so it holds no samples. Export it again.")
+            raise InputError("comtrade.no_data_section", file=path.name)
         return content[start.end() : following.start()], content[data.end() :]
     if (data_path := _beside(path, ".dat")) is None:
-        raise InputError(f"{path.name} has no {path.stem}.dat beside it, which holds the samples.")
+        raise InputError("comtrade.no_data_file", file=path.name, stem=path.stem)
     return content, read_bytes(data_path)
 
 
@@ -92,7 +93,7 @@ class RecordConfiguration:
     offset: timedelta | None
 
 
-def read_configuration(name: str, content: bytes, notes: list[str]) -> RecordConfiguration:
+def read_configuration(name: str, content: bytes, notes: list[Note]) -> RecordConfiguration:
     lines = re.split(r"\r*\n|\r", decode(content.rstrip(b"\x1a\r\n")))
     if not any(lines[1::2]):  # line ends that were converted twice
         lines = lines[::2]
@@ -102,11 +103,7 @@ def read_configuration(name: str, content: bytes, notes: list[str]) -> RecordCon
         stamps = _mend(lines, notes)
         fields.read(reader)
     except (ValueError, IndexError, TypeError, OverflowError) as error:
-        place = f", line {reader.count}" if reader.count else ""
-        raise InputError(
-            f"{name}{place}: this is not a COMTRADE configuration, or it is damaged or cut short. "
-            "Export the record again."
-        ) from error
+        raise InputError("comtrade.bad_configuration", file=name, line=reader.count) from error
     start, trigger = (_nanoseconds(one) for one in (fields.start_timestamp, fields.trigger_timestamp))
     code = "".join(lines[stamps + 4 : stamps + 5]).split(",")[0].strip().lower().replace("h", ":").rstrip(":")
     offset = written_offset(code if code.startswith(("+", "-")) else f"+{code}")
@@ -114,7 +111,7 @@ def read_configuration(name: str, content: bytes, notes: list[str]) -> RecordCon
 
 
 class _CountingLines:
-    """So that a message can name the line at which the library gave up."""
+    """A file of lines that counts those read, so that an error can name the line at fault."""
 
     def __init__(self, lines: list[str]) -> None:
         self._lines, self.count = lines, 0
@@ -133,38 +130,38 @@ class RecordSamples:
     digital: Flags
 
 
-def read_samples(configuration: RecordConfiguration, content: bytes, faults: Counter[str]) -> RecordSamples:
+def read_samples(
+    configuration: RecordConfiguration, content: bytes, damage: Counter[Damage]
+) -> RecordSamples:
     fields, name = configuration.fields, configuration.name
     kind = fields.ft.upper()
     if kind != "ASCII" and kind not in _BINARY:
-        raise InputError(f"{name}: the data format is {fields.ft!r}, not ASCII, BINARY, BINARY32 or FLOAT32.")
+        raise InputError("comtrade.unknown_format", file=name, format=fields.ft)
     numbers, stamps, raw, digital = (_text if kind == "ASCII" else _binary)(configuration, content)
     stated = fields.sample_rates[-1][1]
     count = min(len(numbers), stated) if stated > 0 else len(numbers)
     if count < 2:
-        raise InputError(f"{name}: its data hold {count} of {stated:,} samples. Export the record again.")
+        raise InputError("comtrade.no_samples", file=name, count=count, stated=stated)
     steps = np.diff(numbers[:count])
     if np.mean(np.abs(steps) <= 1) < 0.9:
-        raise InputError(
-            f"{name}: its data do not fit the channels that it lists, since the samples are not numbered "
-            "in order. Check that both files are of the same record."
-        )
-    faults["samples missing at the end"] += max(stated - count, 0)
+        raise InputError("comtrade.unnumbered_samples", file=name)
+    damage[Damage.MISSING_SAMPLES] += max(stated - count, 0)
     with np.errstate(all="ignore"):
         analog = raw[:count] * [one.a for one in fields.analog_channels] + [
             one.b for one in fields.analog_channels
         ]
     analog[~(np.abs(analog) < 1e15)] = np.nan
-    faults["missing values"] += int(np.isnan(analog).sum())
+    damage[Damage.MISSING_VALUES] += int(np.isnan(analog).sum())
     return RecordSamples(_seconds(configuration, stamps[:count], steps), analog, digital[:count])
 
 
 def read_comtrade(path: Path, channel_map: ChannelMap | None = None, zone: tzinfo | None = None) -> Recording:
-    notes: list[str] = []
-    faults = Counter[str]()
+    """The record of a .cfg or .cff file. `zone` is that of stamps without an offset."""
+    notes: list[Note] = []
+    damage = Counter[Damage]()
     text, data = read_parts(path)
     configuration = read_configuration(path.name, text, notes)
-    samples = read_samples(configuration, data, faults)
+    samples = read_samples(configuration, data, damage)
     fields, channel_map = configuration.fields, channel_map or ChannelMap()
     start, clock = _start(configuration, zone)
     time = start + _in_nanoseconds(samples.seconds)
@@ -175,7 +172,7 @@ def read_comtrade(path: Path, channel_map: ChannelMap | None = None, zone: tzinf
         frames = _stored_phasors(configuration, samples, replace(channel_map, nominal_hertz=nominal), notes)
         layout = replace(frames.layout, clock=clock, digitals=digitals)
         frames = replace(frames, layout=layout, time=time, digital=samples.digital)
-        return Recording(source=path.name, blocks=[frames], notes=[*dict.fromkeys(notes)], faults=+faults)
+        return Recording(source=path.name, blocks=[frames], notes=[*dict.fromkeys(notes)], damage=+damage)
 
     device = " ".join(f"{fields.station_name} {fields.rec_dev_id}".split()) or path.stem
     grouping, positions = _grouped(configuration, samples, device, channel_map, notes)
@@ -186,14 +183,16 @@ def read_comtrade(path: Path, channel_map: ChannelMap | None = None, zone: tzinf
     )
     estimate = estimate_phasors(samples.seconds, values, is_current, hertz, nominal)
     if not len(estimate.seconds):
+        stated = fields.sample_rates[-1][1] if damage[Damage.MISSING_SAMPLES] else None
         raise InputError(
-            f"{path.name} is too short for phasors: it holds {len(time):,} samples"
-            + f" of the {fields.sample_rates[-1][1]:,} that it lists,"
-            * bool(faults["samples missing at the end"])
-            + f" over {samples.seconds[-1] * 1e3:.3g} ms, and they take a cycle and a half without a gap."
+            "comtrade.too_short",
+            file=path.name,
+            count=len(time),
+            stated=stated,
+            seconds=float(samples.seconds[-1]),
         )
     if (parts := len(stretches(samples.seconds, nominal))) > 1:
-        notes.append(f"The waveforms come in {parts} parts, with gaps between them.")
+        notes.append(Note("comtrade.gaps", effect=parts, parts=parts))
     skews = np.array([fields.analog_channels[position].skew for position in positions]) * 1e-6
     skews[~(np.abs(skews) < 1)] = 0
     voltage, current = grouping.gather(estimate.phasors * np.exp(-2j * np.pi * nominal * skews))
@@ -232,7 +231,7 @@ def read_comtrade(path: Path, channel_map: ChannelMap | None = None, zone: tzinf
         digital=samples.digital,
     )
     return Recording(
-        source=path.name, blocks=[frames], waveforms=waveforms, notes=[*dict.fromkeys(notes)], faults=+faults
+        source=path.name, blocks=[frames], waveforms=waveforms, notes=[*dict.fromkeys(notes)], damage=+damage
     )
 
 
@@ -245,8 +244,8 @@ def _beside(path: Path, suffix: str) -> Path | None:
     return next((one for one in candidates if one.is_file()), None)
 
 
-def _mend(lines: list[str], notes: list[str]) -> int:
-    """Also gives the position of the first time stamp."""
+def _mend(lines: list[str], notes: list[Note]) -> int:
+    """Rewrites, in place, the lines where devices depart from the standard. Returns the first stamp's."""
     first = [cell.strip() for cell in lines[0].split(",")]
     has_year = len(first) > 2 and first[-1].isdecimal()
     names = [*(first[:-1] if len(first) > 2 else first), ""]
@@ -269,12 +268,12 @@ def _mend(lines: list[str], notes: list[str]) -> int:
     return stamps
 
 
-def _stamp(line: str, is_month_first: bool, notes: list[str]) -> str:
+def _stamp(line: str, is_month_first: bool, notes: list[Note]) -> str:
     if not (found := _STAMP.fullmatch(line)):
         return line
     first, second, year, hour, minute, whole = map(int, found.groups()[:6])
     if (first if is_month_first else second) > 12:
-        notes.append("The day and the month are the other way round than in the standard.")
+        notes.append(Note("comtrade.swapped_date"))
         first, second = second, first
     year += 0 if year > 99 or not first else 2000 if year < 70 else 1900
     return f"{first}/{second}/{year:04},{hour}:{minute:02}:{whole:02}.{found[7] or 0}"
@@ -308,14 +307,9 @@ def _text(configuration: RecordConfiguration, content: bytes) -> tuple[Numbers, 
             io.BytesIO(content), header=None, dtype=float, skipinitialspace=True, encoding="utf-8-sig"
         ).to_numpy()
     except ValueError as error:
-        raise InputError(
-            f"{configuration.name}: its data are not rows of {width} numbers. Export the record again."
-        ) from error
+        raise InputError("comtrade.not_numbers", file=configuration.name, width=width) from error
     if values.shape[1] < width or not np.isnan(values[:, width:]).all():
-        raise InputError(
-            f"{configuration.name}: its data have {values.shape[1]} values a row, but it lists {width}. "
-            "Check that both files are of the same record."
-        )
+        raise InputError("comtrade.wrong_width", file=configuration.name, found=values.shape[1], width=width)
     raw = values[:, 2:first]
     # The mark of a missing value is an ordinary one in a channel whose range takes it in.
     marks = [
@@ -326,7 +320,7 @@ def _text(configuration: RecordConfiguration, content: bytes) -> tuple[Numbers, 
 
 
 def _seconds(configuration: RecordConfiguration, stamps: Floats, counted: Numbers) -> Floats:
-    """The rates rule, as the standard says, and the stamps or sample numbers add the gaps."""
+    """Each sample's time, from the rates as the standard says. Stamps or sample numbers add the gaps."""
     fields = configuration.fields
     ticks = np.diff(np.where(np.isfinite(stamps), stamps, np.nan))
     stamped = np.where(ticks < -(2**31), ticks + 2**32, ticks) * fields.time_base * fields.timemult
@@ -343,10 +337,7 @@ def _seconds(configuration: RecordConfiguration, stamps: Floats, counted: Number
     else:
         steps = stamped
     if not ((steps > 0).all() and steps.sum() < 1e9):
-        raise InputError(
-            f"{configuration.name}: it gives no sample rate, and the time stamp of sample "
-            f"{np.argmin(steps > 0) + 2} is missing or out of order. Export the record again."
-        )
+        raise InputError("comtrade.no_times", file=configuration.name, sample=int(np.argmin(steps > 0)) + 2)
     return np.concatenate([[0], np.cumsum(steps)])
 
 
@@ -373,7 +364,7 @@ def _grouped(
     samples: RecordSamples,
     device: str,
     channel_map: ChannelMap,
-    notes: list[str],
+    notes: list[Note],
 ) -> tuple[CircuitGrouping, Integers]:
     """The circuits, and the analog channels that they use."""
     analogs = configuration.fields.analog_channels
@@ -403,21 +394,20 @@ def _grouped(
     grouping = group_channels(channels, [device], channel_map)
     if not grouping.circuits:
         raise InputError(
-            f"{configuration.name}: no channel is the waveform of a voltage or a current. "
-            f"Name them with --channels, from: {listed([one.name for one in analogs]) or 'none'}."
+            "comtrade.no_waveforms",
+            option="channels",
+            file=configuration.name,
+            names=[one.name for one in analogs],
         )
     notes += grouping.notes
     if secondary := [one.name for one in grouping.circuits if not one.is_primary]:
-        notes.append(
-            f"No transformer ratio is given for {listed(secondary, 4)}, so values are as recorded. "
-            "Give the ratios with --channels."
-        )
+        notes.append(Note("comtrade.no_ratio", option="channels", effect=len(secondary), circuits=secondary))
     grouping, used = grouping.narrowed()
     return grouping, np.array(waves)[used]
 
 
 def _frequencies(
-    seconds: Floats, sides: tuple[Floats, Floats], stated: float | None, notes: list[str]
+    seconds: Floats, sides: tuple[Floats, Floats], stated: float | None, notes: list[Note]
 ) -> tuple[FrequencyTrack, float]:
     """The frequency, from the voltages or else the currents; and the nominal one."""
     nominal = stated or 50.0
@@ -428,12 +418,12 @@ def _frequencies(
     # A device may leave the line frequency at the factory's setting.
     if not stated or (nominal in (50, 60) and np.abs(hertz.hertz - (110 - nominal)).max() < 0.5):
         nominal = min(50.0, 60.0, key=lambda one: abs(one - usual))
-        notes.append(f"The nominal frequency is taken as {nominal:g} Hz.")
+        notes.append(Note("comtrade.nominal_frequency", hertz=nominal))
     return hertz, nominal
 
 
 def _stored_phasors(
-    configuration: RecordConfiguration, samples: RecordSamples, channel_map: ChannelMap, notes: list[str]
+    configuration: RecordConfiguration, samples: RecordSamples, channel_map: ChannelMap, notes: list[Note]
 ) -> Frames:
     """A record that is too slow for waveforms holds phasors or RMS values, and is read as a table."""
     columns, units = {}, {}
@@ -444,17 +434,18 @@ def _stored_phasors(
             and (found := re.fullmatch(r"([ABC+P]?)([mari])", one.ph))
             and (found[1] or read.phase)
         ):
-            name += f" phase {found[1]}" * (found[1] in "ABC" and not read.phase) + f" {_PARTS[found[2]]}"
-        name += f" {one.uu}" * (name in columns)
+            if found[1] in "ABC" and not read.phase:
+                name += f" phase {found[1]}"
+            name += f" {_PARTS[found[2]]}"
+        if name in columns:
+            name += f" {one.uu}"
         columns[name], units[name] = values * (_ratio(one) if unit_of(one.uu) else 1), one.uu
     frame = pd.DataFrame({"elapsed time": pd.to_timedelta(_in_nanoseconds(samples.seconds)), **columns})
     try:
         table = Table(configuration.name, frame.set_axis(frame.index + 1), units)
         return table_frames(table, notes, channel_map=replace(channel_map, time="elapsed time"))
     except NoPhasors as error:
-        rate = 1 / np.diff(samples.seconds).min()
+        rate = float(1 / np.diff(samples.seconds).min())
         raise InputError(
-            f"{configuration.name}: {rate:,.0f} samples a second are too few for waveforms, and no channel "
-            "is a phasor or a frequency. "
-            f"Name them with --channels, from: {listed([*columns]) or 'none'}."
+            "comtrade.too_slow", option="channels", file=configuration.name, rate=rate, names=[*columns]
         ) from error

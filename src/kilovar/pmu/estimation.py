@@ -19,6 +19,8 @@ _STEADY_FRAMES = 20
 
 @dataclass(frozen=True)
 class FrequencyTrack:
+    """A record's frequency over time. It may be far from nominal, as on a generator without load."""
+
     seconds: Floats
     hertz: Floats
 
@@ -113,8 +115,8 @@ def _stretch(
     count = int((cycles[-1] - margin) * FRAMES_A_CYCLE)
     if count <= FRAMES_A_CYCLE:
         return PhasorEstimate(seconds[:0], values[:0].astype(complex))
-    marks = np.arange(count + 1) / FRAMES_A_CYCLE
-    edges = np.interp(marks, cycles, seconds)
+    frame_cycles = np.arange(count + 1) / FRAMES_A_CYCLE
+    edges = np.interp(frame_cycles, cycles, seconds)
     # A whole number of points a cycle keeps out the harmonics, whatever the frequency and the sample rates.
     points = int(np.clip(np.ceil(len(seconds) / count), 8, 128))
     grid = (np.arange(count * points) + 0.5) / (FRAMES_A_CYCLE * points)
@@ -134,10 +136,10 @@ def _stretch(
         quarters[(np.searchsorted(edges, seconds[near]) - 1).clip(0, count - 1), channel] = np.nan
 
     fourier = sliding_window_view(quarters, FRAMES_A_CYCLE, axis=0).sum(axis=-1)
-    centres = np.exp(2j * np.pi * marks[2:-2])[:, None]
+    centres = np.exp(2j * np.pi * frame_cycles[2:-2])[:, None]
     cosines = (fourier * centres).real
     filtered = (cosines[1:] + 1j * cosines[:-1]) / centres[1:]
-    turns = np.exp(2j * np.pi * (marks[5:] - nominal * edges[5:]))[:, None]
+    turns = np.exp(2j * np.pi * (frame_cycles[5:] - nominal * edges[5:]))[:, None]
     return PhasorEstimate(edges[5:], np.where(is_current, filtered, fourier[1:]) * turns)
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any, Protocol
 
+from kilovar.notes import Note
 from kilovar.pmu.frames import Frames
 
 COLUMNS = ("source", "start", "end", "kind", "phases", "magnitude", "evidence", "place", "unit", "seconds")
@@ -12,6 +13,8 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 @dataclass(frozen=True, kw_only=True)
 class Event:
+    """One sag, fault or other event, as one place saw it."""
+
     #: The circuit, device or line.
     place: str
     #: On the layout's clock. `end` is None while the event lasts.
@@ -23,13 +26,17 @@ class Event:
     magnitude: float | None = None
     unit: str = ""
     evidence: str = ""
+    #: The two circuits, where the place is a line or a bus.
+    ends: tuple[str, str] | None = None
+    #: Other measurements contradict it.
+    is_doubted: bool = False
 
 
 class EventFinder(Protocol):
     """Gives the same events however the frames are cut into blocks, and holds bounded state."""
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
         """What was assumed."""
 
     def feed(self, frames: Frames) -> list[Event]:

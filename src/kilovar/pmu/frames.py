@@ -1,17 +1,22 @@
 """Phasor measurements in the one shape that every reader gives and every detector takes."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from enum import IntFlag
+from enum import IntFlag, StrEnum
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kilovar.arrays import Flags, Floats, Integers
+from kilovar.notes import Note
 
 Phasors = NDArray[np.complexfloating]
+Wiring = Literal["phase-to-ground", "phase-to-phase", "positive"]
+#: What times count: nanoseconds from 1970 in UTC, or on a clock of unknown zone; nanoseconds from the start
+#: of the recording; or rows, from 1.
+Clock = Literal["utc", "local", "elapsed", "rows"]
 
 
 class Quality(IntFlag):
@@ -23,6 +28,31 @@ class Quality(IntFlag):
     UNSYNCHRONISED = 4
 
 
+class Damage(StrEnum):
+    """What readers count as wrong with the data itself. Each value is the code of the note that names it."""
+
+    BAD_CHECKSUM = "damage.bad_checksum"
+    CUT_FRAMES = "damage.cut_frames"
+    SKIPPED_BYTES = "damage.skipped_bytes"
+    LOST_FRAMES = "damage.lost_frames"
+    REPEATED_FRAMES = "damage.repeated_frames"
+    LATE_FRAMES = "damage.late_frames"
+    CLOCK_STEPS = "damage.clock_steps"
+    NEW_CONFIGURATIONS = "damage.new_configurations"
+    UNDESCRIBED_FRAMES = "damage.undescribed_frames"
+    BAD_CONFIGURATIONS = "damage.bad_configurations"
+    INVALID_FRAMES = "damage.invalid_frames"
+    TEST_FRAMES = "damage.test_frames"
+    UNSYNCHRONISED_FRAMES = "damage.unsynchronised_frames"
+    OTHER_STREAMS = "damage.other_streams"
+    BAD_PACKETS = "damage.bad_packets"
+    CUT_CAPTURES = "damage.cut_captures"
+    MISSING_SAMPLES = "damage.missing_samples"
+    MISSING_VALUES = "damage.missing_values"
+    DISORDERED_ROWS = "damage.disordered_rows"
+    REPEATED_ROWS = "damage.repeated_rows"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Circuit:
     """One place of measurement: the voltages, the currents or both of a line end, bus or winding."""
@@ -31,7 +61,7 @@ class Circuit:
     #: Its place in `Layout.devices`.
     device: int
     #: With `positive`, the first of the three phasors is the positive sequence, and the others are NaN.
-    wiring: Literal["phase-to-ground", "phase-to-phase", "positive"] = "phase-to-ground"
+    wiring: Wiring = "phase-to-ground"
     #: In the terms of the phasors, where the source states it.
     nominal_volts: float | None = None
     #: False where the source gives only the secondary side of its instrument transformers.
@@ -42,6 +72,8 @@ class Circuit:
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
+    """The devices, circuits and digital channels that a source measures, and its clock."""
+
     devices: tuple[str, ...]
     circuits: tuple[Circuit, ...]
     digitals: tuple[str, ...] = ()
@@ -53,9 +85,7 @@ class Layout:
     frames_per_second: float | None = None
     #: A relay record may pause between its parts. No frames are lost there.
     has_pauses: bool = False
-    #: What `Frames.time` counts: nanoseconds from 1970 in UTC, or on a clock of unknown zone; nanoseconds
-    #: from the start of the recording; or rows, from 1.
-    clock: Literal["utc", "local", "elapsed", "rows"] = "utc"
+    clock: Clock = "utc"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,11 +142,18 @@ class Waveforms:
 
 @dataclass(frozen=True, kw_only=True)
 class Recording:
+    """The frames of one stream, relay record or table."""
+
     source: str
     #: In time order. They may be decoded as they are asked for, and their layout may change.
     blocks: Iterable[Frames]
     waveforms: Waveforms | None = None
     is_simulated: bool = False
-    #: What was assumed, and how many times each fault of the data was met. Complete once `blocks` is read.
-    notes: list[str] = field(default_factory=list)
-    faults: Counter[str] = field(default_factory=Counter)
+    #: What was assumed, and the count of each kind of damage. Complete once `blocks` is read.
+    notes: list[Note] = field(default_factory=list)
+    damage: Counter[Damage] = field(default_factory=Counter)
+
+
+def damage_notes(damage: Mapping[Damage, int]) -> list[Note]:
+    """A note for each kind of damage that was met, with its `count`."""
+    return [Note(kind.value, effect=count, count=count) for kind, count in damage.items() if count]

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from kilovar.errors import InputError
+from kilovar.notes import Note, Severity
 from kilovar.pmu.c37118.framing import (
     CHECKSUM_SIZE,
     CONFIGURATIONS,
@@ -25,7 +26,7 @@ from kilovar.pmu.c37118.framing import (
 )
 from kilovar.pmu.c37118.stream import StreamDecoder
 from kilovar.pmu.channels import ChannelMap
-from kilovar.pmu.frames import Frames
+from kilovar.pmu.frames import Damage, Frames
 
 #: `listen` is UDP that a device sends unasked to an address of this computer.
 Transport = Literal["tcp", "udp", "listen"]
@@ -45,6 +46,8 @@ _USUAL_IDCODE = 1
 
 
 class DeviceCommand(IntEnum):
+    """The only commands that Kilovar ever sends."""
+
     STOP_SENDING = 1
     START_SENDING = 2
     SEND_CFG_2 = 5
@@ -76,7 +79,7 @@ def command_frame(command: DeviceCommand, idcode: int) -> bytes:
 
 
 class Link:
-    """Raises OSError when it cannot be opened, or is lost."""
+    """The socket to a device. Raises OSError when it cannot be opened, or is lost."""
 
     def __init__(self, address: Address, transport: Transport) -> None:
         self._transport = transport
@@ -124,7 +127,7 @@ class Link:
             if self._transport == "tcp" and not content:
                 if received:
                     break
-                raise ConnectionError("The device closed the connection")
+                raise ConnectionError(Note("watch.closed"))
             count += len(content) + 1
             if self._transport != "udp" or sender[0] == self._peer[0]:
                 received += content
@@ -140,10 +143,12 @@ class Link:
 
 
 class StreamRecorder:
+    """Writes a stream's bytes as they come, to a file that did not exist before."""
+
     def __init__(self, path: Path) -> None:
         """Where the name is taken it gets a number, so that a service can start again unattended."""
         if path.is_dir():
-            raise InputError(f"--record {path} is a folder. Name a file in it.")
+            raise InputError("watch.record_is_folder", option="record", file=str(path))
         self._is_empty = True
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -153,7 +158,9 @@ class StreamRecorder:
                     self._file = self.path.open("xb")
                     break
         except OSError as error:
-            raise InputError(f"Cannot write to --record {path}: {error.strerror}.") from error
+            raise InputError(
+                "watch.cannot_record", option="record", file=str(path), reason=error.strerror
+            ) from error
 
     def write(self, content: bytes) -> None:
         self._is_empty = False
@@ -168,8 +175,10 @@ class StreamRecorder:
 
 
 class StreamStatus(NamedTuple):
+    """News of the stream itself, and not of the grid."""
+
     kind: Literal["connected", "receiving", "silence", "disconnected", "note"]
-    message: str
+    note: Note
 
 
 @dataclass
@@ -191,6 +200,8 @@ class _Progress:
 
 
 class Listener:
+    """Follows one stream until it is stopped, and connects again whenever the link is lost."""
+
     def __init__(
         self,
         address: Address,
@@ -201,12 +212,12 @@ class Listener:
         is_stopped: Callable[[], bool],
     ) -> None:
         """With no `idcode`, it follows the first stream that answers."""
-        self.notes: list[str] = []
-        self.faults: Counter[str] = Counter()
-        self.stream = StreamDecoder(self.notes, self.faults, channel_map)
+        self.notes: list[Note] = []
+        self.damage: Counter[Damage] = Counter()
+        self.stream = StreamDecoder(self.notes, self.damage, channel_map)
         self._address, self._transport, self._idcode = address, transport, idcode
         self._is_stopped = is_stopped
-        self._splitter = Splitter(self.faults)
+        self._splitter = Splitter(self.damage)
         self._recorder: StreamRecorder | None = None
 
     def follow(self, recorder: StreamRecorder | None) -> Generator[Frames | StreamStatus]:
@@ -217,16 +228,15 @@ class Listener:
             try:
                 with closing(link := Link(self._address, self._transport)):
                     if self._transport == "tcp":
-                        yield StreamStatus("connected", f"Connected to {self._address}.")
+                        yield StreamStatus("connected", Note("watch.connected", address=str(self._address)))
                     yield from self._converse(link)
             except (OSError, UnicodeError) as error:
-                reason = getattr(error, "strerror", None) or str(error)
+                reason = _reason(error)
                 if is_first and not link:
                     self._refuse_mistake(error, reason)
                 pause = _FIRST_PAUSE_SECONDS if self.stream.frame_count > count else pause
                 yield StreamStatus(
-                    "disconnected",
-                    f"{reason[:1].upper()}{reason[1:].rstrip('.')}. Trying again in {pause:g} s.",
+                    "disconnected", Note("watch.disconnected", Severity.WARNING, reason=reason, pause=pause)
                 )
                 until = time.monotonic() + pause
                 while time.monotonic() < until and not self._is_stopped():
@@ -236,15 +246,13 @@ class Listener:
             yield from self.stream.feed(self._ours(self._splitter.feed(b"", is_last=True), _Progress(0)))
         yield from self.stream.finish()
 
-    def _refuse_mistake(self, error: Exception, reason: str) -> None:
+    def _refuse_mistake(self, error: Exception, reason: Note | str) -> None:
         """A device may be down for now, but a wrong name or port of our own will not mend itself."""
         is_unknown = isinstance(error, socket.gaierror) and error.errno != socket.EAI_AGAIN
         if is_unknown or isinstance(error, UnicodeError):
-            raise InputError(f"Cannot find {self._address.host}: {reason}. Check its name.") from error
+            raise InputError("watch.unknown_host", host=self._address.host, reason=reason) from error
         if self._transport == "listen":
-            raise InputError(
-                f"Cannot listen on {self._address}: {reason}. Name a free port of this computer."
-            ) from error
+            raise InputError("watch.cannot_listen", address=str(self._address), reason=reason) from error
 
     def _converse(self, link: Link) -> Iterator[Frames | StreamStatus]:
         progress = _Progress(time.monotonic())
@@ -268,7 +276,7 @@ class Listener:
                 self._idcode = run.idcode
             if run.idcode != self._idcode:
                 progress.other_idcode = run.idcode
-                self.faults["frames of other streams"] += len(run.content) // run.size
+                self.damage[Damage.OTHER_STREAMS] += len(run.content) // run.size
                 continue
             if run.kind == FrameKind.DATA:
                 if not progress.has_data and progress.has_configuration:
@@ -301,7 +309,11 @@ class Listener:
             try:
                 self._recorder.write(content)
             except OSError as error:
-                yield StreamStatus("note", f"Stopped recording to {self._recorder.path}: {error.strerror}.")
+                file = str(self._recorder.path)
+                yield StreamStatus(
+                    "note",
+                    Note("watch.recording_stopped", Severity.WARNING, file=file, reason=error.strerror),
+                )
                 self._recorder = None
 
     def _notice_silence(self, progress: _Progress) -> Iterator[StreamStatus]:
@@ -310,23 +322,38 @@ class Listener:
         limit, quiet = max(SILENCE_SECONDS, 3 / rate if rate else 0), time.monotonic() - progress.heard_at
         if quiet > limit and not progress.is_silent:
             progress.is_silent, progress.is_receiving = True, False
-            yield StreamStatus("silence", f"No frames for {limit:g} s.{self._likely_cause(progress)}")
+            yield StreamStatus("silence", self._silence(progress, limit))
         # Data that waits for its configuration is no dead connection: some devices send that once a minute.
         is_waiting = progress.has_data and known is None and quiet < 45 * limit
         if quiet > _SILENCES_TO_RECONNECT * limit and self._transport != "listen" and not is_waiting:
-            raise TimeoutError(f"No frames for {quiet:.0f} s")
+            raise TimeoutError(Note("watch.timed_out", seconds=quiet))
 
-    def _likely_cause(self, progress: _Progress) -> str:
+    def _silence(self, progress: _Progress, seconds: float) -> Note:
+        """The note of a silence, with its likely cause."""
         if progress.has_data:
-            return " Data comes, but no configuration that describes it." * self.stream.needs_configuration
-        if progress.other_idcode is not None:
-            return f" The device sends another stream: try --idcode {progress.other_idcode}."
-        if progress.has_configuration or self._transport == "listen":
-            return ""
-        return " A device answers only to its own ID code: check --idcode."
+            if self.stream.needs_configuration:
+                return Note("watch.no_configuration", Severity.WARNING, seconds=seconds)
+        elif (other := progress.other_idcode) is not None:
+            return Note(
+                "watch.other_stream", Severity.WARNING, option="idcode", seconds=seconds, idcode=other
+            )
+        elif not progress.has_configuration and self._transport != "listen":
+            return Note("watch.no_answer", Severity.WARNING, option="idcode", seconds=seconds)
+        return Note("watch.silence", Severity.WARNING, seconds=seconds)
 
 
-def _description(frames: Frames) -> str:
+def _description(frames: Frames) -> Note:
     layout = frames.layout
-    rate = f", frames a second: {layout.frames_per_second:g}" if layout.frames_per_second else ""
-    return f"Frames are coming. PMUs: {len(layout.devices)}, circuits: {len(layout.circuits)}{rate}."
+    return Note(
+        "watch.receiving",
+        devices=len(layout.devices),
+        circuits=len(layout.circuits),
+        rate=layout.frames_per_second,
+    )
+
+
+def _reason(error: Exception) -> Note | str:
+    """The note with which Kilovar gave a link up, or else the operating system's words."""
+    if error.args and isinstance(error.args[0], Note):
+        return error.args[0]
+    return getattr(error, "strerror", None) or str(error)

@@ -10,11 +10,12 @@ import pandas as pd
 from kilovar.errors import InputError
 from kilovar.io.files import files_in, read_bytes
 from kilovar.io.sources import DATA_SUFFIXES, Source, read_tables
-from kilovar.io.table import Table, listed
+from kilovar.io.table import Table
 from kilovar.io.zones import named_zone
+from kilovar.notes import Note, Severity
 from kilovar.pmu.c37118.files import HEAD_BYTES, looks_like_c37118, read_c37118
 from kilovar.pmu.channels import ChannelMap, read_channel_map
-from kilovar.pmu.comtrade import configuration_of, is_companion, looks_like_comtrade
+from kilovar.pmu.comtrade import configuration_of, is_companion, looks_like_comtrade, read_comtrade
 from kilovar.pmu.frames import Recording
 from kilovar.pmu.table_columns import NoPhasors
 from kilovar.pmu.tables import table_recordings
@@ -25,11 +26,11 @@ OneSource = Path | pd.DataFrame | Table
 _DATA_SUFFIXES = (*DATA_SUFFIXES, ".cfg", ".cff", ".dat", ".pcap", ".pcapng")
 
 
-def recording_sources(source: Source, notes: list[str] | None = None) -> list[OneSource]:
-    """What can be read by itself: folders are opened, and the files of one relay record count once."""
+def recording_sources(source: Source, notes: list[Note] | None = None) -> list[OneSource]:
+    """The files and frames to read. Folders are opened, and the files of one relay record count once."""
     given = source if isinstance(source, list | tuple) else [source]
     if not given:
-        raise InputError("No input was given. Name a file, a folder or a pandas frame.")
+        raise InputError("recordings.none_given")
     found: dict[object, OneSource] = {}
     for position, one in enumerate(given):
         if isinstance(one, pd.Series | pd.DataFrame):
@@ -42,7 +43,7 @@ def recording_sources(source: Source, notes: list[str] | None = None) -> list[On
                 each = configuration_of(each) or each
                 found.setdefault(each.resolve(), each)
         else:
-            raise InputError(f"Cannot read a {type(one).__name__}. Give a file's path or a pandas frame.")
+            raise InputError("recordings.wrong_type", type=type(one).__name__)
     return list(found.values())
 
 
@@ -52,14 +53,12 @@ def read_recordings(
     channels: str | PathLike[str] | ChannelMap | None = None,
     timezone: str | tzinfo | None = None,
 ) -> Iterator[Recording]:
-    """To go on after a file that fails, call it for each of `recording_sources`."""
+    """The recordings of all sources. To go on after a failure, call it for each of `recording_sources`."""
     channel_map = read_channel_map(channels)
     zone = named_zone(timezone, "timezone") if isinstance(timezone, str) else timezone
     for one in recording_sources(source):
         head = _head(one)
         if isinstance(one, Path) and (looks_like_comtrade(head) or one.suffix.lower() in (".cfg", ".cff")):
-            from kilovar.pmu.comtrade import read_comtrade
-
             yield read_comtrade(one, channel_map, zone)
         elif isinstance(one, Path) and looks_like_c37118(head):
             yield from read_c37118(one, channel_map)
@@ -78,7 +77,7 @@ def _with_time_index(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.rename_axis("timestamp") if is_unix else frame
 
 
-def _folder_files(folder: Path, notes: list[str]) -> list[Path]:
+def _folder_files(folder: Path, notes: list[Note]) -> list[Path]:
     files, passed_over = [], [f"{path.name}/" for path in sorted(folder.glob("[!.]*")) if path.is_dir()]
     for path in files_in(folder):
         if path.suffix.lower() in _DATA_SUFFIXES or _holds_measurements(path):
@@ -86,10 +85,17 @@ def _folder_files(folder: Path, notes: list[str]) -> list[Path]:
         elif not is_companion(path):
             passed_over.append(path.name)
     if not files:
-        inside = f" Name one of: {listed(passed_over)}." if passed_over else ""
-        raise InputError(f"{folder} holds no table of phasors, COMTRADE record or C37.118 capture.{inside}")
+        raise InputError("recordings.empty_folder", folder=str(folder), others=passed_over)
     if passed_over:
-        notes.append(f"Not read, in {folder.name or folder}: {listed(passed_over)}.")
+        notes.append(
+            Note(
+                "recordings.files_not_read",
+                Severity.CAUTION,
+                effect=len(passed_over),
+                folder=folder.name or str(folder),
+                names=passed_over,
+            )
+        )
     return files
 
 
@@ -106,7 +112,7 @@ def _holds_measurements(path: Path) -> bool:
 def _from_tables(
     source: OneSource, channel_map: ChannelMap | None, zone: tzinfo | None
 ) -> Iterator[Recording]:
-    notes: list[str] = []
+    notes: list[Note] = []
     recordings: list[Recording] = []
     others: dict[str, NoPhasors] = {}
     try:
@@ -124,11 +130,10 @@ def _from_tables(
             and source.is_file()
             and not recordings
         ):
-            raise InputError(
-                f"{source.name} has no {source.stem}.cfg beside it, which a COMTRADE record needs. "
-                "If it is a table, give its name another ending."
-            ) from error
+            raise InputError("comtrade.no_configuration", file=source.name, stem=source.stem) from error
         raise
     if others:
-        recordings[0].notes.append(f"Not read, for lack of phasors: {listed([*others])}.")
+        recordings[0].notes.append(
+            Note("recordings.tables_not_read", Severity.CAUTION, effect=len(others), names=[*others])
+        )
     yield from recordings

@@ -17,7 +17,7 @@ from kilovar.pmu.sequences import SURGE_SECONDS, faulted_phases, is_fault, is_su
 #: The frames that a step of current takes to pass through the filter, and one more.
 _SETTLING = 6
 #: Of the fault's own current: a smaller change of the waveform is noise, or a current transformer's tail.
-_TELLING = 0.1
+_LEAST_CHANGE = 0.1
 
 Role = Literal["pickup", "trip", "breaker", "other"]
 
@@ -36,6 +36,8 @@ _PATTERNS = [(role, word(pattern)) for role, pattern in _ROLES]
 
 @dataclass(frozen=True, kw_only=True)
 class RecordedFault:
+    """A fault on one circuit, timed in the waveforms. Currents are in amperes."""
+
     circuit: str
     #: Such as `AG` or `BC`, or empty where a phase is not measured.
     phases: str
@@ -56,13 +58,13 @@ class RecordedFault:
 
 
 def find_faults(frames: Frames, waveforms: Waveforms, operates: Flags) -> list[RecordedFault]:
-    """`operates` marks the samples at which a pickup or a trip comes on."""
+    """The faults of all circuits. `operates` marks the samples at which a pickup or a trip comes on."""
     found = []
     for place in range(len(frames.layout.circuits)):
         circuit = _Circuit(frames, waveforms, place)
         found += [circuit.fault(*span) for span in circuit.rises() if circuit.is_fault(*span, operates)]
     if not found and operates.any():
-        place = int(np.nan_to_num(np.abs(frames.current)).max(axis=(0, 2)).argmax())
+        place = int(_highest(frames).argmax())
         found = _Circuit(frames, waveforms, place).under_way()
     # A recorder's idle inputs pick up a trace of the others.
     largest = max((one.peak_amperes for one in found), default=0)
@@ -223,7 +225,7 @@ class _Circuit:
         change: Floats = np.abs(wave - repeated * is_recorded[:, None]).max(axis=1) * (
             is_recorded | (shift > 0)
         )
-        clear = int(np.argmax(change > _TELLING * change.max()))
+        clear = int(np.argmax(change > _LEAST_CHANGE * change.max()))
         # A fully offset current starts slowly, so look back for where it left the noise.
         noise = change[np.abs(time - time[0]) < abs(shift) / 2].max()
         is_near = np.abs(time - time[clear]) < abs(shift) / 5
@@ -233,6 +235,8 @@ class _Circuit:
 
 @dataclass(frozen=True)
 class DigitalChange:
+    """A digital channel, such as a trip or a breaker's contact, takes a new state."""
+
     #: On the layout's clock: the first sample in the new state.
     time: int
     channel: str
@@ -243,6 +247,8 @@ class DigitalChange:
 
 @dataclass(frozen=True, kw_only=True)
 class RelayRecord:
+    """What a COMTRADE record shows. Times are in nanoseconds, on the record's clock."""
+
     start: int
     end: int
     trigger: int | None
@@ -260,7 +266,7 @@ class RelayRecord:
 
 
 def read_relay_record(recording: Recording) -> RelayRecord | None:
-    """None for a recording without waveforms."""
+    """The faults and digital changes of a recording, or None if it has no waveforms."""
     if (waveforms := recording.waveforms) is None:
         return None
     frames = Frames.joined(list(recording.blocks))
@@ -290,7 +296,7 @@ def role_of(channel: str) -> Role:
 
 
 def with_recorded_faults(events: list[Event], relay: RelayRecord) -> list[Event]:
-    """In place of those that the rules found. A model's events stay, whatever it calls them."""
+    """The events, with the record's faults in place of the rules'. A model's events all stay."""
     others = [event for event in events if (event.kind, event.unit) != ("fault", "A")]
     return others + [_event(fault, relay) for fault in relay.faults]
 
@@ -321,7 +327,10 @@ def _event(fault: RecordedFault, relay: RelayRecord) -> Event:
             )
     if fault.clearing_seconds is not None:
         evidence += f" Cleared in {fault.clearing_seconds * 1000:,.1f} ms."
-    evidence += FROM_THE_START * (fault.inception is None) + TO_THE_END * (fault.cleared is None)
+    if fault.inception is None:
+        evidence += FROM_THE_START
+    if fault.cleared is None:
+        evidence += TO_THE_END
     return Event(
         place=fault.circuit,
         start=start,

@@ -8,11 +8,11 @@ import numpy as np
 
 from kilovar.arrays import Floats, Integers, runs
 from kilovar.errors import InputError
+from kilovar.notes import Note
 from kilovar.pmu.event import Event
-from kilovar.pmu.frames import Frames, Layout, Recording, Waveforms
+from kilovar.pmu.frames import Damage, Frames, Layout, Recording, Waveforms
 from kilovar.pmu.relay import RelayRecord, read_relay_record, role_of, with_recorded_faults
 from kilovar.pmu.rules.detector import Detector
-from kilovar.pmu.rules.measures import DOUBTED
 
 #: From the gravest. A trained model's labels come where the empty name stands.
 KINDS = (
@@ -35,7 +35,7 @@ MOST_EXCERPTS = 16
 
 
 def gravity(event: Event) -> tuple[int, float]:
-    """Sorts the gravest first."""
+    """A key that sorts the gravest event first."""
     size = abs(event.magnitude or 0)
     return KINDS.index(event.kind if event.kind in KINDS else ""), size if event.kind == "sag" else -size
 
@@ -45,12 +45,14 @@ def end_of(event: Event) -> int:
 
 
 def half_second(clock: str) -> int:
-    """Or about as many rows."""
+    """In nanoseconds, or about as many rows."""
     return 3 if clock == "rows" else 500_000_000
 
 
 @dataclass(frozen=True)
 class Incident:
+    """Events that belong together: one fault gives a sag, a fault and an opening at several places."""
+
     #: In order of their starts.
     events: list[Event]
 
@@ -59,7 +61,7 @@ class Incident:
         """The gravest event. But where measurements contradict a fault, that is what to know first."""
         lead = min(self.events, key=gravity)
         doubts = [each for each in self.events if each.kind == "inconsistent" and each.start <= end_of(lead)]
-        is_doubted = any(each.kind == "fault" and DOUBTED in each.evidence for each in self.events)
+        is_doubted = any(each.kind == "fault" and each.is_doubted for each in self.events)
         return min(doubts, key=gravity) if doubts and is_doubted else lead
 
     @property
@@ -68,7 +70,10 @@ class Incident:
 
 
 def incidents_of(events: Iterable[Event], clock: str) -> list[Incident]:
-    """An event joins those that ended within half a second of its start. A long one gathers only at first."""
+    """Groups each event with those that ended within half a second of its start.
+
+    A long event counts as ended after a second, and an incident takes no more events after ten.
+    """
     groups: list[list[Event]] = []
     reach, margin = 0, half_second(clock)
     for event in sorted(events, key=lambda event: event.start):
@@ -82,7 +87,7 @@ def incidents_of(events: Iterable[Event], clock: str) -> list[Incident]:
 
 @dataclass
 class Excerpt:
-    """A span of one recording, at one or two circuits."""
+    """A span of one recording at one or two circuits, thinned to a size that a report can hold."""
 
     layout: Layout
     start: int
@@ -134,9 +139,8 @@ def circuits_at(event: Event | None, layout: Layout) -> list[int]:
     if place in names:
         own = names.index(place)
         return [own, *[sum(line) - own for line in layout.lines if own in line][:1]]
-    ends = [(own, place.removeprefix(f"{name} to ")) for own, name in enumerate(names) if place]
-    if found := next(([own, names.index(other)] for own, other in ends if other in names), None):
-        return found
+    if event and event.ends and {*event.ends} <= {*names}:
+        return [names.index(end) for end in event.ends]
     of_device = [own for own, each in enumerate(layout.circuits) if layout.devices[each.device] == place]
     return of_device[:1] or list(range(len(names)))[:1]
 
@@ -186,8 +190,8 @@ class ScannedRecording:
     events: Sequence[Event]
     relay: RelayRecord | None = None
     is_simulated: bool = False
-    notes: Sequence[str] = ()
-    faults: Mapping[str, int] = field(default_factory=dict)
+    notes: Sequence[Note] = ()
+    damage: Mapping[Damage, int] = field(default_factory=dict)
 
     @cached_property
     def incidents(self) -> list[Incident]:
@@ -209,11 +213,13 @@ class IncidentTraces:
 
 @dataclass
 class Scan:
+    """The events of all recordings so far, and a few excerpts. It holds no frames."""
+
     recordings: list[ScannedRecording] = field(default_factory=list)
     #: Of the gravest incidents, the gravest first.
-    pictures: list[IncidentTraces] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    failures: dict[str, str] = field(default_factory=dict)
+    traced_incidents: list[IncidentTraces] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+    failures: dict[str, Note] = field(default_factory=dict)
 
     def add(self, recording: Recording, detector: Detector, *, traces: bool) -> None:
         scanned, layouts = _scan(recording, detector)
@@ -225,8 +231,10 @@ class Scan:
             IncidentTraces(scanned, incident, _empty_excerpt(scanned, incident, layouts))
             for incident in incidents[:MOST_EXCERPTS] or [None]
         ]
-        self.pictures = sorted(self.pictures + own, key=lambda picture: picture.rank)[:MOST_EXCERPTS]
-        wanted = [picture.excerpt for picture in self.pictures if picture.scanned is scanned]
+        self.traced_incidents = sorted(self.traced_incidents + own, key=lambda each: each.rank)[
+            :MOST_EXCERPTS
+        ]
+        wanted = [each.excerpt for each in self.traced_incidents if each.scanned is scanned]
         if recording.waveforms:
             for excerpt in wanted:
                 fill_from_waveforms(excerpt, recording.waveforms)
@@ -235,13 +243,13 @@ class Scan:
 
 
 def in_order(events: Sequence[Event]) -> list[Event]:
-    """The complete ones."""
+    """The events that have ended, by their starts and then with the gravest first."""
     complete = (event for event in events if event.end is not None)
     return sorted(complete, key=lambda event: (event.start, gravity(event)[0], event.place))
 
 
 def _scan(recording: Recording, detector: Detector) -> tuple[ScannedRecording, list[tuple[int, Layout]]]:
-    """Also each layout, with the time from which it holds."""
+    """What was found, and each layout with the time from which it holds."""
     events: list[Event] = []
     layouts: list[tuple[int, Layout]] = []
     count, edges = 0, list[int]()
@@ -252,7 +260,7 @@ def _scan(recording: Recording, detector: Detector) -> tuple[ScannedRecording, l
         edges = [min([*edges, int(block.time.min())]), max([*edges, int(block.time.max())])]
         count += len(block)
     if not layouts:
-        raise InputError(f"{recording.source} holds no complete frame of measurements.")
+        raise InputError("scan.no_frames", source=recording.source)
     events += detector.finish()
     relay = read_relay_record(recording)
     scanned = ScannedRecording(
@@ -266,7 +274,7 @@ def _scan(recording: Recording, detector: Detector) -> tuple[ScannedRecording, l
         relay=relay,
         is_simulated=recording.is_simulated,
         notes=[*recording.notes, *detector.notes],
-        faults=dict(recording.faults),
+        damage=dict(recording.damage),
     )
     return scanned, layouts
 

@@ -10,6 +10,7 @@ from kilovar.arrays import Floats
 from kilovar.errors import InputError
 from kilovar.io.numbers import numbers
 from kilovar.io.table import Table
+from kilovar.notes import Note, Severity
 from kilovar.pmu.channel_names import ChannelName, read_name, split_unit, tidy, word
 from kilovar.pmu.channels import ChannelMap
 from kilovar.pmu.frames import Phasors
@@ -44,7 +45,7 @@ class PhasorColumns:
 
 
 def find_phasors(table: Table, spellings: Mapping[str, str], channel_map: ChannelMap) -> list[PhasorColumns]:
-    """`spellings` has the columns that may be part of one. The map must name columns as the table does."""
+    """Pairs the columns in `spellings` into phasors. The map must name columns as the table does."""
     spellings = _spelled_out(spellings)
     names = {column: read_name(spelled, table.units.get(column, "")) for column, spelled in spellings.items()}
     seconds = {
@@ -67,9 +68,7 @@ def find_phasors(table: Table, spellings: Mapping[str, str], channel_map: Channe
         keys = (_key(one, name.part != "real") for one in (name, replace(name, quantity=None)))
         second = mapped.get(column) or next((seconds[key] for key in keys if key in seconds), None)
         if name.part == "real" and second is None:
-            raise table.error(
-                f"{column!r} has no imaginary part beside it. Name both alike, as in VA_re, VA_im."
-            )
+            raise InputError("phasor_table.no_imaginary_part", file=table.name, column=column)
         unit = names[second].unit if second in names else ""
         phasors.append(
             PhasorColumns(
@@ -86,13 +85,15 @@ def find_phasors(table: Table, spellings: Mapping[str, str], channel_map: Channe
     return phasors
 
 
-def phasor_values(table: Table, phasors: Sequence[PhasorColumns], notes: list[str]) -> Phasors:
-    """By row and phasor."""
+def phasor_values(table: Table, phasors: Sequence[PhasorColumns], notes: list[Note]) -> Phasors:
+    """Complex values by row and phasor, in the units of the columns."""
     seconds = {one.second: numbers(table, one.second, notes) for one in phasors if one.second}
     unstated = [one for one in phasors if one.second and one.is_polar and not _is_stated(one)]
     are_radians = bool(unstated) and _are_radians([seconds[one.second or ""] for one in unstated], unstated)
     if unstated:
-        notes.append(f"Angles are read as {'radians' if are_radians else 'degrees'} (--channels).")
+        notes.append(
+            Note("phasor_table.angle_unit", option="channels", unit="radians" if are_radians else "degrees")
+        )
     values = np.empty((len(table.frame), len(phasors)), complex, order="F")
     for position, one in enumerate(phasors):
         first, second = numbers(table, one.first, notes), seconds.get(one.second or "", np.zeros(1))
@@ -109,7 +110,7 @@ def phasor_values(table: Table, phasors: Sequence[PhasorColumns], notes: list[st
 
 @dataclass
 class Device:
-    """Its name, and those of its columns."""
+    """A PMU of a table, with the names of its columns."""
 
     name: str
     frequency: str | None = None
@@ -152,7 +153,7 @@ def find_devices(table: Table, spellings: Mapping[str, str]) -> list[Device]:
 
 
 def read_frequencies(
-    table: Table, columns: list[str | None], rate: float | None, channel_map: ChannelMap, notes: list[str]
+    table: Table, columns: list[str | None], rate: float | None, channel_map: ChannelMap, notes: list[Note]
 ) -> tuple[Floats, float | None]:
     """Hertz by row and device, from hertz or millihertz, whole or as a deviation; and the nominal one."""
     hertz = np.full((len(table.frame), len(columns)), np.nan)
@@ -167,9 +168,7 @@ def read_frequencies(
         is_deviation = bool(_DEVIATION.search(column)) or (unit == "mhz" and usual < 10_000)
         if len(live) and (is_deviation or not _is_whole(live, unit)):
             is_milli = unit == "mhz" or (unit != "hz" and _are_millihertz(live))
-            notes.append(
-                f"{column!r} is read as the deviation from nominal, in {'mHz' if is_milli else 'Hz'}."
-            )
+            notes.append(Note("phasor_table.deviation", column=column, unit="mHz" if is_milli else "Hz"))
             hertz[:, position] = values / (1000 if is_milli else 1)
             deviations.append(position)
         elif len(live):
@@ -224,16 +223,18 @@ def _are_radians(angles: Sequence[Floats], phasors: Sequence[PhasorColumns]) -> 
     return 2.5 < widest < np.pi + 0.01 or any((np.abs(np.diff(values)) > 5.5).any() for values in angles)
 
 
-def _magnitudes(table: Table, column: str, values: Floats, notes: list[str]) -> Floats:
+def _magnitudes(table: Table, column: str, values: Floats, notes: list[Note]) -> Floats:
     is_negative = values < 0
     if not is_negative.any():
         return values
     if len(np.unique(values[is_negative])) > max(2, len(values) / 5):
-        raise NoPhasors(
-            f"{table.name}: {column!r} is often negative, so it is no magnitude. Give waveforms as COMTRADE, "
-            "or name the magnitudes and angles with --channels."
+        raise NoPhasors("phasor_table.no_magnitude", option="channels", file=table.name, column=column)
+    count, example = int(is_negative.sum()), float(values[is_negative][0])
+    notes.append(
+        Note(
+            "phasor_table.negative_magnitudes", Severity.CAUTION, effect=count, column=column, example=example
         )
-    notes.append(f"Taken as gaps: negative magnitudes in {column!r}, such as {values[is_negative][0]:g}.")
+    )
     return np.where(is_negative, np.nan, values)
 
 
@@ -249,10 +250,10 @@ def _are_millihertz(values: Floats) -> bool:
     return bool((values == np.rint(values)).all() or np.quantile(np.abs(values), 0.99) > 5)
 
 
-def _assumed_nominal(text: str, rate: float | None, notes: list[str]) -> float:
+def _assumed_nominal(text: str, rate: float | None, notes: list[Note]) -> float:
     if found := _NOMINAL.search(text):
         return float(found[1])
     # C37.118 has reporting rates of its own for each of the two.
     nominal = 60.0 if round(rate or 0) in (12, 15, 20, 30, 60, 120, 240) else 50.0
-    notes.append(f"The nominal frequency is not given, and is taken as {nominal:g} Hz (--channels).")
+    notes.append(Note("phasor_table.nominal_frequency", option="channels", hertz=nominal))
     return nominal

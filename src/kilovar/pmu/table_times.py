@@ -3,7 +3,6 @@
 import re
 from contextlib import suppress
 from datetime import tzinfo
-from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -16,9 +15,9 @@ from kilovar.io.numbers import numbers
 from kilovar.io.table import Table, words
 from kilovar.io.times import DateOrder, UnclearDateOrder, parse_dates, parse_tails, split_stamps
 from kilovar.io.zones import written_offset
+from kilovar.notes import Note
 from kilovar.pmu.channels import ChannelMap
-
-Clock = Literal["utc", "local", "elapsed", "rows"]
+from kilovar.pmu.frames import Clock
 
 SECOND = 10**9
 _DAY = 86_400 * SECOND
@@ -66,7 +65,7 @@ def time_column(table: Table) -> str | None:
 
 
 def table_time(
-    table: Table, notes: list[str], channel_map: ChannelMap | None = None, zone: tzinfo | None = None
+    table: Table, notes: list[Note], channel_map: ChannelMap | None = None, zone: tzinfo | None = None
 ) -> tuple[str | None, Integers, Clock]:
     """The column, each row's time, and what that counts. `zone` is that of stamps without an offset."""
     channel_map = channel_map or ChannelMap()
@@ -77,7 +76,7 @@ def table_time(
     if column is None and channel_map.frames_per_second:
         return None, np.rint(rows * SECOND / channel_map.frames_per_second).astype(np.int64), "elapsed"
     if column is None:
-        notes.append("There are no time stamps, so rows of data are counted, from 1.")
+        notes.append(Note("phasor_table.no_times"))
         return None, rows + 1, "rows"
     _check(table, column, table.frame[column].isna().to_numpy())
     time, clock = _read(table, column, channel_map, notes)
@@ -102,20 +101,29 @@ def in_utc(wall: Integers, zone: tzinfo, source: str) -> Integers:
     local = pd.DatetimeIndex(wall.astype("datetime64[ns]"))
     stamps = local.tz_localize(zone, ambiguous=is_first, nonexistent="NaT")
     if stamps.hasnans:
-        raise InputError(f"{source}: clocks in {zone} skipped {local[stamps.isna()][0]}. Check --timezone.")
+        raise InputError(
+            "phasor_table.skipped_time",
+            option="timezone",
+            file=source,
+            zone=str(zone),
+            stamp=local[stamps.isna()][0],
+        )
     return stamps.to_numpy(dtype="datetime64[ns]").view(np.int64)
 
 
 def _check(table: Table, column: str, unreadable: Flags) -> None:
     if unreadable.any():
         text = str(table.frame[column].iloc[int(unreadable.argmax())])[:60].replace("nan", "")
-        raise table.error_at(
-            unreadable.argmax(),
-            f"cannot read {text!r} in {column!r} as a time. Write it like 2024-03-31 14:30:05.020.",
+        raise InputError(
+            "phasor_table.unreadable_time",
+            file=table.name,
+            row=table.row_at(unreadable.argmax()),
+            column=column,
+            text=text,
         )
 
 
-def _read(table: Table, column: str, channel_map: ChannelMap, notes: list[str]) -> tuple[Integers, Clock]:
+def _read(table: Table, column: str, channel_map: ChannelMap, notes: list[Note]) -> tuple[Integers, Clock]:
     cells = table.frame[column]
     if cells.dtype.kind == "m":
         return cells.to_numpy(dtype="timedelta64[ns]").view(np.int64), "elapsed"
@@ -132,14 +140,13 @@ def _read(table: Table, column: str, channel_map: ChannelMap, notes: list[str]) 
     try:
         return _from_text(table, column, texts, DateOrder(channel_map.date_order), notes)
     except UnclearDateOrder:
-        raise table.error(
-            f"dates such as {texts.iloc[0]} may have the day or the month first. Say which with "
-            'date_order = "dmy" or "mdy" in a file for --channels.'
+        raise InputError(
+            "phasor_table.unclear_dates", option="channels", file=table.name, example=texts.iloc[0]
         ) from None
 
 
 def _from_text(
-    table: Table, column: str, texts: pd.Series, order: DateOrder, notes: list[str]
+    table: Table, column: str, texts: pd.Series, order: DateOrder, notes: list[Note]
 ) -> tuple[Integers, Clock]:
     # Without their fractions, the stamps have few distinct parts, and each is parsed once.
     digits = texts.str.replace(rf"^.*?{_FRACTION}.*$|^.*$", r"\2", regex=True)
@@ -162,16 +169,16 @@ def _from_text(
     return wall - np.array([pd.Timedelta(offset or 0).value for offset in offsets])[tail_codes], "utc"
 
 
-def _from_numbers(table: Table, column: str, unit: str | None, notes: list[str]) -> tuple[Integers, Clock]:
+def _from_numbers(table: Table, column: str, unit: str | None, notes: list[Note]) -> tuple[Integers, Clock]:
     values = numbers(table, column, [])
     _check(table, column, ~(np.abs(values) < 9e18))
     size, unit = float(np.median(values)), unit or _named_unit(f"{column} {table.units.get(column, '')}")
     if not unit and 20_000 < size < 80_000 and 0 < np.ptp(values) / len(values) < 1e-4:
-        notes.append(f"{column!r} is read as a spreadsheet's dates, in days since 1900.")
+        notes.append(Note("phasor_table.serial_days", column=column))
         _check(table, column, ~((values > 20_000) & (values < 80_000)))
         return np.rint((values - _SERIAL_EPOCH) * 8.64e9).astype(np.int64) * 10_000, "local"
     if 6.3e17 < size < 6.6e17:
-        notes.append(f"{column!r} is read as .NET ticks, in UTC.")
+        notes.append(Note("phasor_table.ticks", column=column))
         _check(table, column, ~((values > 6.3e17) & (values < 6.6e17)))
         return (_whole(table, column, values) - _TICKS_EPOCH) * 100, "utc"
     epoch = next((name for name, nanos in _UNITS.items() if 3e17 < size * nanos < 5e18), None)
@@ -179,7 +186,9 @@ def _from_numbers(table: Table, column: str, unit: str | None, notes: list[str])
     unit = (epoch if is_epoch else unit) or "s"
     nanos = values * _UNITS[unit]
     _check(table, column, ~((nanos > 3e17) & (nanos < 5e18)) if is_epoch else np.abs(nanos) > 3e17)
-    notes.append(f"{column!r} is read as {'Unix time (UTC)' if is_epoch else 'elapsed time'}, in {unit}.")
+    notes.append(
+        Note("phasor_table.unix_time" if is_epoch else "phasor_table.elapsed_time", column=column, unit=unit)
+    )
     if not is_epoch:
         return np.rint(nanos).astype(np.int64), "elapsed"
     if unit == "ns":

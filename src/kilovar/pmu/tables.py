@@ -12,14 +12,16 @@ import numpy as np
 import pandas as pd
 
 from kilovar.arrays import Flags, Integers
+from kilovar.errors import InputError
 from kilovar.io.cells import DAY, NUMBER, TIME
 from kilovar.io.numbers import numbers
-from kilovar.io.table import Table, listed, plain_name, words
+from kilovar.io.table import Table, plain_name, words
+from kilovar.notes import Note
 from kilovar.pmu import msu
 from kilovar.pmu.c37118.stream import status_quality
 from kilovar.pmu.channel_names import word
 from kilovar.pmu.channels import Channel, ChannelMap, CircuitGrouping, group_channels, is_ignored
-from kilovar.pmu.frames import Frames, Layout, Phasors, Recording
+from kilovar.pmu.frames import Damage, Frames, Layout, Phasors, Recording
 from kilovar.pmu.table_columns import (
     Device,
     NoPhasors,
@@ -44,15 +46,12 @@ def is_simulated(table: Table) -> bool:
 
 
 def table_frames(
-    table: Table, notes: list[str], *, channel_map: ChannelMap | None = None, zone: tzinfo | None = None
+    table: Table, notes: list[Note], *, channel_map: ChannelMap | None = None, zone: tzinfo | None = None
 ) -> Frames:
     """One frame a row, in the table's order, whatever its times do."""
     channel_map = _as_in_table(channel_map or ChannelMap(), table)
-    table = (
-        replace(table, decimal={"point": ".", "comma": ","}[channel_map.decimal])
-        if channel_map.decimal
-        else table
-    )
+    if channel_map.decimal:
+        table = replace(table, decimal={"point": ".", "comma": ","}[channel_map.decimal])
     spellings = {
         column: msu.plain_spelling(column) or _with_group(table, column)
         for column in table.columns
@@ -64,10 +63,7 @@ def table_frames(
     devices = find_devices(table, {column: one for column, one in measured.items() if column not in taken})
     grouping, devices = _grouped(phasors, devices, channel_map)
     if not grouping.circuits and not any(device.frequency for device in devices):
-        raise NoPhasors(
-            f"{table.name}: no column is named as a voltage, a current or a frequency, such as VA_mag and "
-            f"VA_ang. Name them with --channels, from: {listed(table.columns)}."
-        )
+        raise NoPhasors("phasor_table.no_phasors", option="channels", file=table.name, columns=table.columns)
     notes += grouping.notes
     narrowed, used = grouping.narrowed()
     voltage, current = narrowed.gather(phasor_values(table, [phasors[position] for position in used], notes))
@@ -116,20 +112,20 @@ def table_frames(
 
 
 def table_recordings(
-    table: Table, notes: list[str], channel_map: ChannelMap | None, zone: tzinfo | None
+    table: Table, notes: list[Note], channel_map: ChannelMap | None, zone: tzinfo | None
 ) -> Iterator[Recording]:
     for part in _by_device(table):
         own = list(notes)
         frames = table_frames(part, own, channel_map=channel_map, zone=zone)
         runs = _runs(frames)
         for number, run in enumerate(runs, start=1):
-            faults = Counter[str]()
+            damage = Counter[Damage]()
             yield Recording(
                 source=part.name if len(runs) == 1 else f"{part.name}, run {number}",
-                blocks=_in_blocks(_in_order(run, part, faults)),
+                blocks=_in_blocks(_in_order(run, part, damage)),
                 is_simulated=is_simulated(part),
                 notes=[*dict.fromkeys(own)],
-                faults=+faults,
+                damage=+damage,
             )
 
 
@@ -254,7 +250,7 @@ def _by_device(table: Table) -> list[Table]:
 
 
 def _runs(frames: Frames) -> list[Frames]:
-    """A clock that goes back over many times it has shown marks a new run."""
+    """Splits the frames where the clock goes back and repeats many of its times."""
     steps = np.diff(frames.time)
     if (steps < 0).sum() > (steps > 0).sum():
         frames, steps = frames[::-1], -steps[::-1]
@@ -266,7 +262,7 @@ def _runs(frames: Frames) -> list[Frames]:
     return [frames[start:end] for start, end in pairwise(edges)]
 
 
-def _in_order(frames: Frames, table: Table, faults: Counter[str]) -> Frames:
+def _in_order(frames: Frames, table: Table, damage: Counter[Damage]) -> Frames:
     steps = np.diff(frames.time)
     if (steps > 0).all():
         return frames
@@ -275,10 +271,7 @@ def _in_order(frames: Frames, table: Table, faults: Counter[str]) -> Frames:
         np.column_stack([frames.voltage[:, :, 0], frames.current[:, :, 0], frames.frequency])
     )
     if (values != values[firsts[codes]]).any(axis=1).mean() > 0.25:
-        raise table.error(
-            f"{len(frames):,} rows have only {len(times):,} different times. If a spreadsheet rounded the "
-            "stamps, export them again. If the rows are of several devices, name their column device."
-        )
-    faults["rows out of order"] += int((steps < 0).sum())
-    faults["repeated rows"] += len(frames) - len(times)
+        raise InputError("phasor_table.repeated_times", file=table.name, rows=len(frames), times=len(times))
+    damage[Damage.DISORDERED_ROWS] += int((steps < 0).sum())
+    damage[Damage.REPEATED_ROWS] += len(frames) - len(times)
     return frames[firsts]

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from kilovar.arrays import Floats
-from kilovar.load.wording import counted, sentence
 from kilovar.pmu.event import Event, moment
 from kilovar.pmu.scan import Excerpt, IncidentTraces, Scan, ScannedRecording, end_of, gravity
 from kilovar.reports.figures import (
@@ -24,10 +23,11 @@ from kilovar.reports.figures import (
     label,
     line,
 )
+from kilovar.reports.messages import counted
 from kilovar.reports.page import MAX_ROWS, Block, Figure, Page, Section, Summary, Table
-from kilovar.reports.scan_summary import lasting, phrase, relay_cards, relay_table, size, when
+from kilovar.reports.scan_summary import event_title, lasting, phrase, relay_cards, relay_table, size, when
 
-MOST_MARKS = 2000
+_MOST_PLOTTED = 2000
 _MOST_LANES = 40
 _COLOURS = {
     "fault": RED,
@@ -64,16 +64,16 @@ def timeline(recordings: Sequence[ScannedRecording], zone: tzinfo | None) -> Fig
             return value
         return value.replace(tzinfo=None).isoformat() if is_dated else (time - one.first) / 1e9
 
-    marks = sorted(
+    events = sorted(
         ((one, event) for one in recordings for event in one.events), key=lambda each: gravity(each[1])
     )
-    lanes = list(dict.fromkeys(label(event.kind if by_kind else one.source) for one, event in marks))[
+    lanes = list(dict.fromkeys(label(event.kind if by_kind else one.source) for one, event in events))[
         :_MOST_LANES
     ]
     traces: dict[str, Trace] = {}
-    for one, event in marks[:MOST_MARKS]:
+    for one, event in events[:_MOST_PLOTTED]:
         if (lane := label(event.kind if by_kind else one.source)) in lanes:
-            trace = traces.setdefault(event.kind, _marks(event.kind))
+            trace = traces.setdefault(event.kind, _empty_trace(event.kind))
             trace["x"] += [place(event.start, one), place(end_of(event), one), None]
             trace["y"] += [lane, lane, None]
             trace["text"] += [*[_hover(event, one, zone)] * 2, None]
@@ -91,9 +91,9 @@ def timeline(recordings: Sequence[ScannedRecording], zone: tzinfo | None) -> Fig
     return figure(list(traces.values())[::-1], x_axis, "", None, yaxis=y_axis, **look)
 
 
-def traces_figure(picture: IncidentTraces, zone: tzinfo | None) -> Figure:
+def traces_figure(traced: IncidentTraces, zone: tzinfo | None) -> Figure:
     """Panels of voltage, current, frequency and digital channels, on one axis of time."""
-    excerpt, clock, incident = picture.excerpt, picture.scanned.clock, picture.incident
+    excerpt, clock, incident = traced.excerpt, traced.scanned.clock, traced.incident
     origin = incident.start if incident else excerpt.start
 
     def place(time: Any) -> Any:
@@ -165,26 +165,30 @@ def scan_page(found: Scan, summary: Summary, zone: tzinfo | None) -> Page:
     overview = None
     if table := summary.table:
         events = sum(len(one.events) for one in found.recordings)
-        shown = sum(picture.incident is not None for picture in found.pictures)
-        text = f"Only the {shown} gravest of {len(table.rows):,} incidents have traces below. " * (
-            shown < len(table.rows)
-        )
-        text += "The table has the gravest first. " * (len(table.rows) > MAX_ROWS)
-        text += f"The {MOST_MARKS:,} gravest events are marked. " * (events > MOST_MARKS)
-        text += f"events.csv holds all {events:,} events." * bool(text)
+        shown = sum(traced.incident is not None for traced in found.traced_incidents)
+        cuts = []
+        if shown < len(table.rows):
+            cuts.append(f"Only the {shown} gravest of {len(table.rows):,} incidents have traces below.")
+        if len(table.rows) > MAX_ROWS:
+            cuts.append("The table has the gravest first.")
+        if events > _MOST_PLOTTED:
+            cuts.append(f"The {_MOST_PLOTTED:,} gravest events are marked.")
+        text = " ".join([*cuts, f"events.csv holds all {events:,} events."]) if cuts else ""
         overview = Block(
             "Timeline",
             text,
             timeline(found.recordings, zone),
             Table(table.header, table.rows[:_MOST_ROWS], table.labels),
         )
-    elif len(found.pictures) > 1:
-        overview = Block("Recordings", f"The traces of {counted(len(found.pictures), 'recording')} follow.")
-    sections = [_section(picture, len(found.recordings) > 1, zone) for picture in found.pictures]
+    elif len(found.traced_incidents) > 1:
+        overview = Block(
+            "Recordings", f"The traces of {counted(len(found.traced_incidents), 'recording')} follow."
+        )
+    sections = [_section(traced, len(found.recordings) > 1, zone) for traced in found.traced_incidents]
     return Page("Events", summary, overview, sections, _GLOSSARY)
 
 
-def _marks(kind: str) -> Trace:
+def _empty_trace(kind: str) -> Trace:
     colour = _COLOURS.get(kind, _OTHER_COLOUR)
     look = {
         "line": {"color": colour, "width": 10},
@@ -245,12 +249,12 @@ def _panels(excerpt: Excerpt, x: list[Any]) -> list[tuple[str, list[Trace]]]:
     return [panel for panel in panels if panel[1]]
 
 
-def _section(picture: IncidentTraces, names_source: bool, zone: tzinfo | None) -> Section:
-    one, incident = picture.scanned, picture.incident
-    what = "Instantaneous values." if picture.excerpt.is_waveform else "RMS values."
-    blocks = [
-        Block("Traces", what + " The gravest event is shaded." * bool(incident), traces_figure(picture, zone))
-    ]
+def _section(traced: IncidentTraces, names_source: bool, zone: tzinfo | None) -> Section:
+    one, incident = traced.scanned, traced.incident
+    what = "Instantaneous values." if traced.excerpt.is_waveform else "RMS values."
+    if incident:
+        what += " The gravest event is shaded."
+    blocks = [Block("Traces", what, traces_figure(traced, zone))]
     # A record's own facts stand once, with its gravest incident.
     gravest = min(one.incidents, key=lambda each: gravity(each.lead), default=None)
     relay = one.relay if incident is gravest else None
@@ -259,10 +263,14 @@ def _section(picture: IncidentTraces, names_source: bool, zone: tzinfo | None) -
     if incident is None:
         return Section(one.source, "No event", relay_cards(relay), blocks)
     events = sorted(incident.events, key=gravity)[:_MOST_EVENTS]
-    text = f"The gravest {len(events)} of {len(incident.events):,}." * (len(events) < len(incident.events))
+    text = (
+        f"The gravest {len(events)} of {len(incident.events):,}."
+        if len(events) < len(incident.events)
+        else ""
+    )
     blocks.append(Block("Events", text, table=_event_table(events, one, zone)))
-    gist = when(incident.start, one.clock, zone) + f", {one.source}" * names_source
-    return Section(sentence(phrase(incident.lead))[:-1], gist, relay_cards(relay), blocks)
+    gist = when(incident.start, one.clock, zone) + (f", {one.source}" if names_source else "")
+    return Section(event_title(incident.lead), gist, relay_cards(relay), blocks)
 
 
 def _event_table(events: Sequence[Event], one: ScannedRecording, zone: tzinfo | None) -> Table:

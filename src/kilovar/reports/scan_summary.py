@@ -1,23 +1,21 @@
 """What `events scan` says of events, incidents and relay records."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from datetime import datetime, tzinfo
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime, timedelta, tzinfo
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from kilovar.io.table import listed
-from kilovar.load.wording import counted, duration_text, sentence
 from kilovar.notes import Note, Severity
 from kilovar.pmu.event import Event, moment, plain_time
+from kilovar.pmu.frames import Damage, damage_notes
 from kilovar.pmu.relay import DigitalChange, RecordedFault, RelayRecord, Role
-from kilovar.pmu.rules.baseline import LEARNED
 from kilovar.pmu.rules.measures import quantity
 from kilovar.pmu.scan import DATA_KINDS, Incident, Scan, ScannedRecording, end_of, gravity
 from kilovar.reports import wording
-from kilovar.reports.page import MAX_ROWS, Card, Summary, Table, as_notes, series_notes
+from kilovar.reports.messages import counted, duration_text, listed
+from kilovar.reports.page import MAX_ROWS, Card, Summary, Table, series_notes
 
 _NOUNS = {
     "fault": "fault",
@@ -54,7 +52,7 @@ def span(start: int, end: int, clock: str) -> str:
         return counted(end - start + 1, "row")
     if seconds < 1:
         return f"{seconds * 1000:.0f} ms"
-    return f"{seconds:.3g} s" if seconds < 120 else duration_text(pd.Timedelta(seconds=seconds))
+    return f"{seconds:.3g} s" if seconds < 120 else duration_text(timedelta(seconds=seconds))
 
 
 def lasting(event: Event, clock: str) -> str:
@@ -81,9 +79,19 @@ def phrase(event: Event) -> str:
         return f"ground fault {event.phases} at {event.place}"
     link = {"sag": " to ", "swell": " to ", "fault": " of ", "frequency": " of "}.get(event.kind)
     phases = f" {event.phases}" if event.kind == "fault" and event.phases else ""
-    is_pair = event.kind == "inconsistent" and " to " in event.place
-    place = f"between {event.place.replace(' to ', ' and ', 1)}" if is_pair else f"at {event.place}"
+    place = f"between {event.ends[0]} and {event.ends[1]}" if event.ends else f"at {event.place}"
     return f"{noun(event.kind)}{phases}{link + size(event) if link else ''} {place}"
+
+
+def event_title(event: Event) -> str:
+    """Its `phrase`, with a capital."""
+    text = phrase(event)
+    return text[:1].upper() + text[1:]
+
+
+def damage_counts(damage: Mapping[Damage, int]) -> dict[str, int]:
+    """The counts under their keys in JSON, such as `lost frames`."""
+    return {str(note): note.values["count"] for note in damage_notes(damage)}
 
 
 def tally(events: Iterable[Event]) -> str:
@@ -103,10 +111,8 @@ def relay_sentences(relay: RelayRecord) -> list[str]:
     changes = [f"{role} at {_after(one, origin)} ({_changed(one)})" for role, one in _firsts(relay).items()]
     changes = changes or [f"{_changed(one)} at {_after(one, origin)}" for one in relay.changes[:3]]
     more = len(relay.changes) - len(changes)
-    return [
-        *said,
-        f"From {name}: {listed(changes)}" + f"; {counted(more, 'other change')}" * (more > 0) + ".",
-    ]
+    others = f"; {counted(more, 'other change')}" if more > 0 else ""
+    return [*said, f"From {name}: {listed(changes)}{others}."]
 
 
 def relay_cards(relay: RelayRecord | None) -> list[Card]:
@@ -146,7 +152,7 @@ def relay_table(relay: RelayRecord) -> Table:
 
 
 def relay_figures(one: ScannedRecording, zone: tzinfo | None) -> dict[str, Any] | None:
-    """For `--json`."""
+    """A relay record as plain values, for the JSON summary."""
     if one.relay is None:
         return None
 
@@ -176,25 +182,8 @@ def summarise(found: Scan, zone: tzinfo | None) -> Summary:
         said = relay_sentences(relay)
         facts += said if is_one else [f"{source}: {' '.join(said)}"]
 
-    warnings = []
-    if simulated := [one.source for one in recordings if one.is_simulated]:
-        warnings.append(f"This data is simulated, not measured: {listed(simulated, 3)}.")
-    damaged = [one for one in recordings if any(one.faults.values())]
-    for one in damaged[:5]:
-        counts = "; ".join(f"{what}: {count:,}" for what, count in one.faults.items() if count)
-        warnings.append(f"{one.source} has faults in its data ({counts}).")
-    if damaged[5:]:
-        warnings.append(f"{counted(len(damaged) - 5, 'more recording')} too. --json lists them all.")
-
     table = incident_table(recordings, zone) if events else None
-    return Summary(
-        _headline(recordings, zone),
-        facts,
-        table,
-        [*as_notes(warnings, Severity.WARNING), *_notes(found)],
-        dict(zip(found.failures, as_notes(found.failures.values(), Severity.ERROR), strict=True)),
-        len(recordings),
-    )
+    return Summary(_headline(recordings, zone), facts, table, _notes(found), found.failures, len(recordings))
 
 
 def incident_table(recordings: Sequence[ScannedRecording], zone: tzinfo | None) -> Table:
@@ -242,7 +231,7 @@ def _after(change: DigitalChange, origin: int) -> str:
 
 
 def _headline(recordings: Sequence[ScannedRecording], zone: tzinfo | None) -> str:
-    simulated = "simulated " * all(one.is_simulated for one in recordings)
+    simulated = "simulated " if all(one.is_simulated for one in recordings) else ""
     scope = counted(len(recordings), f"{simulated}recording")
     if len(recordings) == 1:
         scope = f"{span(recordings[0].first, recordings[0].last, recordings[0].clock)} of {simulated}data"
@@ -254,8 +243,10 @@ def _headline(recordings: Sequence[ScannedRecording], zone: tzinfo | None) -> st
     one, incident = min(of_grid, key=lambda each: gravity(each[1].lead))
     lead = incident.lead
     what = f"{phrase(lead)}, from {when(lead.start, one.clock, zone)} for {lasting(lead, one.clock)}"
-    what += f", in {one.source}" * (len(recordings) > 1)
-    return f"{counted(len(of_grid), 'incident')} in {scope}{'. The gravest' * (len(of_grid) > 1)}: {what}."
+    if len(recordings) > 1:
+        what += f", in {one.source}"
+    gravest = ". The gravest" if len(of_grid) > 1 else ""
+    return f"{counted(len(of_grid), 'incident')} in {scope}{gravest}: {what}."
 
 
 def _incident_row(one: ScannedRecording, incident: Incident, zone: tzinfo | None) -> list[str]:
@@ -267,23 +258,20 @@ def _incident_row(one: ScannedRecording, incident: Incident, zone: tzinfo | None
     return [
         one.source,
         start,
-        sentence(phrase(lead))[:-1],
+        event_title(lead),
         ", ".join(others),
         lasting(lead, one.clock),
     ]
 
 
 def _notes(found: Scan) -> list[Note]:
-    by_source = {one.source: list(one.notes) for one in found.recordings}
-    if len(by_source) <= 3:
-        return [
-            *as_notes(found.notes),
-            *series_notes({name: as_notes(one) for name, one in by_source.items()}),
-        ]
-    shared = list(found.notes)
-    if any(note.startswith(LEARNED) for notes in by_source.values() for note in notes):
-        shared.append(f"{LEARNED}: each recording's own, which --json lists.")
-    others = {
-        name: [note for note in notes if not note.startswith(LEARNED)] for name, notes in by_source.items()
-    }
-    return [*as_notes(shared), *series_notes({name: as_notes(one) for name, one in others.items()})]
+    notes = [*found.notes, *series_notes({one.source: one.notes for one in found.recordings})]
+    if simulated := [one.source for one in found.recordings if one.is_simulated]:
+        notes.append(Note("scan.simulated", Severity.WARNING, sources=simulated))
+    for one in found.recordings:
+        if damage := damage_notes(one.damage):
+            total = sum(one.damage.values())
+            notes.append(
+                Note("scan.damaged", Severity.WARNING, series=one.source, effect=total, damage=damage)
+            )
+    return notes

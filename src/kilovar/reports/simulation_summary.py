@@ -29,12 +29,5 @@ def summarise_simulation(
             f"The seed is {options.seed}."
         ],
         Table(["kind", "marker", "scenarios", "frames"], rows, labels=2),
-        [
-            Note(
-                "Nothing here was measured. "
-                "A score on these runs does not tell how a model does on a real grid.",
-                Severity.WARNING,
-            ),
-            Note("A frame is labelled as an event from its start until the breakers are closed again."),
-        ],
+        [Note("simulation.not_measured", Severity.WARNING), Note("simulation.labelling")],
     )

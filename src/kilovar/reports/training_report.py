@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from kilovar.io.table import listed
-from kilovar.load.wording import counted
-from kilovar.notes import Severity
+from kilovar.notes import Note, Severity
 from kilovar.pmu.learning.choices import DEFAULT
 from kilovar.pmu.learning.training import GROUP, SHUFFLED, EventTraining, class_table
 from kilovar.reports import figures, wording
 from kilovar.reports.figures import BLUE, GREY, PALETTE, label
-from kilovar.reports.page import Block, Card, Figure, Page, Section, Summary, Table, as_notes
+from kilovar.reports.messages import counted
+from kilovar.reports.page import Block, Card, Figure, Page, Section, Summary, Table
 
 #: A shuffled score that is higher by this much gets a sentence.
 _FLATTERY = 0.02
@@ -44,7 +43,7 @@ def summarise_training(found: EventTraining) -> Summary:
     held, shuffled = (found.tested[name].rows[how].overall for how in (GROUP, SHUFFLED))
     start = "On simulated data, with" if examples.is_simulated else "With"
     headline = (
-        f"{start} {examples.grouping.units} held out, the {name} model has an AUC of "
+        f"{start} {_held_out(found)} held out, the {name} model has an AUC of "
         f"{score_text(held['auc'])} and a macro-F1 of {score_text(held['macro_f1'])}."
     )
     facts = [
@@ -52,21 +51,16 @@ def summarise_training(found: EventTraining) -> Summary:
         f"{counted(len(examples.sources), 'file')}."
     ]
     if math.isnan(held["auc"]):
-        data = " on simulated data" * examples.is_simulated
+        data = " on simulated data" if examples.is_simulated else ""
         headline = f"The {name} model was trained{data}, but too few events could be held out to score it."
     else:
         flatters = any(shuffled[key] - held[key] > _FLATTERY for key in ("auc", "macro_f1"))
         facts += [
             f"On shuffled rows, as papers report, the AUC is {score_text(shuffled['auc'])}"
-            f"{': that flatters it, as each tested row has neighbours in training' * flatters}.",
+            + (": that flatters it, as each tested row has neighbours in training." if flatters else "."),
             _events_text(found),
         ]
-    return Summary(
-        headline,
-        facts,
-        scores_table(found),
-        [*as_notes(_warnings(found), Severity.WARNING), *as_notes(_notes(found))],
-    )
+    return Summary(headline, facts, scores_table(found), [*_warnings(found), *_notes(found)])
 
 
 def false_alarm_rate(found: EventTraining, model: str) -> str:
@@ -165,51 +159,57 @@ def _events_text(found: EventTraining) -> str:
     )
 
 
-def _warnings(found: EventTraining) -> list[str]:
-    examples, warnings = found.examples, []
-    if examples.is_simulated:
-        warnings.append("The data is simulated. These scores say little about a real grid.")
-    rare = found.classes[~found.classes["scorable"]]
-    if len(rare):
-        which = [
-            f"{label!r} ({counted(rows, 'row')} in {counted(recordings, 'recording')})"
-            for label, rows, recordings in rare[["label", "rows", "recordings"]].itertuples(index=False)
-        ]
-        subject = "The class {} is" if len(rare) == 1 else "The classes {} are"
+def _held_out(found: EventTraining) -> str:
+    groups = found.examples.grouping
+    return {"file": "whole files", "column": f"each {groups.column!r}", "stretch": "stretches of rows"}[
+        groups.by
+    ]
+
+
+def _warnings(found: EventTraining) -> list[Note]:
+    examples, classes = found.examples, found.classes
+    warnings = [Note("event_training.simulated", Severity.WARNING)] if examples.is_simulated else []
+    if rare := [
+        Note("event_training.class_size", label=one["label"], rows=one["rows"], recordings=one["recordings"])
+        for one in classes[~classes["scorable"]].to_dict("records")
+    ]:
         warnings.append(
-            f"{subject.format(listed(which, 5))} too rare to score, and left out of AUC and macro-F1. "
-            f"A class needs {found.choices.folds} rows, and separate events in two recordings."
+            Note("event_training.rare_classes", Severity.WARNING, classes=rare, folds=found.choices.folds)
         )
-    if cut := [examples.labels[code] for code in examples.grouping.cut if found.classes["scorable"][code]]:
-        warnings.append(
-            f"The rows of {listed(cut, 5)} lie in one unbroken stretch, which was cut into folds. If they "
-            "are one event, its score is too good. Name each row's recording with --group."
-        )
+    if cut := [examples.labels[code] for code in examples.grouping.cut if classes["scorable"][code]]:
+        warnings.append(Note("event_training.cut_classes", Severity.WARNING, option="group", labels=cut))
     return warnings
 
 
-def _notes(found: EventTraining) -> list[str]:
-    examples, model = found.examples, found.model
-    counts = found.classes["rows"]
+def _notes(found: EventTraining) -> list[Note]:
+    examples, model, rows = found.examples, found.model, found.classes["rows"]
+    ratio = float(rows.max() / rows.min())
     notes = [
-        f"The labels are those of {examples.label_column!r} (--label). The commonest has "
-        f"{counts.max() / counts.min():,.1f} times the rows of the rarest.",
-        f"{examples.grouping.note} The test has {counted(found.folds, 'fold')} (--folds).",
+        Note("event_training.labels", option="label", column=examples.label_column, ratio=ratio),
+        examples.grouping.note,
+        Note("event_training.folds", option="folds", count=found.folds),
         *examples.notes,
     ]
     if np.isnan(examples.seconds).any():
-        notes.append("False alarms per hour need time stamps in every file.")
+        notes.append(Note("event_training.no_times"))
     if model.name != DEFAULT:
         fitted = model.estimator
         notes.append(
-            f"For the saved model, {counted(fitted.removed_rows_, 'outlier')} and "
-            f"{counted(int((~fitted.kept_).sum()), 'column')} were removed, and "
-            f"{counted(fitted.added_rows_, 'row')} added by --oversample {found.choices.oversample}. "
-            "Each fold was prepared from its own training rows."
+            Note(
+                "event_training.prepared",
+                option="oversample",
+                outliers=fitted.removed_rows_,
+                columns=int((~fitted.kept_).sum()),
+                added=fitted.added_rows_,
+                method=found.choices.oversample,
+            )
         )
-    notes += [f"To bound its time, {name} had its {text}." for name, text in found.shortcuts]
+    notes += [
+        Note("event_training.shortcut", Severity.CAUTION, model=name, shortcut=shortcut)
+        for name, shortcut in found.shortcuts
+    ]
     if len(found.tested) > 1:
-        notes.append(f"The first model, {model.name}, is saved.")
+        notes.append(Note("event_training.first_saved", model=model.name))
     return notes
 
 
@@ -255,7 +255,7 @@ def _section(found: EventTraining, model: str) -> Section:
     if found.examples.normal is not None:
         detail = "no time stamps" if math.isnan(events["normal_hours"]) else false_alarm_rate(found, model)
         cards.append(Card("False alarms", f"{events['false_alarms']:,}", detail))
-    how = f"Each class against the rest, with {found.examples.grouping.units} held out."
+    how = f"Each class against the rest, with {_held_out(found)} held out."
     blocks = [
         Block("Classes", table=_classes(found, model)),
         Block(
@@ -307,7 +307,7 @@ def _inputs(found: EventTraining) -> list[Block]:
     return [
         Block("The inputs that part the classes", text, importance_figure(found)),
         *(
-            Block(name, boxes * (place == 0), spread_figure(found, name))
+            Block(name, "" if place else boxes, spread_figure(found, name))
             for place, name in enumerate(found.spreads)
         ),
     ]

@@ -12,6 +12,7 @@ from kilovar.errors import InputError
 from kilovar.pmu.c37118.files import looks_like_c37118, read_c37118, sort_capture
 from kilovar.pmu.c37118.framing import ConfigurationReader, FrameKind, Splitter
 from kilovar.pmu.c37118.stream import FieldDecoder
+from kilovar.pmu.frames import Damage
 
 DEVICE = Device()
 needs_tshark = pytest.mark.skipif(not shutil.which("tshark"), reason="needs tshark")
@@ -92,7 +93,7 @@ def test_tcp_is_put_back_in_order(tmp_path, seed):
     assert looks_like_c37118(path.read_bytes())
     (recording,) = read_c37118(path)
     assert numbers_of(recording.blocks) == list(range(60))
-    assert not recording.faults
+    assert not recording.damage
 
 
 @pytest.mark.parametrize("writer", [dpkt.pcap.Writer, dpkt.pcapng.Writer])
@@ -103,7 +104,7 @@ def test_joined_datagrams_do_not_overtake_a_configuration_that_comes_by_tcp(tmp_
     packets += [udp_packets(other.data(number))[0] for number in range(3, 6)]
     (recording,) = read_c37118(write_capture(tmp_path / "capture", packets, writer))
     assert numbers_of(recording.blocks) == list(range(6))
-    assert recording.faults == {"changes of configuration": 1}
+    assert recording.damage == {Damage.NEW_CONFIGURATIONS: 1}
 
 
 def test_a_lost_segment_and_a_new_connection_leave_one_stream_in_order(tmp_path):
@@ -115,7 +116,7 @@ def test_a_lost_segment_and_a_new_connection_leave_one_stream_in_order(tmp_path)
     packets += [tcp_packet(77, configuration + DEVICE.run([12, 13]), client=50001)]
     (recording,) = read_c37118(write_capture(tmp_path / "capture.pcap", packets))
     assert numbers_of(recording.blocks) == [0, 1, 2, 3, 5, 6, 7, 8, 9, 12, 13]
-    assert recording.faults == {"lost frames": 3}
+    assert recording.damage == {Damage.LOST_FRAMES: 3}
 
 
 def test_several_senders_among_other_traffic(tmp_path):
@@ -130,7 +131,7 @@ def test_several_senders_among_other_traffic(tmp_path):
         f"lan.pcap, stream 7 from 192.0.2.{n}:4713" for n in (1, 2)
     ]
     assert [numbers_of(each.blocks) for each in recordings] == [[0, 1, 2, 3]] * 2
-    assert not any(each.faults for each in recordings)
+    assert not any(each.damage for each in recordings)
 
 
 @pytest.mark.parametrize(

@@ -11,17 +11,17 @@ from kilovar.errors import InputError
 from kilovar.pmu.c37118.files import looks_like_c37118, read_c37118
 from kilovar.pmu.c37118.framing import Splitter, are_sound, checksum
 from kilovar.pmu.c37118.stream import StreamDecoder
-from kilovar.pmu.frames import Frames, Quality
+from kilovar.pmu.frames import Damage, Frames, Quality
 
 DEVICE = Device()
 CONFIGURATION = DEVICE.configuration()
 
 
 def decode(*chunks):
-    faults = Counter()
-    splitter, stream = Splitter(faults), StreamDecoder([], faults)
+    damage = Counter()
+    splitter, stream = Splitter(damage), StreamDecoder([], damage)
     blocks = [block for chunk in chunks for block in stream.feed(splitter.feed(chunk))]
-    return [*blocks, *stream.feed(splitter.feed(b"", is_last=True)), *stream.finish()], +faults
+    return [*blocks, *stream.feed(splitter.feed(b"", is_last=True)), *stream.finish()], +damage
 
 
 def cut_anywhere(content, random):
@@ -44,7 +44,7 @@ def test_checking_many_frames_together_equals_checking_each():
 @pytest.mark.parametrize("forms", [(0,), (1,), (14,), (15,), tuple(range(16))])
 def test_every_format_gives_the_values_that_were_sent(forms):
     device = Device(forms)
-    (block,), faults = decode(device.configuration() + device.run(range(48, 53), depth=0.5))
+    (block,), damage = decode(device.configuration() + device.run(range(48, 53), depth=0.5))
     sent = np.array([phasors_at(number, 0.5) for number in range(48, 53)])[:, None].repeat(len(forms), 1)
     np.testing.assert_allclose(block.voltage, sent[..., :3], rtol=2e-4)
     np.testing.assert_allclose(block.current, sent[..., 3:], rtol=2e-4)
@@ -53,7 +53,7 @@ def test_every_format_gives_the_values_that_were_sent(forms):
     assert numbers_of([block]) == [48, 49, 50, 51, 52]
     assert block.digital.shape == (5, len(forms))
     assert block.digital.all()
-    assert (block.layout.nominal_hertz, block.layout.frames_per_second, faults) == (50, 50, {})
+    assert (block.layout.nominal_hertz, block.layout.frames_per_second, damage) == (50, 50, {})
 
 
 def test_an_integer_magnitude_has_no_sign():
@@ -70,44 +70,44 @@ def test_a_float_may_be_the_deviation_of_the_frequency():
 @pytest.mark.parametrize("fragment_size", [None, 100])
 def test_the_third_configuration_states_phases_and_angles(fragment_size):
     device = Device((1, 15), names=tuple(f"Input {number}" for number in range(6)), version=2)
-    (block,), faults = decode(*device.third_configuration(fragment_size, shift=0.5), device.data(0))
+    (block,), damage = decode(*device.third_configuration(fragment_size, shift=0.5), device.data(0))
     assert block.layout.devices == ("Umspannwerk Süd 0", "Umspannwerk Süd 1")
     expected = np.array(phasors_at(0)) * np.exp(-0.5j)
     for values, sent in ((block.voltage, expected[:3]), (block.current, expected[3:])):
         np.testing.assert_allclose(np.nansum(values[0], axis=0), 2 * sent, rtol=2e-4)
-    assert not faults
+    assert not damage
 
 
 def test_a_configuration_with_a_fragment_missing_is_not_used():
     first, _, *rest = Device((15, 15)).third_configuration(100)
-    blocks, faults = decode(first, *rest, Device((15, 15)).data(0))
+    blocks, damage = decode(first, *rest, Device((15, 15)).data(0))
     assert not blocks
-    assert faults["unreadable configuration frames"]
-    assert faults["frames that no configuration describes"] == 1
+    assert damage[Damage.BAD_CONFIGURATIONS]
+    assert damage[Damage.UNDESCRIBED_FRAMES] == 1
 
 
 def test_capabilities_serve_only_where_there_is_no_configuration():
     capabilities = Device((0, 0)).configuration(kind=2)
-    blocks, faults = decode(capabilities + CONFIGURATION + capabilities + DEVICE.data(0))
-    assert (numbers_of(blocks), faults) == ([0], {})
+    blocks, damage = decode(capabilities + CONFIGURATION + capabilities + DEVICE.data(0))
+    assert (numbers_of(blocks), damage) == ([0], {})
     assert numbers_of(decode(DEVICE.configuration(kind=2) + DEVICE.data(0))[0]) == [0]
 
 
 def test_a_configuration_said_again_changes_nothing():
     (third,) = DEVICE.third_configuration()
-    blocks, faults = decode(
+    blocks, damage = decode(
         CONFIGURATION + third + DEVICE.data(0), CONFIGURATION + DEVICE.data(1), third + DEVICE.data(2)
     )
     assert len({id(block.layout) for block in blocks}) == 1
-    assert not faults
+    assert not damage
 
 
 def test_frames_wait_for_the_configuration_that_describes_them():
     larger = Device((15, 0))
     content = DEVICE.run(range(3)) + CONFIGURATION + larger.run(range(3, 6)) + larger.configuration()
-    blocks, faults = decode(content + larger.data(6) + DEVICE.data(7))
+    blocks, damage = decode(content + larger.data(6) + DEVICE.data(7))
     assert [(len(block), len(block.layout.devices)) for block in blocks] == [(3, 1), (4, 2)]
-    assert faults == {"changes of configuration": 1, "frames that no configuration describes": 1}
+    assert damage == {Damage.NEW_CONFIGURATIONS: 1, Damage.UNDESCRIBED_FRAMES: 1}
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -116,10 +116,10 @@ def test_an_announced_change_of_scale_is_no_sag(seed):
     new = replace(old, scales=tuple(2 * scale for scale in SCALES))
     content = old.configuration() + old.run(range(9), status=0x400) + new.run(range(9, 20))
     content += new.configuration() + new.run(range(20, 30))
-    blocks, faults = decode(*cut_anywhere(content, np.random.default_rng(seed)))
+    blocks, damage = decode(*cut_anywhere(content, np.random.default_rng(seed)))
     assert numbers_of(blocks) == list(range(30))
     assert min(abs(block.voltage).min() for block in blocks) > 66_000
-    assert faults == {"changes of configuration": 1}
+    assert damage == {Damage.NEW_CONFIGURATIONS: 1}
 
 
 def test_frames_go_on_when_an_announced_change_never_comes():
@@ -132,15 +132,15 @@ def test_frames_go_on_when_an_announced_change_never_comes():
 
 
 def test_repeated_late_and_lost_frames_are_counted():
-    blocks, faults = decode(CONFIGURATION + DEVICE.run([0, 1, 1, 3, 2, 0, 4, 9]))
+    blocks, damage = decode(CONFIGURATION + DEVICE.run([0, 1, 1, 3, 2, 0, 4, 9]))
     assert numbers_of(blocks) == [0, 1, 3, 4, 9]
-    assert faults == {"repeated frames": 2, "late frames": 1, "lost frames": 5}
+    assert damage == {Damage.REPEATED_FRAMES: 2, Damage.LATE_FRAMES: 1, Damage.LOST_FRAMES: 5}
 
 
 def test_one_stamp_far_ahead_does_not_hide_what_follows():
-    blocks, faults = decode(CONFIGURATION + DEVICE.run([0, 1, 10**6, 3, 4]))
+    blocks, damage = decode(CONFIGURATION + DEVICE.run([0, 1, 10**6, 3, 4]))
     assert numbers_of(blocks) == [0, 1, 10**6, 3, 4]
-    assert faults["steps back of the clock"] == 1
+    assert damage[Damage.CLOCK_STEPS] == 1
 
 
 @pytest.mark.parametrize(
@@ -158,9 +158,9 @@ def test_one_stamp_far_ahead_does_not_hide_what_follows():
 )
 def test_status_flags(version, sent, quality):
     device = Device(version=version)
-    (block,), faults = decode(device.configuration() + device.data(0) + device.data(1, **sent))
+    (block,), damage = decode(device.configuration() + device.data(0) + device.data(1, **sent))
     assert block.quality.ravel().tolist() == [0, quality]
-    assert faults.total() == int(quality).bit_count()
+    assert damage.total() == int(quality).bit_count()
 
 
 def test_invalid_frames_do_not_move_a_breaker():
@@ -181,11 +181,11 @@ def test_absent_and_infinite_values_are_missing(form, filling):
 
 
 def test_a_damaged_size_does_not_hold_later_frames_back():
-    faults = Counter()
+    damage = Counter()
     damaged = DEVICE.data(1)[:2] + b"\xf0\0" + DEVICE.data(1)[4:]
-    runs = list(Splitter(faults).feed(DEVICE.data(0) + damaged + DEVICE.data(2)))
+    runs = list(Splitter(damage).feed(DEVICE.data(0) + damaged + DEVICE.data(2)))
     assert [run.content for run in runs] == [DEVICE.data(0), DEVICE.data(2)]
-    assert faults == {"frames with a bad checksum": 1, "bytes skipped": len(damaged)}
+    assert damage == {Damage.BAD_CHECKSUM: 1, Damage.SKIPPED_BYTES: len(damaged)}
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -204,11 +204,11 @@ def test_damage_loses_only_the_damaged_frames_however_the_bytes_arrive(seed):
         else:
             intact.append(number)
         content += sent + (b"\xaa\x01" + random.bytes(30)) * bool(harm == 3)
-    whole, faults = decode(bytes(content))
-    pieces, faults_in_pieces = decode(*cut_anywhere(bytes(content), random))
+    whole, damage = decode(bytes(content))
+    pieces, damage_in_pieces = decode(*cut_anywhere(bytes(content), random))
     assert numbers_of(whole) == numbers_of(pieces) == intact
-    assert faults == faults_in_pieces
-    assert faults["lost frames"] == intact[-1] - intact[0] + 1 - len(intact)
+    assert damage == damage_in_pieces
+    assert damage[Damage.LOST_FRAMES] == intact[-1] - intact[0] + 1 - len(intact)
     clean, _ = decode(device.configuration() + device.run(intact))
     np.testing.assert_array_equal(Frames.joined(pieces).voltage, Frames.joined(clean).voltage)
 
@@ -221,8 +221,8 @@ def test_nonsense_under_a_sound_checksum_is_read_or_counted(seed):
     body = np.frombuffer(sent[14:-2], np.uint8).copy()
     body[random.integers(len(body), size=6)] = random.integers(256, size=6)
     noise = b"".join(frame(0, 7, random.bytes(len(device.data(0)) - 16), number) for number in range(20))
-    blocks, faults = decode(frame(kind, 7, body.tobytes()) + noise)
-    assert sum(map(len, blocks)) + faults["frames that no configuration describes"] == 20
+    blocks, damage = decode(frame(kind, 7, body.tobytes()) + noise)
+    assert sum(map(len, blocks)) + damage[Damage.UNDESCRIBED_FRAMES] == 20
     assert not any(np.isinf(block.voltage).any() for block in blocks)
 
 
@@ -241,7 +241,7 @@ def test_a_long_file_comes_in_blocks_and_can_be_read_twice(tmp_path):
         blocks = list(recording.blocks)
         assert len(blocks) > 2
         assert numbers_of(blocks) == list(range(29_999))
-        assert recording.faults["frames cut short"] == 1
+        assert recording.damage[Damage.CUT_FRAMES] == 1
 
 
 def test_a_configuration_behind_a_cut_frame_is_found(tmp_path):

@@ -1,8 +1,6 @@
 """Reads a file of raw frames or a packet capture, as one recording for each stream in it."""
 
 import ipaddress
-import tempfile
-import weakref
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -10,12 +8,14 @@ from functools import partial
 from pathlib import Path
 
 from kilovar.errors import InputError
+from kilovar.execution.store import TemporaryStore
 from kilovar.io.files import read_bytes
+from kilovar.notes import Note, Severity
 from kilovar.pmu.c37118 import captures
 from kilovar.pmu.c37118.framing import CONFIGURATIONS, FrameKind, FrameRun, Splitter
 from kilovar.pmu.c37118.stream import StreamDecoder
 from kilovar.pmu.channels import ChannelMap
-from kilovar.pmu.frames import Frames, Recording
+from kilovar.pmu.frames import Damage, Frames, Recording
 
 _BLOCK_BYTES = 1 << 20
 _SPOOLED_BYTES = 1 << 18
@@ -29,12 +29,12 @@ HEAD_BYTES = 1 << 17
 
 
 class RawStream:
-    """A stream that has a file to itself."""
+    """The bytes of one stream, which here has a file to itself."""
 
     def __init__(self, name: str, path: Path) -> None:
         self.name, self._path = name, path
         self.has_data = self.has_configuration = False
-        self.faults: Counter[str] = Counter()
+        self.damage: Counter[Damage] = Counter()
 
     def add(self, run: FrameRun) -> None:
         self.has_data |= run.kind == FrameKind.DATA
@@ -45,52 +45,40 @@ class RawStream:
             yield from iter(partial(file.read, _BLOCK_BYTES), b"")
 
 
-class _Store:
-    """One temporary file for all the streams, gone when the last of them is."""
-
-    def __init__(self) -> None:
-        self._file = tempfile.SpooledTemporaryFile(_MOST_BYTES_IN_MEMORY)  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-
-    def put(self, content: bytearray) -> tuple[int, int]:
-        return self._file.seek(0, 2), self._file.write(content)
-
-    def get(self, start: int, size: int) -> bytes:
-        self._file.seek(start)
-        return self._file.read(size)
-
-
 class _SpooledStream(RawStream):
-    def __init__(self, name: str, path: Path, store: _Store) -> None:
+    """One of several streams in a file, whose frames are copied out to a temporary one."""
+
+    def __init__(self, name: str, path: Path, store: TemporaryStore[bytes]) -> None:
         super().__init__(name, path)
         self._store, self._latest = store, bytearray()
-        self._places: list[tuple[int, int]] = []
+        self._keys: list[str] = []
 
     def add(self, run: FrameRun) -> None:
         super().add(run)
         self._latest += run.content
         if len(self._latest) > _SPOOLED_BYTES:
-            self._places.append(self._store.put(self._latest))
+            self._keys.append(key := str(len(self._store)))
+            self._store.add(key, bytes(self._latest))
             self._latest.clear()
 
     def chunks(self) -> Iterator[bytes]:
-        yield from (self._store.get(*place) for place in self._places)
+        yield from (self._store[key] for key in self._keys)
         yield bytes(self._latest)
 
 
-def sort_raw(path: Path, faults: Counter[str]) -> list[RawStream]:
+def sort_raw(path: Path, damage: Counter[Damage]) -> list[RawStream]:
     whole = RawStream(path.name, path)
     idcodes = set()
-    for run in filter(_matters, Splitter(Counter(), skims=True).split(whole.chunks())):
+    for run in filter(_is_data_or_configuration, Splitter(Counter(), skims=True).split(whole.chunks())):
         whole.add(run)
         idcodes.add(run.idcode)
         if len(idcodes) > 1:
             break
     else:
         return [whole]
-    store = _Store()
+    store = TemporaryStore[bytes](held=_MOST_BYTES_IN_MEMORY // _SPOOLED_BYTES)
     streams: dict[int, RawStream] = {}
-    for run in filter(_matters, Splitter(faults).split(whole.chunks())):
+    for run in filter(_is_data_or_configuration, Splitter(damage).split(whole.chunks())):
         if run.idcode not in streams:
             streams[run.idcode] = _SpooledStream(f"stream {run.idcode}", path, store)
         streams[run.idcode].add(run)
@@ -101,7 +89,7 @@ class _Senders:
     """A stream is an ID code from one address and port, however often its client connects again."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._store = path, _Store()
+        self._path, self._store = path, TemporaryStore[bytes](held=_MOST_BYTES_IN_MEMORY // _SPOOLED_BYTES)
         self.streams: dict[tuple[bytes, int], dict[int, RawStream]] = {}
         self._described: set[RawStream] = set()
         self._offered: dict[tuple[bytes, int], list[FrameRun]] = {}
@@ -133,11 +121,11 @@ class _Senders:
 @dataclass
 class _Flow:
     splitter: Splitter
-    faults: Counter[str]
+    damage: Counter[Damage]
     stream: RawStream | None = None
 
 
-def sort_capture(path: Path, faults: Counter[str]) -> list[RawStream]:
+def sort_capture(path: Path, damage: Counter[Damage]) -> list[RawStream]:
     from kilovar.pmu.c37118.packets import PacketFlow, payloads
 
     senders = _Senders(path)
@@ -145,24 +133,24 @@ def sort_capture(path: Path, faults: Counter[str]) -> list[RawStream]:
     unknown: dict[PacketFlow, _Flow] = {}
 
     def take(flow: PacketFlow, state: _Flow, payload: bytes, *, is_last: bool = False) -> None:
-        for run in filter(_matters, state.splitter.feed(payload, is_last=is_last)):
+        for run in filter(_is_data_or_configuration, state.splitter.feed(payload, is_last=is_last)):
             state.stream = senders.add(flow.host, flow.port, run)
             known[flow] = unknown.pop(flow, state)
 
     with path.open("rb") as file:
-        for flow, payload in payloads(file, path.name, faults):
+        for flow, payload in payloads(file, path.name, damage):
             state = known.get(flow) or unknown.get(flow)
             if state is None:
-                counts: Counter[str] = Counter()
+                counts: Counter[Damage] = Counter()
                 state = unknown[flow] = _Flow(Splitter(counts), counts)
                 if len(unknown) > _MOST_FOREIGN_FLOWS:
                     del unknown[next(iter(unknown))]
-            if state.stream or state.faults["bytes skipped"] < _MOST_FOREIGN_BYTES:
+            if state.stream or state.damage[Damage.SKIPPED_BYTES] < _MOST_FOREIGN_BYTES:
                 take(flow, state, payload)
     for flow, state in [*known.items(), *unknown.items()]:
         take(flow, state, b"", is_last=True)
         if state.stream:
-            state.stream.faults += state.faults
+            state.stream.damage += state.damage
     return [stream for ports in senders.streams.values() for stream in ports.values()]
 
 
@@ -176,21 +164,21 @@ def looks_like_c37118(head: bytes) -> bool:
 
 
 def read_c37118(path: Path, channel_map: ChannelMap | None = None) -> list[Recording]:
-    """The frames are decoded as their blocks are asked for, so memory does not grow with the file."""
-    faults: Counter[str] = Counter()
+    """A recording for each stream. Blocks are decoded on demand, so memory does not grow with the file."""
+    damage: Counter[Damage] = Counter()
     is_capture = read_bytes(path, 4) in captures.MAGIC_NUMBERS
     try:
-        found = sort_capture(path, faults) if is_capture else sort_raw(path, faults)
+        found = sort_capture(path, damage) if is_capture else sort_raw(path, damage)
     except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+        raise InputError("c37118.unreadable", file=str(path), reason=error.strerror) from error
     streams = [each for each in found if each.has_data]
     if not streams:
-        raise InputError(f"{path.name} holds no IEEE C37.118 data frames.")
+        raise InputError("c37118.no_data", file=path.name)
     readable = [each for each in streams if each.has_configuration]
     if not readable:
-        raise InputError(_undescribed(path.name))
+        raise InputError("c37118.no_configuration", file=path.name)
     notes = [
-        f"Left out {each.name}, which has no configuration frame."
+        Note("c37118.stream_left_out", Severity.CAUTION, stream=each.name)
         for each in streams
         if not each.has_configuration
     ]
@@ -198,47 +186,40 @@ def read_c37118(path: Path, channel_map: ChannelMap | None = None) -> list[Recor
     for each in readable:
         source = f"{path.name}, {each.name}" if len(readable) > 1 else path.name
         # The first stream reports what went wrong with the file as a whole.
-        known = each.faults + (Counter() if recordings else faults)
+        known = each.damage + (Counter() if recordings else damage)
         blocks = _Blocks(source, each.chunks, channel_map, known, [] if recordings else notes)
-        recordings.append(Recording(source=source, blocks=blocks, notes=blocks.notes, faults=blocks.faults))
+        recordings.append(Recording(source=source, blocks=blocks, notes=blocks.notes, damage=blocks.damage))
     return recordings
 
 
 @dataclass
 class _Blocks:
-    """Can be gone through more than once, and counts afresh each time."""
+    """A stream's frames, decoded and their damage counted afresh each time that they are iterated."""
 
     source: str
     chunks: Callable[[], Iterable[bytes]]
     channel_map: ChannelMap | None
-    known_faults: Counter[str]
-    notes: list[str]
-    faults: Counter[str] = field(default_factory=Counter)
+    known_damage: Counter[Damage]
+    notes: list[Note]
+    damage: Counter[Damage] = field(default_factory=Counter)
 
     def __iter__(self) -> Iterator[Frames]:
-        faults = self.known_faults.copy()
-        splitter, stream = Splitter(faults), StreamDecoder(self.notes, faults, self.channel_map)
+        damage = self.known_damage.copy()
+        splitter, stream = Splitter(damage), StreamDecoder(self.notes, damage, self.channel_map)
         for chunk in self.chunks():
             yield from stream.feed(splitter.feed(chunk))
         yield from stream.feed(splitter.feed(b"", is_last=True))
         yield from stream.finish()
-        self.faults.clear()
-        self.faults.update(+faults)
+        self.damage.clear()
+        self.damage.update(+damage)
         if not stream.frame_count:
-            raise InputError(_undescribed(self.source))
+            raise InputError("c37118.no_configuration", file=self.source)
 
 
-def _matters(run: FrameRun) -> bool:
+def _is_data_or_configuration(run: FrameRun) -> bool:
     return run.kind == FrameKind.DATA or run.kind in CONFIGURATIONS
 
 
 def _address(host: bytes, port: int) -> str:
     address = ipaddress.ip_address(host)
     return f"{address}:{port}" if address.version == 4 else f"[{address}]:{port}"
-
-
-def _undescribed(name: str) -> str:
-    return (
-        f"{name} has IEEE C37.118 data frames, but no configuration frame that says what they hold. "
-        "Start the recording before the client connects, or use: kilovar events watch HOST:PORT --record FILE"
-    )

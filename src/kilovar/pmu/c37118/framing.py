@@ -16,13 +16,14 @@ from numpy.typing import NDArray
 
 from kilovar.arrays import Flags
 from kilovar.io.files import decode
+from kilovar.pmu.frames import Damage
 
 #: Sync byte, kind and version, size, ID code, seconds, and their fraction. The checksum ends the frame.
 HEADER = struct.Struct(">BBHHII")
 CHECKSUM_SIZE = 2
 _START = re.compile(rb"\xaa[\x01\x02\x11\x12\x21\x22\x31\x32\x41\x42\x51\x52]")
 #: The part of the header that all data frames of a stream share.
-_MARK_SIZE = 6
+_PREFIX_SIZE = 6
 _FIRST_STRIDE = 16
 #: With fewer frames than this, a call for each frame is faster than a pass for each column.
 _MANY_FRAMES = 400
@@ -68,39 +69,39 @@ def are_sound(rows: NDArray[np.uint8]) -> Flags:
 
 
 class Splitter:
-    """The frames that it finds do not depend on how the bytes are divided among calls."""
+    """Cuts bytes into sound frames, with the same result however the bytes are divided among calls."""
 
-    def __init__(self, faults: Counter[str], *, skims: bool = False) -> None:
-        """To learn which streams there are, it is enough to skim: not to check frames within a run."""
-        self._faults, self._skims = faults, skims
+    def __init__(self, damage: Counter[Damage], *, skims: bool = False) -> None:
+        """With `skims`, frames within a run are not checked. That is enough to list the streams."""
+        self._damage, self._skims = damage, skims
         self._rest = b""
         self._is_in_step = False
         #: How the latest sound frame began.
-        self._mark = b""
+        self._prefix = b""
 
     def feed(self, content: bytes, *, is_last: bool = False) -> Iterator[FrameRun]:
         """With `is_last`, nothing is kept back for the next call."""
         buffer, at = self._rest + content, 0
-        while len(buffer) - at >= (1 if is_last else _MARK_SIZE):
+        while len(buffer) - at >= (1 if is_last else _PREFIX_SIZE):
             size = _stated_size(buffer, at)
             is_whole = at + size <= len(buffer)
             if size and is_whole and checksum(buffer[at : at + size]) == 0:
-                self._mark, self._is_in_step = buffer[at : at + _MARK_SIZE], True
+                self._prefix, self._is_in_step = buffer[at : at + _PREFIX_SIZE], True
                 kind = buffer[at + 1] >> 4
                 end = self._end_of_run(buffer, at + size, size) if kind == FrameKind.DATA else at + size
-                yield FrameRun(kind, int.from_bytes(self._mark[4:]), size, buffer[at:end])
+                yield FrameRun(kind, int.from_bytes(self._prefix[4:]), size, buffer[at:end])
                 at = end
                 continue
             if not (is_whole or is_last or self._is_overtaken(buffer, at)):
                 break
-            if self._is_in_step or (self._mark and buffer.startswith(self._mark, at)):
-                is_cut = is_last and (not is_whole or len(buffer) - at < _MARK_SIZE)
-                self._faults["frames cut short" if is_cut else "frames with a bad checksum"] += 1
+            if self._is_in_step or (self._prefix and buffer.startswith(self._prefix, at)):
+                is_cut = is_last and (not is_whole or len(buffer) - at < _PREFIX_SIZE)
+                self._damage[Damage.CUT_FRAMES if is_cut else Damage.BAD_CHECKSUM] += 1
             self._is_in_step = False
             found = _START.search(buffer, at + 1)
             # The last byte may begin a frame.
             start = found.start() if found else len(buffer) - (not is_last)
-            self._faults["bytes skipped"] += start - at
+            self._damage[Damage.SKIPPED_BYTES] += start - at
             at = start
         self._rest = buffer[at:]
 
@@ -112,11 +113,11 @@ class Splitter:
     def _end_of_run(self, buffer: bytes, at: int, size: int) -> int:
         """Strides grow, so that frequent damage does not have the whole buffer checked each time."""
         stride = _FIRST_STRIDE
-        while at + size <= len(buffer) and buffer.startswith(self._mark, at):
+        while at + size <= len(buffer) and buffer.startswith(self._prefix, at):
             count = min(stride, (len(buffer) - at) // size)
             rows = np.frombuffer(buffer, np.uint8, count * size, at).reshape(count, size)
-            marks = np.ndarray(count, f"V{_MARK_SIZE}", buffer, at, (size,))
-            belongs = marks == marks[0]
+            prefixes = np.ndarray(count, f"V{_PREFIX_SIZE}", buffer, at, (size,))
+            belongs = prefixes == prefixes[0]
             if self._skims:
                 # The last of a run may be cut short, and hide the start of what follows.
                 last = int(np.argmin(np.append(belongs, False))) - 1
@@ -133,7 +134,7 @@ class Splitter:
         for found in _START.finditer(buffer, at + 1):
             start = found.start()
             size = _stated_size(buffer, start)
-            is_ours = size and buffer[start + 4 : start + _MARK_SIZE] == self._mark[4:]
+            is_ours = size and buffer[start + 4 : start + _PREFIX_SIZE] == self._prefix[4:]
             if is_ours and start + size <= len(buffer) and checksum(buffer[start : start + size]) == 0:
                 return True
         return False
@@ -301,7 +302,9 @@ def _station(cursor: _Cursor) -> Station:
         has_float_frequency=bool(form & 8),
         phasors=phasors,
         analogs=analogs,
-        digitals=tuple(each * (masks[bit // 16] >> bit % 16 & 1) for bit, each in enumerate(digital_names)),
+        digitals=tuple(
+            each if masks[bit // 16] >> bit % 16 & 1 else "" for bit, each in enumerate(digital_names)
+        ),
         nominal_hertz=50 if nominal & 1 else 60,
         revision=revision,
     )

@@ -11,6 +11,7 @@ import dpkt
 
 from kilovar.errors import InputError
 from kilovar.pmu.c37118.captures import READ_ERRORS, packets
+from kilovar.pmu.frames import Damage
 
 #: A gap in a TCP connection or an IP datagram is given up after this long.
 PATIENCE_SECONDS = 5
@@ -21,7 +22,7 @@ _TCP, _UDP = dpkt.ip.IP_PROTO_TCP, dpkt.ip.IP_PROTO_UDP
 _PLAIN = struct.Struct(">BxH2xHxB2x12sI")
 #: By link type: where the type of its content stands, and where that begins.
 _PLAIN_LINKS = {1: (12, 14), 113: (14, 16), 276: (0, 20)}
-_DAMAGE = (dpkt.Error, AttributeError, KeyError, *READ_ERRORS)
+_PACKET_ERRORS = (dpkt.Error, AttributeError, KeyError, *READ_ERRORS)
 
 #: Protocol, addresses and ports as sent, sequence number, whether it opens a connection, and payload.
 _Fields = tuple[int, bytes, int, bool, bytes]
@@ -61,10 +62,13 @@ class PacketSegment:
     payload: bytearray
 
 
-def segments(file: BinaryIO, name: str, faults: Counter[str]) -> Iterator[PacketSegment]:
-    """No flow's data overtakes a configuration, a new connection, or a segment that is out of order."""
+def segments(file: BinaryIO, name: str, damage: Counter[Damage]) -> Iterator[PacketSegment]:
+    """The TCP and UDP segments of a capture. Those that follow on in one flow are joined, for speed.
+
+    No flow's data overtakes a configuration, a new connection, or a segment that is out of order.
+    """
     joined: dict[tuple[int, bytes], PacketSegment] = {}
-    others, links, size, since = _OtherPackets(faults), set[int](), 0, 0.0
+    others, links, size, since = _OtherPackets(damage), set[int](), 0, 0.0
     try:
         for now, link, packet in packets(file, links):
             if not (fields := _plain_fields(link, packet) or others.fields(now, link, packet)):
@@ -91,29 +95,26 @@ def segments(file: BinaryIO, name: str, faults: Counter[str]) -> Iterator[Packet
                     now, _flow(protocol, ends), sequence, False, bytearray(payload)
                 )
     except READ_ERRORS:
-        faults["captures cut short"] += 1
+        damage[Damage.CUT_CAPTURES] += 1
     if not links:
-        raise InputError(f"{name} is a capture whose header is damaged. Save it again.")
+        raise InputError("c37118.bad_capture", file=name)
     if links.isdisjoint(_LINKS):
-        raise InputError(
-            f"{name} has packets of link type {min(links)}, which Kilovar cannot read. "
-            "Capture on an Ethernet interface."
-        )
+        raise InputError("c37118.unknown_link", file=name, link=min(links))
     yield from joined.values()
 
 
 class _OtherPackets:
     """Reads any packet, and joins the fragments of UDP datagrams."""
 
-    def __init__(self, faults: Counter[str]) -> None:
-        self._faults = faults
+    def __init__(self, damage: Counter[Damage]) -> None:
+        self._damage = damage
         self._fragments: dict[object, tuple[float, dict[int, tuple[bytes, bool]]]] = {}
 
     def fields(self, now: float, link: int, packet: bytes) -> _Fields | None:
         try:
             datagram = _LINKS[link](packet)
-        except _DAMAGE:
-            self._faults["unreadable packets"] += 1
+        except _PACKET_ERRORS:
+            self._damage[Damage.BAD_PACKETS] += 1
             return None
         if type(datagram) not in (dpkt.ip.IP, dpkt.ip6.IP6):
             return None
@@ -170,10 +171,10 @@ class _Connection:
         return b"".join(parts)
 
 
-def payloads(file: BinaryIO, name: str, faults: Counter[str]) -> Iterator[tuple[PacketFlow, bytes]]:
+def payloads(file: BinaryIO, name: str, damage: Counter[Damage]) -> Iterator[tuple[PacketFlow, bytes]]:
     connections: dict[PacketFlow, _Connection] = {}
     swept = 0.0
-    for segment in segments(file, name, faults):
+    for segment in segments(file, name, damage):
         now, flow, payload = segment.time, segment.flow, bytes(segment.payload)
         if abs(now - swept) > 1:
             swept = now

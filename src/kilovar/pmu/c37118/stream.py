@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kilovar.arrays import Flags, Floats, Integers
+from kilovar.notes import Note
 from kilovar.pmu.c37118.framing import (
     CONFIGURATIONS,
     HEADER,
@@ -19,7 +20,7 @@ from kilovar.pmu.c37118.framing import (
     StreamConfiguration,
 )
 from kilovar.pmu.channels import Channel, ChannelMap, group_channels
-from kilovar.pmu.frames import Frames, Layout, Phasors, Quality
+from kilovar.pmu.frames import Damage, Frames, Layout, Phasors, Quality
 
 _ERROR, _DO_NOT_USE, _UNSYNCHRONISED, _SORTED_BY_ARRIVAL = 1 << 14, 1 << 15, 1 << 13, 1 << 12
 #: Set for a minute before a device changes its configuration, and cleared when it has.
@@ -36,9 +37,9 @@ _LOWEST_HERTZ = 10
 #: A clock this poor may be 100 µs out, which is 2° of angle.
 _POOR_CLOCK = 6
 _FLAGGED = {
-    Quality.INVALID: "frames flagged as invalid",
-    Quality.TEST_MODE: "frames flagged as tests",
-    Quality.UNSYNCHRONISED: "frames flagged as unsynchronised",
+    Quality.INVALID: Damage.INVALID_FRAMES,
+    Quality.TEST_MODE: Damage.TEST_FRAMES,
+    Quality.UNSYNCHRONISED: Damage.UNSYNCHRONISED_FRAMES,
 }
 
 #: A frame further behind than this is not late: the clock was set back, or had leapt ahead.
@@ -48,7 +49,6 @@ _REMEMBERED = 2048
 _MOST_FRAMES_AT_ONCE = 1 << 15
 
 _MOST_WAITING_BYTES = 1 << 25
-_UNDESCRIBED = "frames that no configuration describes"
 
 
 def status_quality(status: Integers, *, has_test_mode: Flags | bool = True) -> Integers:
@@ -87,7 +87,7 @@ class _Field:
 
 
 class FieldDecoder:
-    """Channels are numbered through all stations, in the order of the frame."""
+    """Reads each field of many data frames at once. Channels are numbered through all stations."""
 
     def __init__(self, configuration: StreamConfiguration) -> None:
         self.configuration = configuration
@@ -166,8 +166,12 @@ class FieldDecoder:
 
 
 class FrameBuilder:
-    def __init__(self, decoder: FieldDecoder, faults: Counter[str], channel_map: ChannelMap | None) -> None:
-        self._decoder, self._faults = decoder, faults
+    """Arranges the decoded channels as devices and three-phase circuits."""
+
+    def __init__(
+        self, decoder: FieldDecoder, damage: Counter[Damage], channel_map: ChannelMap | None
+    ) -> None:
+        self._decoder, self._damage = decoder, damage
         stations = decoder.configuration.stations
         devices = _device_names(stations)
         channels = [
@@ -181,7 +185,7 @@ class FrameBuilder:
         self._bits = np.flatnonzero([bool(name) for _, name in bits])
         self._owners = np.array([device for device, name in bits if name], np.intp)
         self._last_digital: Flags | None = None
-        prefixes = [f"{name} " * (len(devices) > 1) for name in devices]
+        prefixes = [f"{name} " if len(devices) > 1 else "" for name in devices]
         self._layout = Layout(
             devices=devices,
             circuits=tuple(self._grouping.circuits),
@@ -202,9 +206,9 @@ class FrameBuilder:
         )
         quality |= (decoder.clock_quality(words) >= _POOR_CLOCK) * Quality.UNSYNCHRONISED.value
         if quality.any():
-            for flag, name in _FLAGGED.items():
+            for flag, kind in _FLAGGED.items():
                 if count := np.count_nonzero((quality & flag.value).any(axis=1)):
-                    self._faults[name] += int(count)
+                    self._damage[kind] += int(count)
         return Frames(
             layout=self._layout,
             time=time,
@@ -228,13 +232,15 @@ class FrameBuilder:
 
 
 class TimeOrder:
-    def __init__(self, faults: Counter[str]) -> None:
-        self._faults = faults
+    """Keeps a stream's frames in order of time, and counts those that are lost, late or repeated."""
+
+    def __init__(self, damage: Counter[Damage]) -> None:
+        self._damage = damage
         self._recent: Integers = np.empty(0, np.int64)
 
     def keep(self, time: Integers, frames_per_second: float | None) -> list[Integers]:
-        """The places of the frames to keep, in pieces that each rise in time."""
-        pieces: list[Integers] = []
+        """The places of the frames to keep, in spans that each rise in time."""
+        spans: list[Integers] = []
         at, stride = 0, len(time)
         while at < len(time):
             part = time[at : at + min(stride, _MOST_FRAMES_AT_ONCE)]
@@ -245,12 +251,12 @@ class TimeOrder:
             kept = np.flatnonzero(ahead[:end] > 0)
             self._count(part[:end], ahead[:end], kept, frames_per_second)
             if len(kept):
-                pieces.append(at + kept)
+                spans.append(at + kept)
             if len(jumps):
-                self._faults["steps back of the clock"] += 1
+                self._damage[Damage.CLOCK_STEPS] += 1
                 self._recent = self._recent[:0]
             at, stride = at + end, 2 * end + 64
-        return pieces
+        return spans
 
     def _count(self, time: Integers, ahead: Integers, kept: Integers, rate: float | None) -> None:
         recent = np.concatenate([self._recent, time[kept]])
@@ -258,18 +264,24 @@ class TimeOrder:
         behind = time[ahead <= 0]
         repeated = np.count_nonzero(recent[recent.searchsorted(behind)] == behind)
         lost = np.maximum(np.rint(ahead[kept] * ((rate or 0) / 1e9)) - 1, 0).sum()
-        counts = {"repeated frames": repeated, "late frames": len(behind) - repeated, "lost frames": lost}
-        self._faults.update({name: int(count) for name, count in counts.items() if count})
+        counts = {
+            Damage.REPEATED_FRAMES: repeated,
+            Damage.LATE_FRAMES: len(behind) - repeated,
+            Damage.LOST_FRAMES: lost,
+        }
+        self._damage.update({kind: int(count) for kind, count in counts.items() if count})
 
 
 class StreamDecoder:
-    """The frames that it gives do not depend on how the runs are divided among calls."""
+    """Turns one stream's runs into `Frames`, with the same result however they are divided among calls."""
 
-    def __init__(self, notes: list[str], faults: Counter[str], channel_map: ChannelMap | None = None) -> None:
+    def __init__(
+        self, notes: list[Note], damage: Counter[Damage], channel_map: ChannelMap | None = None
+    ) -> None:
         self.configuration: StreamConfiguration | None = None
         self.frame_count = 0
-        self._notes, self._faults, self._channel_map = notes, faults, channel_map
-        self._reader, self._order = ConfigurationReader(), TimeOrder(faults)
+        self._notes, self._damage, self._channel_map = notes, damage, channel_map
+        self._reader, self._order = ConfigurationReader(), TimeOrder(damage)
         #: Data that fits the configuration, and data that a later one may fit.
         self._ready = bytearray()
         self._waiting: deque[FrameRun] = deque()
@@ -305,13 +317,13 @@ class StreamDecoder:
         while self._waiting_bytes > most_bytes:
             run = self._waiting.popleft()
             self._waiting_bytes -= len(run.content)
-            self._faults[_UNDESCRIBED] += len(run.content) // run.size
+            self._damage[Damage.UNDESCRIBED_FRAMES] += len(run.content) // run.size
 
     def _configure(self, run: FrameRun) -> Iterator[Frames]:
         try:
             new, old = self._reader.read(run), self.configuration
         except ValueError:
-            self._faults["unreadable configuration frames"] += 1
+            self._damage[Damage.BAD_CONFIGURATIONS] += 1
             return
         # CFG-1 lists what a device could send, so it serves only where nothing else does.
         if new is None or (old and new.kind == FrameKind.CFG_1 != old.kind):
@@ -322,12 +334,12 @@ class StreamDecoder:
         if old and new.kind <= old.kind and (new == old or is_restated):
             return
         if old and not is_restated and not old.kind == FrameKind.CFG_1 != new.kind:
-            self._faults["changes of configuration"] += 1
+            self._damage[Damage.NEW_CONFIGURATIONS] += 1
         if old and old.frame_size != new.frame_size:
             yield from self._decode(can_wait=False)
         self.configuration, self._was_changing = new, False
         self._decoder = FieldDecoder(new)
-        self._arranger = FrameBuilder(self._decoder, self._faults, self._channel_map)
+        self._arranger = FrameBuilder(self._decoder, self._damage, self._channel_map)
         self._notes += [note for note in self._arranger.notes if note not in self._notes]
         waiting, self._waiting, self._waiting_bytes = self._waiting, deque(), 0
         for each in waiting:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,8 @@ from scipy.sparse.csgraph import connected_components
 
 from kilovar.arrays import Flags, Floats, Integers
 from kilovar.errors import InputError
-from kilovar.io.table import Table, listed
+from kilovar.io.table import Table
+from kilovar.notes import Note, Severity
 from kilovar.pmu.channels import read_channel_map
 from kilovar.pmu.frames import Frames
 from kilovar.pmu.learning.choices import DEFAULT, Choices
@@ -47,12 +49,12 @@ _BLOCK = 10_000
 def have_phasors(sources: Sequence[LabelledTable]) -> bool:
     names = {source.frames is not None: source.table.name for source in sources}
     if len(names) > 1:
-        raise InputError(f"{names[True]} holds phasors and {names[False]} does not. Train on one kind.")
+        raise InputError("event_training.mixed_tables", phasors=names[True], plain=names[False])
     return True in names
 
 
 def phasor_columns(
-    sources: Sequence[LabelledTable], kind: str, choices: Choices, notes: list[str]
+    sources: Sequence[LabelledTable], kind: str, choices: Choices, notes: list[Note]
 ) -> tuple[Inputs, _Columns, Flags]:
     blocks = [source.frames for source in sources if source.frames is not None]
     layout = blocks[0].layout
@@ -65,16 +67,14 @@ def phasor_columns(
     if others := [
         name for name in matching(choices.keep, sources[0].table.columns) if name not in layout.digitals
     ]:
-        raise InputError(
-            f"A model of phasors can keep only digital channels, and {others[0]!r} is none. "
-            "If it is a flag, list it under digitals in a file for --channels."
-        )
-    flags = f", and {listed(inputs.digitals)}" if inputs.digitals else ""
-    notes.append(
-        f"Nothing is learned from but the phasors and frequencies of {listed(inputs.circuits)}{flags}."
-    )
+        raise InputError("event_training.not_digital", option="keep", column=others[0])
+    notes.append(Note("event_training.phasor_inputs", circuits=inputs.circuits, digitals=inputs.digitals))
     if logs := [name for name in layout.digitals if name not in inputs.digitals]:
-        notes.append(f"Logs and flags are left out, as they may hold the answer (--keep): {listed(logs, 3)}.")
+        notes.append(
+            Note(
+                "event_training.logs_left_out", Severity.CAUTION, option="keep", effect=len(logs), names=logs
+            )
+        )
     parts, trusted = [], []
     for source, frames in zip(sources, blocks, strict=True):
         # Not where groups start. A scan knows no groups, and they often start just where an event has ended.
@@ -82,7 +82,9 @@ def phasor_columns(
         try:
             reader = FrameReader(inputs, frames.layout, notes)
         except InputError as error:
-            raise source.table.error(f"its channels differ from those of {sources[0].table.name}.") from error
+            raise InputError(
+                "event_training.other_channels", file=source.table.name, first=sources[0].table.name
+            ) from error
         for first in range(0, len(frames), _BLOCK):
             parts.append(reader.columns(frames[first : first + _BLOCK], starts[first : first + _BLOCK]))
         trusted.append(reader.trusted(frames))
@@ -95,16 +97,20 @@ def plain_columns(
     codes: Integers,
     starts: Flags,
     choices: Choices,
-    notes: list[str],
+    notes: list[Note],
 ) -> _Columns:
-    table, sieve = sources[0].table, ColumnScreen(choices.keep)
+    table, screen = sources[0].table, ColumnScreen(choices.keep)
     unwanted = {sources[0].label, group, *matching(choices.drop, table.columns)}
-    names = sieve.by_name(table, [name for name in table.columns if name not in unwanted], time_column(table))
+    names = screen.by_name(
+        table, [name for name in table.columns if name not in unwanted], time_column(table)
+    )
     columns = _joined([table_columns(source.table, names, notes) for source in sources])
-    kept = sieve.by_content(columns, codes, starts)
+    kept = screen.by_content(columns, codes, starts)
     if not kept:
-        raise table.error(" ".join(["no column is left to learn from.", *sieve.notes()]))
-    notes += [f"There are no phasors, so these columns are learned from: {listed(kept, 20)}.", *sieve.notes()]
+        raise InputError(
+            "event_training.no_column_left", option="keep", file=table.name, reasons=screen.notes()
+        )
+    notes += [Note("event_training.plain_inputs", columns=kept), *screen.notes()]
     return {name: columns[name] for name in kept}
 
 
@@ -114,9 +120,7 @@ def as_matrix(
     dropped = set(matching(drop, columns))
     features = [name for name in columns if name not in dropped and not np.isnan(columns[name]).all()]
     if not features:
-        raise InputError(
-            "No measurement is left to learn from. Check --drop, and that the cells are numbers."
-        )
+        raise InputError("event_training.no_feature_left", option="drop")
     inputs = replace(inputs, features=features)
     matrix = inputs.matrix(columns)
     matrix = matrix if len(rows) == len(matrix) else matrix[rows]
@@ -127,10 +131,12 @@ def as_matrix(
 
 @dataclass(frozen=True)
 class RecordingGroups:
+    """The recording of each row. One recording is never split between training and test."""
+
     groups: Integers
-    #: What is held out, as in "with whole files held out".
-    units: str
-    note: str
+    #: What tells the recordings apart.
+    by: Literal["file", "column", "stretch"]
+    note: Note
     column: str | None = None
     #: The classes whose only stretch of rows was cut.
     cut: tuple[int, ...] = ()
@@ -139,24 +145,31 @@ class RecordingGroups:
 def recordings(
     tables: Sequence[Table], codes: Integers, named: str | None, label: str
 ) -> RecordingGroups | None:
-    """By the named column, by file, or by what one file says of itself. None if it says nothing."""
+    """Groups rows by the named column, by file, or by a column such as `run`. None if there is none."""
     if named is not None:
         columns = [table.column(str(named), "group") for table in tables]
-        grouping = _by_column(tables, columns, "")
+        grouping = _by_column(tables, columns, is_named=True)
         if (blank := (grouping.groups < 0) & (codes >= 0)).any():
             position = int(blank.argmax())
             for table in tables:
                 if position < len(table.frame):
-                    raise table.error_at(position, f"{columns[0]!r} is blank. Name every row's recording.")
+                    raise InputError(
+                        "event_training.blank_group",
+                        file=table.name,
+                        row=table.row_at(position),
+                        column=columns[0],
+                    )
                 position -= len(table.frame)
         if len(np.unique(grouping.groups[codes >= 0])) < 2:
-            raise tables[0].error(f"{columns[0]!r} has one value, so nothing can be held out. Omit --group.")
+            raise InputError(
+                "event_training.one_group", option="group", file=tables[0].name, column=columns[0]
+            )
         return grouping
     if len(tables) > 1:
         groups = np.repeat(np.arange(len(tables)), [len(table.frame) for table in tables])
-        return RecordingGroups(groups, "whole files", "Each file is taken as one recording (--group).")
+        return RecordingGroups(groups, "file", Note("event_training.by_file", option="group"))
     options = [
-        _by_column(tables, [name], " (--group)") for name in recording_columns(tables[0]) if name != label
+        _by_column(tables, [name], is_named=False) for name in recording_columns(tables[0]) if name != label
     ]
     # The coarsest is the hardest test, but it must leave most labels in more than one recording.
     for grouping in sorted(options, key=lambda grouping: grouping.groups.max()):
@@ -169,7 +182,7 @@ def recordings(
 def with_overlaps_joined(
     files: RecordingGroups, blocks: Sequence[Frames], is_event: Flags
 ) -> RecordingGroups:
-    """Exports that overlap hold one event twice. Apart, it would be tested on what was learned from it."""
+    """Joins files that hold the same event, which would otherwise be in both training and test."""
     sizes = [np.nansum(abs(np.hstack([one.voltage, one.current])), axis=(1, 2)) for one in blocks]
     times = np.concatenate([one.time for one in blocks])
     frames = pd.DataFrame({"time": times, "size": np.concatenate(sizes), "file": files.groups})
@@ -179,7 +192,7 @@ def with_overlaps_joined(
     count, joined = connected_components(links, directed=False)
     if count in (1, len(blocks)):
         return files
-    note = f"Files that share frames of an event are taken as one recording, which leaves {count} (--group)."
+    note = Note("event_training.by_overlap", option="group", count=int(count))
     return replace(files, groups=joined[files.groups], note=note)
 
 
@@ -197,13 +210,11 @@ def stretches(
         _, ranks = np.unique(episodes[rows], return_inverse=True)
         if code == normal or (ranks.max() == 0 and not is_series):
             ranks = np.arange(len(rows))
-            cut += [code] * (code != normal)
+            if code != normal:
+                cut.append(code)
         groups[rows] = ranks * min(count, ranks.max() + 1) // (ranks.max() + 1)
-    note = (
-        "There is one file and no --group, so stretches of neighbouring rows are held out. "
-        "They share one recording, and a new one may score lower."
-    )
-    return RecordingGroups(groups, "stretches of rows", note, cut=tuple(cut))
+    note = Note("event_training.by_stretch", Severity.CAUTION, option="group")
+    return RecordingGroups(groups, "stretch", note, cut=tuple(cut))
 
 
 def groups_of_each_class(codes: Integers, groups: Integers) -> Integers:
@@ -213,7 +224,7 @@ def groups_of_each_class(codes: Integers, groups: Integers) -> Integers:
 
 @dataclass(frozen=True, kw_only=True)
 class Examples:
-    """Every array has an entry for each labelled row."""
+    """What models learn from. Every array has an entry for each labelled row."""
 
     #: By model.
     inputs: dict[str, Inputs]
@@ -235,11 +246,11 @@ class Examples:
     #: As a spreadsheet would show them.
     row_numbers: Integers
     is_simulated: bool
-    notes: list[str]
+    notes: list[Note]
 
 
 def read_examples(
-    tables: Sequence[Table], options: TrainOptions, choices: Choices, notes: list[str]
+    tables: Sequence[Table], options: TrainOptions, choices: Choices, notes: list[Note]
 ) -> Examples:
     channel_map = read_channel_map(options.channels)
     sources = [
@@ -260,7 +271,12 @@ def read_examples(
 
     rows = np.flatnonzero(codes >= 0)
     if len(rows) < len(codes):
-        notes.append(f"Left out, for lack of a label: {len(codes) - len(rows):,} of {len(codes):,} rows.")
+        count = len(codes) - len(rows)
+        notes.append(
+            Note(
+                "event_training.unlabelled_rows", Severity.CAUTION, effect=count, count=count, rows=len(codes)
+            )
+        )
     labelled_starts = np.diff(np.cumsum(starts)[rows], prepend=0) > 0
     seconds = np.concatenate([source.seconds for source in sources])[rows]
     if grouping:
@@ -283,9 +299,15 @@ def read_examples(
             inputs = Inputs(kind=TABLE)
         names += columns
         made[kind] = as_matrix(inputs, columns, rows, choices.drop)
-    for option, patterns in (("--drop", choices.drop), ("--keep", choices.keep)):
+    for option, patterns in (("drop", choices.drop), ("keep", choices.keep)):
         if unknown := [pattern for pattern in patterns if not matching([pattern], set(names))]:
-            raise InputError(f"No column is named {unknown[0]!r}. Give {option} one of: {listed(names)}.")
+            raise InputError(
+                "event_training.unknown_column",
+                option=option,
+                given_to=option,
+                name=unknown[0],
+                choices=names,
+            )
     return Examples(
         inputs={name: made[kind][0] for name, kind in kinds.items()},
         matrices={name: made[kind][1] for name, kind in kinds.items()},
@@ -309,6 +331,6 @@ def _joined(parts: list[_Columns]) -> _Columns:
     return {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
 
 
-def _by_column(tables: Sequence[Table], columns: Sequence[str], hint: str) -> RecordingGroups:
-    note = f"Rows with the same {columns[0]!r} are taken as one recording{hint}."
-    return RecordingGroups(coded(tables, columns)[0], f"each {columns[0]!r}", note, columns[0])
+def _by_column(tables: Sequence[Table], columns: Sequence[str], *, is_named: bool) -> RecordingGroups:
+    note = Note("event_training.by_column", option="group", column=columns[0], is_named=is_named)
+    return RecordingGroups(coded(tables, columns)[0], "column", note, columns[0])

@@ -13,7 +13,8 @@ from scipy.ndimage import maximum_filter1d
 from kilovar.arrays import Flags, Floats, Integers
 from kilovar.errors import InputError
 from kilovar.io.numbers import numbers
-from kilovar.io.table import Table, listed, plain_name
+from kilovar.io.table import Table, plain_name
+from kilovar.notes import Note
 from kilovar.pmu.frames import Frames, Layout, Phasors, Quality
 from kilovar.pmu.sequences import sequences
 from kilovar.pmu.table_times import SECOND
@@ -110,12 +111,12 @@ class FeatureMaker:
         now = np.stack([own[name] for name in _RECALLED], axis=2)
         now = np.where(trusted[:, None, None] & ~np.isnan(now), now, -np.inf)
         both, fresh = np.concatenate([self._past, now]), (np.flatnonzero(starts) + len(self._past)).tolist()
-        pieces = [piece for piece in np.split(both, fresh) if len(piece)]
-        self._past = pieces[-1][-max(self._spans.values()) :].copy()
+        spans = [span for span in np.split(both, fresh) if len(span)]
+        self._past = spans[-1][-max(self._spans.values()) :].copy()
         found: _Quantities = {}
         for when, size in self._spans.items():
             # This origin makes each window end at its own frame.
-            peaks = [maximum_filter1d(one, size, 0, mode="nearest", origin=(size - 1) // 2) for one in pieces]
+            peaks = [maximum_filter1d(one, size, 0, mode="nearest", origin=(size - 1) // 2) for one in spans]
             columns = np.moveaxis(np.concatenate(peaks)[-len(now) :], 2, 0)
             found |= {f"{when} peak of {name}": one for name, one in zip(_RECALLED, columns, strict=True)}
         return found
@@ -123,7 +124,7 @@ class FeatureMaker:
 
 @dataclass(frozen=True, kw_only=True)
 class Inputs:
-    """Plain values, which are saved with the model. A new field needs a default."""
+    """What a model takes in. These plain values are saved with it, so a new field needs a default."""
 
     #: `physical` or `raw` features of phasors, or the columns of a `table`.
     kind: str
@@ -137,17 +138,14 @@ class Inputs:
 
     def matrix(self, columns: Mapping[str, Floats]) -> Floats:
         if unknown := [name for name in self.features if name not in columns]:
-            raise InputError(
-                f"The model needs the feature {unknown[0]!r}, which this release of Kilovar does not make. "
-                "Train it again, or use the release that saved it."
-            )
+            raise InputError("event_model.unknown_feature", feature=unknown[0])
         with np.errstate(over="ignore"):
             matrix = np.array([columns[name] for name in self.features], dtype=np.float32).T
         matrix[np.isinf(matrix)] = np.nan
         return matrix
 
     def gaps(self, matrix: Floats) -> Flags:
-        """By row and required measurement."""
+        """Where a required measurement is missing, by row and measurement."""
         required = set(self.required)
         return np.isnan(matrix[:, [name in required for name in self.features]])
 
@@ -155,24 +153,20 @@ class Inputs:
 class FrameReader:
     """Makes a model's features from frames of one layout."""
 
-    def __init__(self, inputs: Inputs, layout: Layout, notes: list[str]) -> None:
+    def __init__(self, inputs: Inputs, layout: Layout, notes: list[Note]) -> None:
         self.layout = layout
         own = [circuit.name for circuit in layout.circuits]
         places = _places(inputs.circuits, own)
         if places is None and len(own) == len(inputs.circuits):
             places = dict(zip(inputs.circuits, range(len(own)), strict=True))
-            notes.append(f"The circuits {listed(own)} are taken as {listed(inputs.circuits)}, in that order.")
+            notes.append(Note("event_model.circuits_in_order", found=own, needed=inputs.circuits))
         if places is None:
             raise InputError(
-                f"The model needs the circuits {listed(inputs.circuits)}, and the data has "
-                f"{listed(own) or 'none'}. Name them with --channels, or train a model on this system."
+                "event_model.lacks_circuits", option="channels", found=own, needed=inputs.circuits
             )
         digitals = _places(inputs.digitals, layout.digitals)
         if digitals is None:
-            raise InputError(
-                f"The model needs the digital channels {listed(inputs.digitals)}, and the data has "
-                f"{listed(layout.digitals) or 'none'}. Train one without --keep."
-            )
+            raise InputError("event_model.lacks_digitals", found=layout.digitals, needed=inputs.digitals)
         self._digitals, self._maker = digitals, FeatureMaker(inputs.kind, layout, places, inputs.pairs)
         self.trusted = self._maker.trusted
 
@@ -181,9 +175,9 @@ class FrameReader:
         return self._maker.feed(frames, starts) | flags
 
 
-def table_columns(table: Table, names: Sequence[str], notes: list[str]) -> dict[str, Floats]:
+def table_columns(table: Table, names: Sequence[str], notes: list[Note]) -> dict[str, Floats]:
     if missing := [name for name in names if len(table.find(name)) != 1]:
-        raise table.error(f"the model needs the columns {listed(missing)}.")
+        raise InputError("event_model.lacks_columns", file=table.name, columns=missing)
     return {name: numbers(table, table.find(name)[0], notes) for name in names}
 
 

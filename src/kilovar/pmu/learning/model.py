@@ -12,8 +12,9 @@ from kilovar.arrays import Flags, Floats, Integers
 from kilovar.errors import InputError
 from kilovar.io import model_file
 from kilovar.io.sources import Source, read_tables
-from kilovar.io.table import Table, listed
+from kilovar.io.table import Table
 from kilovar.learners.classifiers import TRUSTED_TYPES
+from kilovar.notes import Note, Severity
 from kilovar.pmu.channels import ChannelMap
 from kilovar.pmu.event import Event
 from kilovar.pmu.frames import Frames, Layout
@@ -38,6 +39,8 @@ PLACE = "model"
 
 @dataclass(frozen=True, kw_only=True)
 class EventModel:
+    """A fitted classifier with all that it needs to judge new frames. `events.train` makes one."""
+
     name: str
     inputs: Inputs
     #: A fitted scikit-learn classifier, whose classes are places among the labels.
@@ -113,7 +116,10 @@ class Stretch:
 
 
 class StretchMerger:
-    """Gives the same stretches however the frames are cut into blocks. Each comes twice: open, then ended."""
+    """Merges the classes of single frames into stretches, alike for any size of block.
+
+    Each stretch comes twice: open, and then ended.
+    """
 
     def __init__(self, confirming: int = CONFIRMING_FRAMES) -> None:
         self._confirming = confirming
@@ -177,17 +183,14 @@ def as_event_model(model: object) -> EventModel:
     if isinstance(model, str | PathLike):
         return open_event_model(Path(model).expanduser())
     if not isinstance(found := getattr(model, "model", model), EventModel):
-        raise InputError("The model must be the path of a model.kilovar, or what events.train() returned.")
+        raise InputError("event_model.not_a_model", option="model")
     return found
 
 
 def model_finder_maker(named: object) -> Callable[[], "ModelFinder"]:
     model = as_event_model(named)
     if not model.reads_phasors:
-        raise InputError(
-            f"This model learned from the columns {listed(model.inputs.features, 3)} of a plain table, not "
-            "from phasors. Scan a table that has them."
-        )
+        raise InputError("event_model.needs_plain_table", columns=model.inputs.features)
     return lambda: ModelFinder(model)
 
 
@@ -200,7 +203,7 @@ class ModelFinder:
         self._reader: FrameReader | None = None
         self._latest: int | None = None
         #: What was assumed. It only grows.
-        self.notes = ["The model learned from simulated data."] * model.is_simulated
+        self.notes = [Note("event_model.simulated")] if model.is_simulated else []
 
     def feed(self, frames: Frames) -> list[Event]:
         if not len(frames):
@@ -227,39 +230,38 @@ class ModelFinder:
         return self._events(self._merger.finish())
 
     def _adopt(self, layout: Layout) -> list[Event]:
-        is_first, remarks = self._layout is None, list[str]()
+        is_first, remarks = self._layout is None, list[Note]()
         self._layout, self._reader, self._latest = layout, None, None
         try:
             self._reader = FrameReader(self._model.inputs, layout, remarks)
         except InputError as error:
             if is_first:
                 raise
-            remarks.append(f"The configuration changed, and the model is set aside. {error}")
+            remarks.append(Note("event_model.set_aside", Severity.CAUTION, reason=error.note))
         self._note(remarks)
         return self.finish()
 
     def _judge(self, matrix: Floats, time: Integers, starts: Flags, trusted: Flags) -> list[Event]:
         model = self._model
         gaps = model.inputs.gaps(matrix)
-        self._note(
-            f"The model passes over frames that lack {model.inputs.required[place]!r}."
-            for place in np.unique(
-                gaps[gaps.any(axis=1) & trusted].argmax(axis=1) if gaps.any() else []
-            ).tolist()
-        )
+        if gaps.any():
+            lacking = np.unique(gaps[gaps.any(axis=1) & trusted].argmax(axis=1)).tolist()
+            self._note(
+                Note("event_model.frames_passed_over", Severity.CAUTION, feature=model.inputs.required[place])
+                for place in lacking
+            )
         chances = model.estimator.predict_proba(matrix)
         codes = verdicts(chances.argmax(axis=1), model.normal, trusted & ~gaps.any(axis=1))
         return self._events(self._merger.feed(time, codes, chances.max(axis=1), starts))
 
-    def _note(self, remarks: Iterable[str]) -> None:
+    def _note(self, remarks: Iterable[Note]) -> None:
         self.notes += [remark for remark in remarks if remark not in self.notes]
 
     def _events(self, stretches: Iterable[Stretch]) -> list[Event]:
         model = self._model
-        who, labels = (
-            f"The {model.name} model{', trained on simulated data,' * model.is_simulated}",
-            model.labels,
-        )
+        who, labels = f"The {model.name} model", model.labels
+        if model.is_simulated:
+            who += ", trained on simulated data,"
         return [
             Event(
                 place=PLACE,
@@ -277,7 +279,8 @@ class ModelFinder:
 def scan_tables(
     source: Source, model: EventModel, channel_map: ChannelMap | None
 ) -> Iterator[ScannedRecording]:
-    notes = ["The model learned from a plain table, so it alone was applied, and no rule."]
+    """Scans tables that hold no phasors, with a model that learned from such a table."""
+    notes = [Note("event_model.no_rules")]
     for table in read_tables(source, notes):
         finder = ModelFinder(model)
         time, clock = times_or_rows(table, channel_map, finder.notes)

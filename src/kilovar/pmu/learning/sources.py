@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from fnmatch import fnmatchcase
 
 import numpy as np
@@ -12,12 +13,13 @@ import pandas as pd
 from kilovar.arrays import Flags, Floats, Integers
 from kilovar.errors import InputError
 from kilovar.io import cells
-from kilovar.io.table import Table, listed, plain_name, words
+from kilovar.io.table import Table, plain_name, words
+from kilovar.notes import Note, Severity
 from kilovar.pmu.channels import ChannelMap
-from kilovar.pmu.frames import Frames
+from kilovar.pmu.frames import Clock, Frames
 from kilovar.pmu.learning.features import restarts
 from kilovar.pmu.table_columns import NoPhasors
-from kilovar.pmu.table_times import SECOND, Clock, table_time, time_column
+from kilovar.pmu.table_times import SECOND, table_time, time_column
 from kilovar.pmu.tables import table_frames
 
 _SUFFIX = r"(?: ?(?:id|no|nr|num|number|name|index|code))?"
@@ -25,17 +27,32 @@ _RECORDING = re.compile(
     rf"(?:run|scenario|block|recording|record|trial|experiment|session|case|file|episode|batch){_SUFFIX}"
     r"|event ?(?:id|no|nr|num|number)"
 )
-_TEXT, _TIMES = "they hold no numbers", "they are times"
+
+
+class Exclusion(StrEnum):
+    """Why a column of a plain table is not learned from. Each value is the code of its note."""
+
+    TEXT = "event_training.text_columns"
+    IDENTIFIER = "event_training.identifier_columns"
+    TIME = "event_training.time_columns"
+    LOG = "event_training.log_columns"
+    CONSTANT = "event_training.constant_columns"
+    CONSTANT_IN_RECORDINGS = "event_training.recording_columns"
+    COUNTER = "event_training.counter_columns"
+    ROW_NUMBER = "event_training.row_number_columns"
+    LABEL = "event_training.label_columns"
+
+
 _BY_NAME = {
-    "they name the recording or the row": re.compile(
+    Exclusion.IDENTIFIER: re.compile(
         rf"{_RECORDING.pattern}|(?:row|sample|frame|step|group|fold|split|source|simulated){_SUFFIX}"
         r"|(?:.* )?(?:id|index|idx)|unnamed \d+"
     ),
-    _TIMES: re.compile(
+    Exclusion.TIME: re.compile(
         r"(?:.* )?(?:time|timestamp|date|datetime|epoch|elapsed|fracsec)(?: .*)?"
         r"|(?:year|month|day|hour|minute|(?:milli|micro|nano)?second)s?"
     ),
-    "they look like labels or logs": re.compile(
+    Exclusion.LOG: re.compile(
         r"(?:.* )?(?:labels?|class|marker|target|kind|type|category|cat|flags?|logs?\d*)"
         r"|(?:is |has )?(?:attack|fault|event|anomaly)"
     ),
@@ -73,36 +90,44 @@ def recording_columns(table: Table) -> list[str]:
 
 
 class ColumnScreen:
-    """Only ever leaves columns out, so that it may look at all rows and still cannot flatter a score."""
+    """Leaves out the columns of a plain table that are no measurements.
+
+    It never picks a column for its merit, so it may look at all rows and still cannot flatter a score.
+    """
 
     def __init__(self, keep: Sequence[str]) -> None:
         self._keep = keep
-        self._left_out: defaultdict[str, list[str]] = defaultdict(list)
+        self._left_out: defaultdict[Exclusion, list[str]] = defaultdict(list)
 
     def by_name(self, table: Table, names: Sequence[str], time: str | None) -> list[str]:
         kept = []
         for name in names:
             reasons = [why for why, pattern in _BY_NAME.items() if pattern.fullmatch(words(name))]
-            reasons += [_TIMES] * (name == time)
+            if name == time:
+                reasons.append(Exclusion.TIME)
             if table.kinds[name] != cells.NUMBER:
-                self._left_out[_TEXT].append(name)
+                self._left_out[Exclusion.TEXT].append(name)
             elif not self._leaves_out(name, reasons[0] if reasons else None):
                 kept.append(name)
         return kept
 
     def by_content(self, columns: dict[str, Floats], labels: Integers, starts: Flags) -> list[str]:
         """`starts` marks the first row of each recording. A label of -1 is none."""
-        return [
-            name for name in columns if not self._leaves_out(name, _betrays(columns[name], labels, starts))
-        ]
+        return [name for name in columns if not self._leaves_out(name, _leak(columns[name], labels, starts))]
 
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
         return [
-            f"Columns left out, as {why}{' (--keep)' * (why != _TEXT)}: {listed(names)}."
+            Note(
+                why.value,
+                Severity.CAUTION,
+                option=None if why is Exclusion.TEXT else "keep",
+                effect=len(names),
+                columns=names,
+            )
             for why, names in self._left_out.items()
         ]
 
-    def _leaves_out(self, name: str, why: str | None) -> bool:
+    def _leaves_out(self, name: str, why: Exclusion | None) -> bool:
         if why is None or matching(self._keep, [name]):
             return False
         self._left_out[why].append(name)
@@ -114,9 +139,12 @@ def label_column(table: Table, named: str | None) -> str:
         return table.column(str(named), "label")
     found = [column for name in _LABEL_COLUMNS for column in table.find(name)]
     if len(found) != 1:
-        problem = "several columns could hold" if found else "no column's name says that it holds"
-        choices = listed(found or table.columns[::-1])
-        raise table.error(f"{problem} the labels. Give --label one of: {choices}.")
+        raise InputError(
+            "event_training.several_labels" if found else "event_training.no_label",
+            option="label",
+            file=table.name,
+            choices=found or table.columns[::-1],
+        )
     return found[0]
 
 
@@ -142,28 +170,32 @@ def coded(tables: Sequence[Table], columns: Sequence[str]) -> tuple[Integers, li
 
 def check_classes(column: str, labels: Sequence[str]) -> None:
     if len(labels) < 2:
-        found = f"only the label {labels[0]!r}" if labels else "no labels"
-        raise InputError(f"The column {column!r} holds {found}. A model needs rows of at least two.")
+        raise InputError("event_training.too_few_labels", column=column, labels=labels)
     if len(labels) > MOST_CLASSES:
         raise InputError(
-            f"The column {column!r} holds {len(labels):,} different labels, and the limit is {MOST_CLASSES}. "
-            "Name the column of labels with --label."
+            "event_training.too_many_labels",
+            option="label",
+            column=column,
+            count=len(labels),
+            limit=MOST_CLASSES,
         )
 
 
-def normal_class(column: str, labels: Sequence[str], named: str | int | None, notes: list[str]) -> int | None:
+def normal_class(
+    column: str, labels: Sequence[str], named: str | int | None, notes: list[Note]
+) -> int | None:
     if named is not None:
         plain = [plain_name(label) for label in labels]
         if plain_name(str(named)) not in plain:
-            raise InputError(f"No row is labelled {named!r}. Give --normal one of: {listed(labels)}.")
+            raise InputError("event_training.unknown_normal", option="normal", given=named, labels=labels)
         return plain.index(plain_name(str(named)))
     keys = [words(label).replace(" ", "") for label in labels]
     is_scenario = plain_name(column) in ("marker", "scenario") and "0" not in keys
-    for name in (*_NORMAL, *[_NORMAL_SCENARIO] * is_scenario):
+    for name in (*_NORMAL, _NORMAL_SCENARIO) if is_scenario else _NORMAL:
         if name in keys:
-            notes.append(f"The label {labels[keys.index(name)]!r} is taken to mean no event (--normal).")
+            notes.append(Note("event_training.normal", option="normal", label=labels[keys.index(name)]))
             return keys.index(name)
-    notes.append("No label is known to mean no event (--normal), so a scan will report every one.")
+    notes.append(Note("event_training.no_normal", Severity.CAUTION, option="normal"))
     return None
 
 
@@ -185,7 +217,7 @@ class LabelledTable:
         return restarts(self.time, None if self.frames is None else self.frames.layout.frames_per_second)
 
 
-def labelled_tables(tables: Sequence[Table], named: str | None, notes: list[str]) -> list[tuple[Table, str]]:
+def labelled_tables(tables: Sequence[Table], named: str | None, notes: list[Note]) -> list[tuple[Table, str]]:
     """Each table once, with its column of labels."""
     found: list[tuple[Table, str]] = []
     unlabelled: dict[str, InputError] = {}
@@ -201,14 +233,23 @@ def labelled_tables(tables: Sequence[Table], named: str | None, notes: list[str]
         # A copy would be tested on what the model had learned.
         alike = by_first_row.setdefault(str(table.frame.iloc[0].tolist()), [])
         if same := next((one for one in alike if one.frame.equals(table.frame)), None):
-            notes.append(f"{table.name} repeats {same.name}, and was left out.")
+            notes.append(
+                Note("event_training.repeated_table", Severity.CAUTION, file=table.name, original=same.name)
+            )
         else:
             alike.append(table)
             found.append((table, column))
     if not found:
         raise next(iter(unlabelled.values()))
     if unlabelled:
-        notes.append(f"Not read, for lack of labels: {listed([*unlabelled])}.")
+        notes.append(
+            Note(
+                "event_training.unlabelled_tables",
+                Severity.CAUTION,
+                effect=len(unlabelled),
+                names=[*unlabelled],
+            )
+        )
     return found
 
 
@@ -218,63 +259,64 @@ def read_source(
     group: str | None,
     drop: Sequence[str],
     channel_map: ChannelMap | None,
-    notes: list[str],
+    notes: list[Note],
 ) -> LabelledTable:
     groups = [] if group is None else [table.column(str(group), "group")]
     # Times are never learned from, and still serve the scores.
     dropped = [name for name in matching(drop, table.columns) if name != time_column(table)]
     measured = replace(table, frame=table.frame.drop(columns=list({label, *groups, *dropped})))
     if not measured.columns:
-        raise table.error("there is no column to learn from, besides the labels.")
+        raise InputError("event_training.only_labels", file=table.name)
     frames = _phasors(measured, channel_map, notes)
     time, clock = (
         times_or_rows(measured, channel_map, notes) if frames is None else (frames.time, frames.layout.clock)
     )
     if np.mean(np.diff(time, prepend=time[0]) < 0) <= _DISORDER:
         return LabelledTable(table, label, frames, time, clock)
-    notes.append(f"The rows of {table.name} were put in order of time.")
+    notes.append(Note("event_training.sorted", Severity.CAUTION, file=table.name))
     order = np.lexsort([time, *(table.distinct(name)[0] for name in groups)])
     table = replace(table, frame=table.frame.iloc[order])
     return LabelledTable(table, label, None if frames is None else frames[order], time[order], clock)
 
 
-def times_or_rows(table: Table, channel_map: ChannelMap | None, notes: list[str]) -> tuple[Integers, Clock]:
-    """A plain table can do without its times."""
+def times_or_rows(table: Table, channel_map: ChannelMap | None, notes: list[Note]) -> tuple[Integers, Clock]:
+    """Each row's time, or its number where the times cannot be read."""
     try:
         return table_time(table, notes, channel_map)[1:]
     except InputError as error:
-        notes.append(f"Rows are counted from 1, as their times could not be read: {error}")
+        notes.append(Note("event_training.unreadable_times", Severity.CAUTION, reason=error.note))
         return np.arange(1, len(table.frame) + 1), "rows"
 
 
-def _betrays(values: Floats, labels: Integers, starts: Flags) -> str | None:
+def _leak(values: Floats, labels: Integers, starts: Flags) -> Exclusion | None:
+    """How a column's values would give the label or the recording away, if they would."""
     present = ~np.isnan(values)
     if not present.any() or (np.ptp(values[present]) == 0 and present.all()):
-        return "they never change"
+        return Exclusion.CONSTANT
     steps = np.diff(values)[~starts[1:]]
     if len(steps) >= _ROWS_FOR_PROOF * starts.sum():
         if np.all(steps == 0):
-            return "they change only between recordings"
+            return Exclusion.CONSTANT_IN_RECORDINGS
         if np.mean(steps > 0) > 0.5 and np.mean(steps < 0) < 0.01 * np.mean(steps > 0):
-            return "they count up like a clock"
+            return Exclusion.COUNTER
     if np.array_equal(values[present], values[present].round()):
         values, labels = values[labels >= 0], labels[labels >= 0]
         codes, distinct = pd.factorize(values, use_na_sentinel=False)
         if len(distinct) == len(values) > _ROWS_FOR_PROOF**2 and np.ptp(values) < 5 * len(values):
-            return "they number the rows"
+            return Exclusion.ROW_NUMBER
         if _ROWS_FOR_PROOF * len(distinct) <= len(values):
             pairs = len(pd.unique(codes * (labels.max() + 1) + labels))
             # A count that is noisy within the classes may part them too, and is a measurement.
             changes = np.count_nonzero(np.diff(codes))
             is_code = pairs == len(distinct) and changes <= np.count_nonzero(np.diff(labels)) + starts.sum()
             if pairs == labels.max() + 1 or is_code:
-                return "they repeat the labels"
+                return Exclusion.LABEL
     return None
 
 
-def _phasors(table: Table, channel_map: ChannelMap | None, notes: list[str]) -> Frames | None:
+def _phasors(table: Table, channel_map: ChannelMap | None, notes: list[Note]) -> Frames | None:
     """Magnitudes alone are no phasors, unless a channel map says which they are."""
-    remarks: list[str] = []
+    remarks: list[Note] = []
     try:
         frames = table_frames(table, remarks, channel_map=channel_map)
     except NoPhasors:

@@ -112,6 +112,8 @@ class ClassifierScores:
 
 @dataclass(frozen=True, kw_only=True)
 class EventTraining:
+    """The scores of each model, and the first model refitted on all rows."""
+
     examples: Examples
     choices: Choices
     #: How many the recordings were dealt into.

@@ -10,9 +10,9 @@ import numpy as np
 
 from kilovar.arrays import Flags, Floats
 from kilovar.errors import InputError
-from kilovar.io.table import listed
+from kilovar.notes import Note, Severity
 from kilovar.pmu.frames import Circuit, Layout, Phasors
-from kilovar.pmu.rules.measures import Measures, Setting, highest, lowest, middle, over_frames, quantity
+from kilovar.pmu.rules.measures import Measures, Setting, highest, lowest, middle, over_frames
 from kilovar.pmu.sequences import HIGH_VOLTS, TURN, sequence, turn_of
 
 _VALUE = re.compile(r"(?:(?P<place>.+)=)?\s*(?P<number>\d+\.?\d*|\.\d+)\s*(?P<unit>kv|v|hz|)", re.IGNORECASE)
@@ -27,7 +27,6 @@ IMPOSSIBLE = 2.5
 _DRIFT_SECONDS, _MOST_DRIFT = 300, 0.05
 #: Below the first a channel is idle. Below the second it may be in kV or per unit, if it is very steady.
 _IDLE_VOLTS, _LOW_VOLTS = 0.5, 20
-LEARNED = "Nominal voltage from the data (or give --nominal)"
 
 #: Below this share of its load, a current has stopped.
 STOPPED = 0.05
@@ -83,6 +82,8 @@ def read_nominals(option: str | float | Sequence[str | float] | None) -> Nominal
 
 
 class NominalLevels:
+    """Each circuit's nominal voltage in volts: as given, or else learned from the data."""
+
     def __init__(self, setting: Setting, nominals: Nominals, opening: Measures) -> None:
         self._setting, self._nominals = setting, nominals
         count = len(setting.circuits)
@@ -145,27 +146,33 @@ class NominalLevels:
         self.nominal[:, circuit] = np.where(np.isnan(live) & np.isfinite(live).any(), np.nan, volts)
         self.is_given[circuit] = True
 
-    def notes(self) -> list[str]:
-        layout, notes = self._setting.layout, []
-        volts = middle(np.where(self.is_given, self.nominal, self._first))
-        for is_given, origin in ((True, "Nominal voltage as given"), (False, LEARNED)):
-            chosen = np.flatnonzero(np.isfinite(volts) & (self.is_given == is_given)).tolist()
-            said = [f"{layout.circuits[each].name} {self._said(each, volts[each])}" for each in chosen]
-            notes += [f"{origin}: {listed(said, 4)}."] if said else []
+    def notes(self) -> list[Note]:
+        volts, notes = middle(np.where(self.is_given, self.nominal, self._first)), []
+        if given := self._described(volts, self.is_given):
+            notes.append(Note("scan.voltage_given", levels=given))
+        if learned := self._described(volts, ~self.is_given):
+            notes.append(Note("scan.voltage_learned", option="nominal", levels=learned))
         if idle := [
-            layout.circuits[each].name for each in np.flatnonzero(self._has_voltage & np.isnan(volts))
+            self._setting.circuits[each] for each in np.flatnonzero(self._has_voltage & np.isnan(volts))
         ]:
-            notes.append(f"No steady voltage, so taken as idle: {listed(idle, 4)}.")
+            notes.append(Note("scan.idle", Severity.CAUTION, effect=len(idle), circuits=idle))
         return notes
 
-    def _said(self, circuit: int, volts: float) -> str:
-        if self._setting.layout.circuits[circuit].wiring == "phase-to-phase":
-            return f"{quantity(volts, 'V')} between phases"
-        return f"{quantity(volts, 'V')} to ground ({quantity(volts * math.sqrt(3), 'V')} between phases)"
+    def _described(self, volts: Floats, chosen: Flags) -> list[Note]:
+        circuits = self._setting.layout.circuits
+        return [
+            Note(
+                "scan.level",
+                circuit=circuits[each].name,
+                wiring=circuits[each].wiring,
+                volts=float(volts[each]),
+            )
+            for each in np.flatnonzero(np.isfinite(volts) & chosen).tolist()
+        ]
 
 
 class Baseline:
-    """Arrays are by phase and circuit, or by circuit."""
+    """The voltage and load that each circuit had before now. Arrays are by circuit, after any phase."""
 
     def __init__(self, setting: Setting, levels: NominalLevels, opening: Measures) -> None:
         self.levels = levels

@@ -4,10 +4,12 @@ What is normal is learned only between fixed spans of frames, from a fixed sampl
 judge a span's frames all at once or one by one, with the same result.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from kilovar.errors import InputError
-from kilovar.io.table import listed
+from kilovar.notes import Note
 from kilovar.pmu.event import Event, EventFinder
 from kilovar.pmu.frames import Frames, Quality
 from kilovar.pmu.rules.baseline import Baseline, Deviations, NominalLevels, Nominals
@@ -41,12 +43,12 @@ class Detector:
         self._nominals, self._extra = nominals or Nominals(), extra
         self._opening: list[Frames] = []
         self._monitor: _Monitor | None = None
-        self._notes: list[str] = []
+        self._notes: list[Note] = []
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
         """What was assumed, such as the nominal values that the data gave."""
-        own = self._notes + (self._monitor.notes() if self._monitor else [])
+        own = self._notes + (self._monitor.notes if self._monitor else [])
         return list(dict.fromkeys(own + (self._extra.notes if self._extra else [])))
 
     def feed(self, frames: Frames) -> list[Event]:
@@ -77,7 +79,7 @@ class Detector:
         self._opening = []
         if unknown := self._nominals.unknown_names(held.layout):
             raise InputError(
-                f"--nominal names {listed(unknown)}, but the circuits are {listed(setting.circuits)}."
+                "scan.unknown_circuits", option="nominal", names=unknown, circuits=setting.circuits
             )
         self._monitor = _Monitor(setting, self._nominals, held[:span], span)
         return self._monitor.feed(held)
@@ -135,7 +137,9 @@ class _Monitor:
     def finish(self) -> list[Event]:
         return self._clock.finish() + self._end_episodes()
 
-    def notes(self) -> list[str]:
+    @cached_property
+    def notes(self) -> list[Note]:
+        """They change only in `_learn`, and a live stream asks for them after every frame."""
         return self._levels.notes() + self._frequency.notes() + self._lines.notes()
 
     def _end_episodes(self) -> list[Event]:
@@ -182,6 +186,7 @@ class _Monitor:
         sample, seconds = self._trusted(Frames.joined(self._sample)), self._span / self._setting.rate
         for learner in (self._levels, self._baseline, self._lines, self._bad_data, self._frequency):
             learner.learn(sample, seconds)
+        vars(self).pop("notes", None)
         self._sample, self._span_start = [], self._seen
         if self._seen >= _SHORT_SPANS * self._short_span:
             self._span = _LONG_SPAN * self._short_span

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from kilovar.arrays import Flags, Floats, Integers
+from kilovar.notes import Note
 from kilovar.pmu.rules.baseline import INTERRUPTION, LONGEST_SECONDS, SAG, STOPPED, SWELL, Deviations
 from kilovar.pmu.rules.lines import LineVerdict
 from kilovar.pmu.rules.measures import (
@@ -46,6 +47,8 @@ _ANGLE_SECONDS = 0.1
 
 
 class VoltageRule:
+    """Sags, swells and interruptions, by the thresholds and durations of IEEE 1159."""
+
     def __init__(self, setting: Setting) -> None:
         self._setting = setting
         self._edge = setting.frames_in(_EDGE_SECONDS)
@@ -125,24 +128,24 @@ class VoltageRule:
         }[self._setting.layout.circuits[circuit].wiring]
 
     def _conclude(self, episode: Episode) -> Observation:
-        finding, seconds = episode.finding, (episode.end - episode.start) / 1e9
-        if finding.kind == "interruption" and episode.flagged == 1 and self._setting.rate > 20:
+        observation, seconds = episode.observation, (episode.end - episode.start) / 1e9
+        if observation.kind == "interruption" and episode.flagged == 1 and self._setting.rate > 20:
             return Observation("bad_data", "All voltages vanish for one frame, which is too fast to be real.")
         is_lasting = episode.is_cut_short or seconds > LONGEST_SECONDS
-        if finding.kind == "swell" and is_lasting and episode.frames_by_phase.all():
-            hint = " If the data began in a sag, this is the normal voltage: give --nominal."
-            finding = replace(finding, evidence=finding.evidence + hint)
+        if observation.kind == "swell" and is_lasting and episode.frames_by_phase.all():
+            hint = Note("scan.began_in_sag", option="nominal")
+            observation = replace(observation, evidence=f"{observation.evidence} {hint}")
         if not self._setting.has_time or (episode.is_cut_short and seconds <= LONGEST_SECONDS):
-            return finding
+            return observation
         if seconds > LONGEST_SECONDS:
-            name = _SUSTAINED[finding.kind]
+            name = _SUSTAINED[observation.kind]
         elif seconds > 3:
-            name = f"a temporary {finding.kind}"
-        elif seconds > 30 / (self._setting.layout.nominal_hertz or 60) or finding.kind == "interruption":
-            name = f"a momentary {finding.kind}"
+            name = f"a temporary {observation.kind}"
+        elif seconds > 30 / (self._setting.layout.nominal_hertz or 60) or observation.kind == "interruption":
+            name = f"a momentary {observation.kind}"
         else:
-            name = f"an instantaneous {finding.kind}"
-        return replace(finding, evidence=f"{finding.evidence} By IEEE 1159, {name}.")
+            name = f"an instantaneous {observation.kind}"
+        return replace(observation, evidence=f"{observation.evidence} By IEEE 1159, {name}.")
 
 
 class FaultRule:
@@ -248,7 +251,7 @@ class FaultRule:
         if not (is_cut_off and is_brief):
             return None
         return replace(
-            surge.finding, evidence=surge.finding.evidence + " It ended too soon for a motor's start."
+            surge.observation, evidence=surge.observation.evidence + " It ended too soon for a motor's start."
         )
 
     def _displaced(self, changes: Deviations, usable: Flags) -> Signs:
@@ -285,7 +288,7 @@ class FaultRule:
                 name for name, each in zip("ABC", grown, strict=True) if each > 0.4 * grown.max()
             )
             is_grounded = len(phases) == 1 or (has_angles and abs(current.sum()) > 0.2 * grown.max())
-            return {"AC": "CA"}.get(phases, phases) + "G" * bool(is_grounded and len(phases) < 3)
+            return {"AC": "CA"}.get(phases, phases) + ("G" if is_grounded and len(phases) < 3 else "")
         return faulted_phases(added, baseline.turn[circuit])
 
 
@@ -335,10 +338,12 @@ class BreakerRule:
     @staticmethod
     def _conclude(episode: Episode) -> Observation:
         ending = "" if episode.is_cut_short else " It flowed again at the end."
-        return replace(episode.finding, evidence=episode.finding.evidence + ending)
+        return replace(episode.observation, evidence=episode.observation.evidence + ending)
 
 
 class FrequencyRule:
+    """A sudden move away from the nominal frequency, or a large deviation however it came."""
+
     def __init__(self, setting: Setting, given: float | None, opening: Measures) -> None:
         self._setting = setting
         layout, reported = setting.layout, opening.frames.frequency
@@ -402,9 +407,13 @@ class FrequencyRule:
         signs = Signs(begins=begins, holds=size > _MOVE, severity=size, describe=describe)
         return self._events.follow(measures, signs)
 
-    def notes(self) -> list[str]:
-        found = " and ".join(f"{hertz:g}" for hertz in np.unique(self._nominal[np.isfinite(self._nominal)]))
-        return [f"Nominal frequency from the data: {found} Hz."] if found and not self._given else []
+    def notes(self) -> list[Note]:
+        found = np.unique(self._nominal[np.isfinite(self._nominal)]).tolist()
+        return (
+            [Note("scan.nominal_frequency", option="nominal", hertz=found)]
+            if found and not self._given
+            else []
+        )
 
     def _learn_nominal(self, reported: Floats) -> None:
         if np.isnan(self._nominal).any():

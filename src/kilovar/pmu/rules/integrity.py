@@ -38,6 +38,8 @@ def flagged_devices(frames: Frames) -> Flags:
 
 
 class BadDataRule:
+    """Frames that their device flags, and values that are missing or impossible."""
+
     def __init__(self, setting: Setting) -> None:
         self._setting = setting
         self._bad = Episodes(
@@ -55,7 +57,7 @@ class BadDataRule:
         self._expected |= np.isfinite([sample.volts, sample.amperes]).any(axis=2, keepdims=True)
 
     def judge(self, measures: Measures, levels: NominalLevels) -> tuple[Flags, list[Decided]]:
-        """Also the devices whose frames no other rule may use."""
+        """The devices whose frames no other rule may use, by frame; and the events."""
         setting, quality = self._setting, measures.frames.quality
         missing = (np.isnan(measures.volts) & self._expected[0]) | (
             np.isnan(measures.amperes) & self._expected[1]
@@ -95,7 +97,7 @@ class FrozenRule:
         self._previous = np.full((2, 3, 1, len(setting.circuits)), np.inf, dtype=complex)
 
     def judge(self, changes: Deviations) -> tuple[Flags, list[Decided]]:
-        """Also the devices that repeat their last frame."""
+        """The devices that repeat their last frame, by frame; and the events."""
         measures, setting = changes.measures, self._setting
         previous, self._previous = (
             self._previous,
@@ -107,8 +109,8 @@ class FrozenRule:
         # The zeros of a dead circuit repeat too.
         is_live = (changes.high > 0.1) | ((changes.rise > 0.1) & changes.baseline.is_loaded)
         repeats = ~setting.by_device(differs) & setting.by_device(is_live)
-        finding = Observation("frozen", "Every phasor of the device repeats exactly, frame after frame.")
-        signs = Signs(begins=repeats, severity=repeats.view(np.int8), describe=lambda *at: finding)
+        observation = Observation("frozen", "Every phasor of the device repeats exactly, frame after frame.")
+        signs = Signs(begins=repeats, severity=repeats.view(np.int8), describe=lambda *at: observation)
         return repeats, self._frozen.follow(measures, signs)
 
 
@@ -117,11 +119,11 @@ class SequenceRule:
 
     def __init__(self, setting: Setting) -> None:
         self._setting = setting
-        self._odd = contradictions(setting, setting.circuits)
+        self._odd = contradictions(setting)
         self.episodes = [self._odd]
 
     def judge(self, changes: Deviations) -> tuple[Flags, list[Decided]]:
-        """Also the circuits that contradict themselves."""
+        """The circuits that contradict themselves, by frame; and the events."""
         measures, baseline = changes.measures, changes.baseline
         frames, error = measures.frames, np.zeros((2, *changes.low.shape))
         if frames.sequence_voltage is None and frames.sequence_current is None:
@@ -218,7 +220,8 @@ class ClockRule:
             self._end, self._last_frame = max(self._end, now), measures.first + frame
             self._lost += round(step / period) - 1 if step > 0 else 0
             self._disordered += step <= 0
-            decided += [(frame, self._event(None))] * is_new
+            if is_new:
+                decided.append((frame, self._event(None)))
         return decided + self._close_before(len(time), measures.first)
 
     def finish(self) -> list[Event]:
@@ -231,8 +234,9 @@ class ClockRule:
         return [(due, event) for event in self.finish()] if due < frame else []
 
     def _event(self, end: int | None) -> Event:
-        said = [f"Frames lost: {self._lost:,}."] * bool(self._lost)
-        said += [f"Time stamps that repeat or go back: {self._disordered:,}."] * bool(self._disordered)
+        said = [f"Frames lost: {self._lost:,}."] if self._lost else []
+        if self._disordered:
+            said.append(f"Time stamps that repeat or go back: {self._disordered:,}.")
         size = float(self._lost + self._disordered)
         return Event(
             place=self._place,
@@ -246,7 +250,7 @@ class ClockRule:
 
 
 def _with_count(episode: Episode) -> Observation:
-    return replace(episode.finding, magnitude=episode.flagged, unit="frames")
+    return replace(episode.observation, magnitude=episode.flagged, unit="frames")
 
 
 def _differs(phasors: Phasors, previous: Phasors) -> Flags:

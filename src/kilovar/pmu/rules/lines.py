@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kilovar.arrays import Flags, Floats, Integers
-from kilovar.io.table import listed
+from kilovar.notes import Note
 from kilovar.pmu.frames import Phasors
 from kilovar.pmu.rules.baseline import Baseline, Deviations
 from kilovar.pmu.rules.measures import (
@@ -44,7 +44,7 @@ _BUS_VOLTAGE_ERROR = 0.05
 
 @dataclass(frozen=True)
 class LineFlow:
-    """By phase, frame and line."""
+    """Mean voltage, voltage drop, through current and lost current: by phase, frame and line."""
 
     voltage: Phasors
     drop: Phasors
@@ -53,7 +53,10 @@ class LineFlow:
 
 
 class Lines:
-    """Arrays are by phase and line, or by line."""
+    """Which circuits are the ends of a line, and how each line behaves when all is well.
+
+    Arrays are by phase and line, or by line.
+    """
 
     def __init__(self, setting: Setting, baseline: Baseline, opening: Measures) -> None:
         self._setting, self._baseline = setting, baseline
@@ -99,12 +102,13 @@ class Lines:
         self.is_trusted |= on_trial & (step > _LOAD_STEP) & (beyond_noise < np.minimum(step / 5, _APART[0]))
         self.is_trusted &= self.is_named | (self._seconds_apart < _APART_SECONDS)
 
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
         names = self._setting.circuits
         found = [
-            f"{names[near]} to {names[far]}" for near, far in self.ends.T[self.is_trusted & ~self.is_named]
+            Note("scan.line", near=names[near], far=names[far])
+            for near, far in self.ends.T[self.is_trusted & ~self.is_named]
         ]
-        return [f"Taken as the ends of a line, as their currents match: {listed(found, 4)}."] if found else []
+        return [Note("scan.lines_found", effect=len(found), lines=found)] if found else []
 
     def _fit(self, measures: Measures, most: int) -> None:
         """From the first frames, up to `most`, in which both ends are loaded and at a normal voltage."""
@@ -151,7 +155,7 @@ class Lines:
 
 @dataclass(frozen=True)
 class LineVerdict:
-    """By frame and circuit."""
+    """What the far end of its line says of each circuit, by frame and circuit."""
 
     #: The line that ends here has a fault.
     faulted: Flags
@@ -161,12 +165,13 @@ class LineVerdict:
 
 
 class LineRule:
+    """Where the two ends of a line disagree, there is a fault between them, or false data."""
+
     def __init__(self, setting: Setting, lines: Lines) -> None:
         self._setting, self._lines = setting, lines
-        names = [f"{setting.circuits[near]} to {setting.circuits[far]}" for near, far in lines.ends.T]
-        self._odd = contradictions(setting, names)
+        self._odd = contradictions(setting, lines.ends)
         self.episodes = [self._odd]
-        self._since_other, self._since_replay = FramesSince(len(names)), FramesSince(len(names))
+        self._since_other, self._since_replay = (FramesSince(lines.ends.shape[1]) for _ in range(2))
 
     def judge(
         self, changes: Deviations, comparable: Flags, overcurrent: Flags
@@ -237,16 +242,17 @@ class LineRule:
 
 
 class BusRule:
+    """Circuits on one bus must show one voltage. That exposes false data at both ends of a line."""
+
     def __init__(self, setting: Setting) -> None:
         self._setting = setting
         pairs = [(first, other) for first, *others in setting.layout.buses for other in others]
         self._pairs = np.array(pairs, dtype=np.intp).reshape(-1, 2).T
-        names = [f"{setting.circuits[first]} to {setting.circuits[other]}" for first, other in pairs]
-        self._odd = contradictions(setting, names)
+        self._odd = contradictions(setting, self._pairs)
         self.episodes = [self._odd]
 
     def judge(self, changes: Deviations, comparable: Flags) -> tuple[Flags, list[Decided]]:
-        """Also the circuits that another contradicts."""
+        """The circuits that another contradicts, by frame; and the events."""
         if not self._pairs.size:
             return np.zeros_like(comparable), []
         measures, (first, other) = changes.measures, self._pairs

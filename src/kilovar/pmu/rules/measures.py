@@ -17,7 +17,7 @@ Array = TypeVar("Array", bound=NDArray[Any])
 
 #: An event, after the position in its block of the frame that decided it.
 Decided = tuple[int, Event]
-DOUBTED = " Other measurements contradict this."
+_DOUBTED = " Other measurements contradict this."
 FROM_THE_START = " It was under way when the data began."
 TO_THE_END = " It had not ended when the data did."
 
@@ -75,11 +75,12 @@ class Setting:
         return found
 
     def amperes(self, value: float, circuit: int) -> str:
+        """A current as an event's evidence writes it."""
         wired = self.layout.circuits[circuit]
-        remarks = ["secondary"] * (not wired.is_primary) + ["positive sequence"] * (
-            wired.wiring == "positive"
-        )
-        return quantity(value, "A") + f" ({', '.join(remarks)})" * bool(remarks)
+        remarks = [] if wired.is_primary else ["secondary"]
+        if wired.wiring == "positive":
+            remarks.append("positive sequence")
+        return f"{quantity(value, 'A')} ({', '.join(remarks)})" if remarks else quantity(value, "A")
 
 
 class Measures:
@@ -95,7 +96,7 @@ class Measures:
         self.volts, self.amperes = _sizes(frames.voltage), _sizes(frames.current)
 
     def distrust(self, circuits: Flags) -> None:
-        """No rule takes a sign from a size that is NaN."""
+        """Hides these frames and circuits from the rules, which all pass over NaN."""
         if circuits.any():
             self.volts[:, circuits] = self.amperes[:, circuits] = np.nan
 
@@ -179,10 +180,12 @@ class Signs:
 
 @dataclass
 class Episode:
+    """The flagged frames of one place that may become an event."""
+
     start: int
     end: int
     is_from_first_frame: bool
-    finding: Observation = Observation("", "")
+    observation: Observation = Observation("", "")
     worst: float = -np.inf
     frames_by_phase: Integers = field(default_factory=lambda: np.zeros(3, dtype=int))
     #: Frames that could have begun it, and frames since it last held.
@@ -198,6 +201,7 @@ class Episodes:
 
     An episode is certain after `confirm` flagged frames, and over after `release` clear ones. One that ends
     before it is certain is dropped, unless `keeps_brief`. `conclude` words it once it is over, or drops it.
+    Where the places are lines or buses, `pairs` names the two circuits of each.
     """
 
     def __init__(
@@ -208,9 +212,11 @@ class Episodes:
         confirm: int,
         release: int,
         keeps_brief: bool = False,
-        conclude: Callable[[Episode], Observation | None] = lambda episode: episode.finding,
+        conclude: Callable[[Episode], Observation | None] = lambda episode: episode.observation,
+        pairs: Sequence[tuple[str, str]] = (),
     ) -> None:
         self._places, self._period, self._conclude = places, period, conclude
+        self._pairs = pairs
         self._confirm, self._release, self._keeps_brief = confirm, release, keeps_brief
         self.open: dict[int, Episode] = {}
 
@@ -235,7 +241,7 @@ class Episodes:
                 if 0 < (lacking := self._confirm - episode.flagged) <= len(flagged):
                     deciding = int(flagged[lacking - 1])
                     self._absorb(episode, place, slice(start, deciding + 1), signs)
-                    decided.append((deciding, self._event(place, episode, episode.finding, None)))
+                    decided.append((deciding, self._event(place, episode, episode.observation, None)))
                     start = deciding + 1
                 if start < stop:
                     self._absorb(episode, place, slice(start, stop), signs)
@@ -266,10 +272,14 @@ class Episodes:
         is_certain = episode.flagged >= self._confirm
         if not is_certain and not self._keeps_brief:
             return []
-        if (finding := self._conclude(episode)) is None:
+        if (observation := self._conclude(episode)) is None:
             return []
-        edges = FROM_THE_START * episode.is_from_first_frame + TO_THE_END * episode.is_cut_short
-        event = self._event(place, episode, replace(finding, evidence=finding.evidence + edges), episode.end)
+        evidence = observation.evidence
+        if episode.is_from_first_frame:
+            evidence += FROM_THE_START
+        if episode.is_cut_short:
+            evidence += TO_THE_END
+        event = self._event(place, episode, replace(observation, evidence=evidence), episode.end)
         return [event] if is_certain else [replace(event, end=None), event]
 
     @staticmethod
@@ -277,32 +287,42 @@ class Episodes:
         severity = np.where(signs.begins[rows, place], signs.severity[rows, place], -np.inf)
         worst = int(severity.argmax())
         if severity[worst] > episode.worst:
-            episode.worst, episode.finding = float(severity[worst]), signs.describe(rows.start + worst, place)
+            episode.worst, episode.observation = (
+                float(severity[worst]),
+                signs.describe(rows.start + worst, place),
+            )
         if signs.doubted is not None:
             episode.doubt += int(np.where(signs.doubted[rows, place], 1, -1)[signs.begins[rows, place]].sum())
         if signs.phases is not None:
             episode.frames_by_phase += signs.phases[:, rows, place].sum(axis=1)
 
-    def _event(self, place: int, episode: Episode, finding: Observation, end: int | None) -> Event:
+    def _event(self, place: int, episode: Episode, observation: Observation, end: int | None) -> Event:
         counts = episode.frames_by_phase.tolist()
         least = max(1, min(self._confirm, max(counts) / 2))
         return Event(
             place=self._places[place],
             start=episode.start,
             end=end,
-            kind=finding.kind,
-            phases=finding.phases
+            kind=observation.kind,
+            phases=observation.phases
             or "".join(name for name, count in zip("ABC", counts, strict=True) if count >= least),
-            magnitude=None if finding.magnitude is None else float(f"{finding.magnitude:.5g}"),
-            unit=finding.unit,
-            evidence=finding.evidence + DOUBTED * (episode.doubt > 0),
+            magnitude=None if observation.magnitude is None else float(f"{observation.magnitude:.5g}"),
+            unit=observation.unit,
+            evidence=observation.evidence + _DOUBTED if episode.doubt > 0 else observation.evidence,
+            ends=self._pairs[place] if self._pairs else None,
+            is_doubted=episode.doubt > 0,
         )
 
 
-def contradictions(setting: Setting, places: Sequence[str]) -> Episodes:
-    """At any step, two filters disagree for a frame or two. Rows without times may be far apart."""
+def contradictions(setting: Setting, pairs: Integers | None = None) -> Episodes:
+    """Follows measurements that disagree: within each circuit, or between `pairs` of them (end by pair)."""
+    places, names = setting.circuits, []
+    if pairs is not None:
+        names = [(places[near], places[far]) for near, far in pairs.T]
+        places = [f"{near} to {far}" for near, far in names]
+    # At any step, two filters disagree for a frame or two. Rows without times may be far apart.
     confirm = setting.frames_in(0.08, 2) if setting.has_time else 1
-    return Episodes(places, setting.period, confirm=confirm, release=setting.frames_in(0.25))
+    return Episodes(places, setting.period, confirm=confirm, release=setting.frames_in(0.25), pairs=names)
 
 
 def _sizes(phasors: Phasors) -> Floats:

@@ -39,7 +39,7 @@ _BREAKER_NAMES = np.array([*RELAYS, "G1", "G2"])
 
 @dataclass(frozen=True, kw_only=True)
 class PlayedScenario:
-    """Times are seconds from the start of the run. What never happens is at infinity."""
+    """What happens in one scenario, in seconds from the run's start. What never happens is at infinity."""
 
     number: int
     #: Real or replayed.
@@ -96,7 +96,7 @@ def play(
         cleared = (trips + opening).min() if is_replay else start
     openings = trips + opening
     ends = ENDS[scenario.line]
-    episode = PlayedScenario(
+    scene = PlayedScenario(
         number=number,
         fault=fault,
         falsified=[ends[:1], ends[1:], ends][random.integers(3)] if is_replay else (),
@@ -107,7 +107,7 @@ def play(
         cleared=cleared,
         end=openings[np.isfinite(openings)].max(initial=start) + random.uniform(0.6, 0.9),
     )
-    return episode, _phasors(episode, network, time, load)
+    return scene, _phasors(scene, network, time, load)
 
 
 def simulate_run(
@@ -124,15 +124,15 @@ def simulate_run(
     time = times.ravel()
     loads = _load(times, numbers, random)
     played = [play(number, sources, times[i], loads[i], random) for i, number in enumerate(numbers)]
-    episodes = [episode for episode, _ in played]
+    scenes = [scene for scene, _ in played]
     true = RelayPhasors(
         voltage=np.concatenate([solution.voltage for _, solution in played]),
         current=np.concatenate([solution.current for _, solution in played]),
     )
     drift = 0.012 * _wander(time, random)
     measured = measure(true, drift, options.rate, options.noise, random)
-    spans = list(zip(episodes, times, strict=True))
-    logs = np.concatenate([episode.logs(span) for episode, span in spans]).astype(int)
+    spans = list(zip(scenes, times, strict=True))
+    logs = np.concatenate([scene.logs(span) for scene, span in spans]).astype(int)
     scenario = np.concatenate([np.where(each.shows_in(span), each.number, NORMAL) for each, span in spans])
     kinds = [SCENARIOS[number].kind for number in scenario.tolist()]
     table = pd.DataFrame(
@@ -145,7 +145,7 @@ def simulate_run(
             "simulated": True,
         }
     )
-    return table, [_truth(episode, load) for episode, load in zip(episodes, loads, strict=True)]
+    return table, [_truth(scene, load) for scene, load in zip(scenes, loads, strict=True)]
 
 
 def _draw_fault(scenario: Scenario, random: np.random.Generator) -> LineFault | None:
@@ -160,22 +160,22 @@ def _draw_fault(scenario: Scenario, random: np.random.Generator) -> LineFault | 
     )
 
 
-def _phasors(episode: PlayedScenario, network: PowerSystem, time: Floats, load: Phasors) -> RelayPhasors:
+def _phasors(scene: PlayedScenario, network: PowerSystem, time: Floats, load: Phasors) -> RelayPhasors:
     """Each frame is solved in every state of the network that its window covers, and these are averaged."""
-    edges = np.unique([-np.inf, episode.start, episode.cleared, *episode.openings, episode.end, np.inf])
+    edges = np.unique([-np.inf, scene.start, scene.cleared, *scene.openings, scene.end, np.inf])
     reached = np.clip((edges - time[:, None]) / WINDOW, -0.5, 0.5)
     weights = np.diff(reached, axis=1)
     # State by state, as the library is fastest while the breakers stay as they are.
     state, frame = np.nonzero(weights.T)
     since = edges[state]
-    closed = (since[:, None] < episode.openings) | (since[:, None] >= episode.end)
-    faulted = (since >= episode.start) & (since < episode.cleared)
+    closed = (since[:, None] < scene.openings) | (since[:, None] >= scene.end)
+    faulted = (since >= scene.start) & (since < scene.cleared)
 
-    found = network.solve(load[frame], closed, faulted & (not episode.falsified))
+    found = network.solve(load[frame], closed, faulted & (not scene.falsified))
     cases = np.stack([found.voltage, found.current], axis=1)
-    if episode.falsified:
+    if scene.falsified:
         replay = network.solve(load[frame[faulted]], closed[faulted], faulted[faulted])
-        for relay in episode.falsified:
+        for relay in scene.falsified:
             cases[faulted, 0, relay] = replay.voltage[:, relay]
             cases[faulted, 1, relay] = replay.current[:, relay]
     means = np.zeros((len(time), *cases.shape[1:]), complex)
@@ -204,20 +204,20 @@ def _wander(time: Floats, random: np.random.Generator) -> Floats:
     return waves.sum(axis=-1) * np.sqrt(2 / len(periods))
 
 
-def _truth(episode: PlayedScenario, load: Phasors) -> dict[str, Any]:
-    fault, happens = episode.fault, episode.number != NORMAL
-    order = np.argsort(episode.openings)[: np.isfinite(episode.openings).sum()]
+def _truth(scene: PlayedScenario, load: Phasors) -> dict[str, Any]:
+    fault, happens = scene.fault, scene.number != NORMAL
+    order = np.argsort(scene.openings)[: np.isfinite(scene.openings).sum()]
     return {
-        "scenario": episode.number,
-        "kind": episode.scenario.kind,
+        "scenario": scene.number,
+        "kind": scene.scenario.kind,
         "load_mw": load.real.sum(axis=1).mean() / 1e6,
-        "line": episode.scenario.line + 1 if happens else np.nan,
-        "start": episode.start if happens else np.nan,
-        "cleared": episode.cleared if fault else np.nan,
-        "end": episode.end if happens else np.nan,
+        "line": scene.scenario.line + 1 if happens else np.nan,
+        "start": scene.start if happens else np.nan,
+        "cleared": scene.cleared if fault else np.nan,
+        "end": scene.end if happens else np.nan,
         "phases": fault.phases if fault else "",
         "percent": 100 * fault.place if fault else np.nan,
         "ohms": fault.ohms if fault else np.nan,
         "opened": " ".join(_BREAKER_NAMES[order]),
-        "falsified": " ".join(_BREAKER_NAMES[list(episode.falsified)]),
+        "falsified": " ".join(_BREAKER_NAMES[list(scene.falsified)]),
     }
