@@ -1,17 +1,21 @@
 """Steady, slightly noisy phasors that a test can disturb."""
 
 from itertools import pairwise
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 
+import kilovar as kv
 from kilovar.pmu.frames import Circuit, Frames, Layout
-from kilovar.pmu.rules.baseline import read_nominals
 from kilovar.pmu.rules.detector import Detector
 
 VOLTS, AMPERES = 80_000, 400
 BALANCED = np.exp(-2j * np.pi / 3 * np.arange(3))
 A, B, C = range(3)
+#: C37.118's status word, by `Quality`: sound, invalid, test mode, (unused), unsynchronised.
+STATUS_WORDS = np.array([0, 0x4000, 0x8000, 0, 0x2000])
 
 
 def turn(degrees):
@@ -79,23 +83,41 @@ class Grid:
         return pd.DataFrame(columns | {"frequency": frames.frequency[:, 0]})
 
 
-def all_events(frames, cuts=(), nominal=None):
-    """Alarms too."""
+def scanned(frames, **options):
+    """What `scan` makes of the frames as a table, with a channel map for their lines and buses."""
     frames = frames.frames() if isinstance(frames, Grid) else frames
-    detector, edges = Detector(read_nominals(nominal)), [0, *cuts, len(frames)]
+    names, columns = frames.layout.devices, {"seconds": frames.time / 1e9}
+    for own, circuit in enumerate(frames.layout.circuits):
+        for letter, phasors in (("V", frames.voltage), ("I", frames.current)):
+            for at, phase in enumerate("1" if circuit.wiring == "positive" else "ABC"):
+                columns[f"{circuit.name} {letter}{phase}_re"] = phasors[:, own, at].real
+                columns[f"{circuit.name} {letter}{phase}_im"] = phasors[:, own, at].imag
+        columns[f"{circuit.name} frequency"] = frames.frequency[:, own]
+        columns[f"{circuit.name} status"] = STATUS_WORDS[frames.quality[:, own]]
+    lines, buses = (
+        [[names[own] for own in group] for group in groups]
+        for groups in (frames.layout.lines, frames.layout.buses)
+    )
+    with TemporaryDirectory() as folder:
+        (path := Path(folder, "map.toml")).write_text(f"lines = {lines}\nbuses = {buses}")
+        return kv.events.scan(pd.DataFrame(columns), channels=path, traces=False, **options)
+
+
+def all_events(frames, cuts=()):
+    """Alarms too, from a detector that is fed block by block, as a live stream feeds it."""
+    detector, edges = Detector(), [0, *cuts, len(frames)]
     fed = [detector.feed(frames[start:end]) for start, end in pairwise(edges)]
     return [event for events in fed for event in events] + detector.finish()
 
 
-def events_in(frames, nominal=None):
-    return [event for event in all_events(frames, nominal=nominal) if event.end is not None]
+def events_in(frames, **options):
+    return list(scanned(frames, **options).table.itertuples())
 
 
-def spans(frames, nominal=None):
+def spans(frames):
     """Each event as (kind, phases, start, end), in seconds."""
-    events = events_in(frames, nominal)
     return sorted(
-        (each.kind, each.phases, round(each.start / 1e9, 2), round(each.end / 1e9, 2)) for each in events
+        (each.kind, each.phases, round(each.start, 2), round(each.end, 2)) for each in events_in(frames)
     )
 
 

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+from made_records import LOAD, VOLTS, wave, write_record
 
-from kilovar.errors import InputError
+import kilovar as kv
+from kilovar import InputError
 from kilovar.pmu.channels import Channel, group_channels, read_channel_map
 
 
@@ -131,9 +133,12 @@ def test_a_map_regroups_scales_and_names_lines(mapped):
         ("time = ", "not valid TOML"),
     ],
 )
-def test_a_wrong_map_is_explained(mapped, text, message):
+def test_a_wrong_map_is_explained(text, message, tmp_path):
+    (tmp_path / "map.toml").write_text(text)
+    seconds = np.arange(400) / 2000
+    record = write_record(tmp_path / "r.cfg", wave([*VOLTS, *LOAD], seconds), seconds, [(2000, 400)])
     with pytest.raises(InputError, match=message):
-        grouped(["VA"], mapped(text))
+        kv.events.scan(record, channels=tmp_path / "map.toml")
 
 
 def test_a_stated_zero_sequence_overrules_a_letter_in_the_name():

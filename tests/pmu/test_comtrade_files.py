@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 from made_records import LOAD, VOLTS, wave, write_record
 
-from kilovar.errors import InputError
-from kilovar.pmu.frames import Damage
+import kilovar as kv
+from kilovar import InputError
 from kilovar.pmu.read import read_recordings, recording_sources
 
 SECONDS = np.arange(400) / 2000
@@ -88,8 +88,9 @@ def test_missing_samples_are_gaps_and_not_zeros(path):
     values[200, 0] = np.nan
     write_record(path, values, SECONDS, RATES)
     path.with_suffix(".dat").write_bytes(path.with_suffix(".dat").read_bytes()[:-1005])
-    recording, frames = read(path)
-    assert recording.damage == {Damage.MISSING_VALUES: 1, Damage.MISSING_SAMPLES: 51}
+    _, frames = read(path)
+    [told] = kv.events.scan(path).to_dict()["recordings"]
+    assert told["data_faults"] == {"missing values": 1, "samples missing at the end": 51}
     assert 4 <= np.isnan(frames.voltage).sum() <= 6
     assert np.nanmin(np.abs(frames.voltage)) == pytest.approx(63_500, rel=1e-3)
 
@@ -155,14 +156,14 @@ def test_what_cannot_be_read_is_explained(old, new, message, path):
     write_record(path, steady(), SECONDS, RATES, stamps=False)
     path.write_bytes(path.read_bytes().replace(old.encode(), new.encode()))
     with pytest.raises(InputError, match=message):
-        read(path)
+        kv.events.scan(path)
 
 
 def test_a_file_without_its_partner_names_it(path):
     write_record(path, steady(), SECONDS, RATES).with_suffix(".dat").rename(path.with_name("s.dat"))
     for name, message in (("r.cfg", "no r.dat beside it"), ("s.dat", "no s.cfg beside it")):
         with pytest.raises(InputError, match=message):
-            read(path.with_name(name))
+            kv.events.scan(path.with_name(name))
 
 
 @pytest.mark.parametrize("kind", ["ASCII", "FLOAT32"])

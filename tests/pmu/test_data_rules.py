@@ -4,11 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from made_up_grid import BALANCED, VOLTS, A, B, Grid, all_events, events_in, kinds, spans, turn
+from made_up_grid import BALANCED, VOLTS, A, B, Grid, all_events, events_in, kinds, scanned, spans, turn
 
 from kilovar.pmu.frames import Quality
 from kilovar.pmu.rules.detector import Detector
-from kilovar.pmu.scan import incidents_of
 
 
 @pytest.mark.parametrize("quality", [Quality.INVALID, Quality.TEST_MODE])
@@ -55,7 +54,13 @@ def test_reported_sequence_components_must_fit_the_phases():
     reported = np.zeros_like(grid.voltage)
     reported[:, :, 0] = VOLTS
     reported[grid.during(2, 3), :, 0] *= 0.7
-    assert spans(replace(grid.frames(), sequence_voltage=reported)) == [("inconsistent", "", 2, 3)]
+    _, event = all_events(replace(grid.frames(), sequence_voltage=reported))
+    assert (event.kind, event.phases, round(event.start / 1e9, 2), round(event.end / 1e9, 2)) == (
+        "inconsistent",
+        "",
+        2,
+        3,
+    )
 
 
 @pytest.mark.parametrize("line", ["named", "found"])
@@ -67,7 +72,7 @@ def test_false_data_at_one_end_of_a_line(line, of_voltage, of_current):
     grid.voltage[grid.during(2, 4), 1] *= of_voltage
     grid.current[grid.during(2, 4), 1] *= of_current
     [event] = events_in(grid)
-    assert (event.kind, event.place, round(event.start / 1e9, 2)) == ("inconsistent", "P0 to P1", 2)
+    assert (event.kind, event.place, round(event.start, 2)) == ("inconsistent", "P0 to P1", 2)
 
 
 def test_data_that_is_false_from_the_start_and_a_replayed_fault():
@@ -83,8 +88,9 @@ def test_a_neighbour_on_the_bus_contradicts_a_fault_replayed_at_both_ends():
     grid = Grid(circuits=3, line="named", buses=((1, 2),))
     for circuit in (0, 1):
         grid.fault(grid.during(2, 2.3), "AG", circuit)
-    [incident] = incidents_of(events_in(grid), "elapsed")
-    assert (incident.lead.kind, incident.lead.place) == ("inconsistent", "P1 to P2")
+    assert (
+        scanned(grid).summary().startswith("1 incident in 5.98 s of data: contradiction between P1 and P2,")
+    )
     grid.voltage[:, 2] = grid.voltage[:, 1]
     assert kinds(grid) == {"fault", "sag"}
 

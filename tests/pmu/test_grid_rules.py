@@ -83,7 +83,7 @@ def test_a_fault_gets_its_phases_and_a_sag(phases, order):
     fault, sag = sorted(events_in(grid), key=lambda event: event.kind)
     named = phases if order == "ABC" else phases.translate(str.maketrans("BC", "CB"))
     assert (fault.kind, sorted(fault.phases), sag.kind) == ("fault", sorted(named), "sag")
-    assert (fault.start, fault.end) == pytest.approx((2e9, 2.1e9))
+    assert (fault.start, fault.end) == pytest.approx((2, 2.1))
     assert fault.magnitude == pytest.approx(abs(grid.current).max(), rel=0.01)
 
 
@@ -167,14 +167,14 @@ def test_a_recording_that_starts_inside_a_sag(phases, end):
 def test_a_given_nominal_voltage_shows_what_the_data_cannot(nominal):
     grid = Grid(2)
     assert spans(grid) == []
-    [event] = events_in(grid, nominal)
+    [event] = events_in(grid, nominal=nominal)
     assert (event.kind, event.magnitude) == ("sag", pytest.approx(VOLTS * 3**0.5 / 160e3, abs=0.005))
 
 
 @pytest.mark.parametrize(("nominal", "said"), [("high", "138kV"), ("-5kV", "138kV"), ("P9=11kV", "P0")])
 def test_a_nominal_value_that_cannot_be_used(nominal, said):
     with pytest.raises(InputError, match=said):
-        events_in(Grid(2), nominal)
+        events_in(Grid(2), nominal=nominal)
 
 
 def test_a_positive_sequence_has_no_phases_to_name():

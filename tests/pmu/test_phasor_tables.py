@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kilovar.errors import InputError
+import kilovar as kv
+from kilovar import InputError
 from kilovar.io.sources import read_tables
 from kilovar.pmu import msu
 from kilovar.pmu.frames import Damage, Frames, Quality
 from kilovar.pmu.read import read_recordings, recording_sources
-from kilovar.pmu.table_columns import NoPhasors
 from kilovar.pmu.tables import table_frames
 
 ROWS = 60
@@ -173,8 +173,8 @@ def test_each_device_keeps_its_own_frequency_and_status():
 def test_a_map_names_columns_that_say_nothing(saved):
     unnamed = pd.DataFrame({f"x{at}": values for at, values in enumerate(columns().values())})
     unnamed = unnamed.assign(when=np.arange(ROWS) * 20, y=(HERTZ - 50) * 1000)
-    with pytest.raises(NoPhasors, match="--channels, from: x0, x1"):
-        frames_of(unnamed)
+    with pytest.raises(InputError, match="channels=, from: x0, x1"):
+        kv.events.scan(unnamed)
     channel_map = saved(
         'time = "when"\ntime_unit = "ms"\nnominal_hertz = 60\n[circuits.Mill]\nfrequency = "Y"\n'
         'voltage = ["x0", "x2", "x4"]\nvoltage_angle = ["x1", "x3", "x5"]\n'
@@ -236,7 +236,7 @@ def test_devices_and_runs_below_each_other_are_recordings_of_their_own():
 )
 def test_what_cannot_be_read_is_explained(frame, message, saved):
     with pytest.raises(InputError, match=message):
-        frames_of(saved(frame))
+        kv.events.scan(saved(frame))
 
 
 @pytest.mark.parametrize("labels", [("Natural", "Attack"), ("NoEvents", "Natural", "Attack"), ("41", "7")])
@@ -273,7 +273,7 @@ def test_a_folder_gives_its_data_files_once(saved, tmp_path):
     notes = []
     found = recording_sources([tmp_path, tmp_path / "r.dat"], notes)
     assert [path.name for path in found] == ["a.csv", "b.txt", "r.CFG"]
-    assert "LICENSE.txt" in notes[0]
+    assert "LICENSE.txt" in str(notes[0])
 
 
 def test_real_exports_equal_what_pandas_reads(shared_data):

@@ -3,18 +3,20 @@ import pandas as pd
 import pytest
 from made_records import LOAD, VOLTS, fault_waves, wave, write_record
 
-from kilovar.pmu.read import read_recordings
-from kilovar.pmu.relay import read_relay_record, role_of
+import kilovar as kv
 
 SECONDS = np.arange(1600) / 4000
+
+
+def record_of(path):
+    return kv.events.scan(path, traces=False).relay_records[path.name]
 
 
 @pytest.fixture
 def read(tmp_path):
     def read(values, seconds=SECONDS, **options):
         rates = [(round(1 / seconds[1]), len(seconds))]
-        (recording,) = read_recordings(write_record(tmp_path / "r.cfg", values, seconds, rates, **options))
-        return read_relay_record(recording)
+        return record_of(write_record(tmp_path / "r.cfg", values, seconds, rates, **options))
 
     return read
 
@@ -62,8 +64,9 @@ def test_digital_changes_are_listed_with_their_roles(read):
         ("Trip coil", "other"),
     ],
 )
-def test_a_role_is_told_from_the_name(name, role):
-    assert role_of(name) == role
+def test_a_role_is_told_from_the_name(name, role, read):
+    record = read(wave([*VOLTS, *LOAD], SECONDS), digitals={name: SECONDS > 0.1})
+    assert [change.role for change in record.changes] == [role]
 
 
 def test_a_reclose_onto_the_fault_is_a_second_one(read):
@@ -97,12 +100,12 @@ def test_load_that_comes_or_goes_is_no_fault(before, after, read):
 
 
 def test_a_table_has_no_relay_record():
-    assert read_relay_record(next(read_recordings(pd.DataFrame({"frequency": [50.0, 50.1]})))) is None
+    assert kv.events.scan(pd.DataFrame({"frequency": [50.0, 50.1]})).relay_records == {}
 
 
 def test_real_records(shared_data):
     def read(name):
-        return read_relay_record(next(read_recordings(shared_data / "pmu/comtrade" / name)))
+        return record_of(shared_data / "pmu/comtrade" / name)
 
     line = read("wisp/3.cfg")
     (fault,) = line.faults

@@ -200,3 +200,13 @@ def test_a_relay_record_is_told_as_an_engineer_reads_it(run_kilovar, tmp_path):
     assert table["seconds"]["fault"] == pytest.approx(cleared - 0.2, abs=0.002)
     [record] = json.loads(run_kilovar("events", "scan", "relay.cfg", "--json").out)["recordings"]
     assert [change["role"] for change in record["relay"]["changes"]] == ["pickup", "trip", "breaker"]
+
+
+def test_the_most_damaged_of_many_recordings_come_first(faulted):
+    repeats = [1, 2, 3, 90, 4, 5]
+    result = kv.events.scan(
+        [pd.concat([faulted, faulted[:count]]).sort_values("timestamp") for count in repeats], traces=False
+    )
+    assert result.to_dict()["warnings"][0].endswith("(repeated rows: 90).")
+    assert [note.effect for note in result.messages if note.code == "scan.damaged"] == sorted(repeats)[::-1]
+    assert "(or give nominal=): PMU 80 kV to ground (139 kV between phases)." in result.summary()

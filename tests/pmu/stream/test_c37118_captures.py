@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from c37118_writer import Device, numbers_of, tcp_packet, udp_packets, write_capture
 
-from kilovar.errors import InputError
+import kilovar as kv
+from kilovar import InputError
 from kilovar.pmu.c37118.files import looks_like_c37118, read_c37118, sort_capture
 from kilovar.pmu.c37118.framing import ConfigurationReader, FrameKind, Splitter
 from kilovar.pmu.c37118.stream import FieldDecoder
@@ -154,9 +155,9 @@ def test_ipv6(tmp_path):
 
 def test_a_capture_of_something_else_says_so(tmp_path):
     with pytest.raises(InputError, match=r"no IEEE C37\.118 data frames"):
-        read_c37118(write_capture(tmp_path / "web.pcap", [tcp_packet(0, b"GET / HTTP/1.1")]))
+        kv.events.scan(write_capture(tmp_path / "web.pcap", [tcp_packet(0, b"GET / HTTP/1.1")]))
     with pytest.raises(InputError, match="link type 105"):
-        read_c37118(write_capture(tmp_path / "wifi.pcap", [], linktype=105))
+        kv.events.scan(write_capture(tmp_path / "wifi.pcap", [], linktype=105))
 
 
 @pytest.mark.parametrize("seed", range(60))

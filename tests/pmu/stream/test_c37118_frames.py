@@ -2,12 +2,15 @@ import itertools
 import struct
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from c37118_writer import SCALES, Device, frame, numbers_of, phasors_at
 
-from kilovar.errors import InputError
+import kilovar as kv
+from kilovar import InputError
+from kilovar.pmu.c37118 import files
 from kilovar.pmu.c37118.files import looks_like_c37118, read_c37118
 from kilovar.pmu.c37118.framing import Splitter, are_sound, checksum
 from kilovar.pmu.c37118.stream import StreamDecoder
@@ -131,10 +134,28 @@ def test_frames_go_on_when_an_announced_change_never_comes():
     assert numbers_of(list(stream.feed(later))) == list(range(1, 60))
 
 
-def test_repeated_late_and_lost_frames_are_counted():
-    blocks, damage = decode(CONFIGURATION + DEVICE.run([0, 1, 1, 3, 2, 0, 4, 9]))
-    assert numbers_of(blocks) == [0, 1, 3, 4, 9]
-    assert damage == {Damage.REPEATED_FRAMES: 2, Damage.LATE_FRAMES: 1, Damage.LOST_FRAMES: 5}
+def test_repeated_late_and_lost_frames_are_counted(tmp_path):
+    (path := tmp_path / "stream.bin").write_bytes(CONFIGURATION + DEVICE.run([0, 1, 1, 3, 2, 0, 4, 9]))
+    assert numbers_of(decode(path.read_bytes())[0]) == [0, 1, 3, 4, 9]
+    result = kv.events.scan(path)
+    [recording] = result.to_dict()["recordings"]
+    assert recording["data_faults"] == {"repeated frames": 2, "late frames": 1, "lost frames": 5}
+    assert "faults in the data (repeated frames: 2; late frames: 1; lost frames: 5)." in result.summary()
+
+
+def test_each_kind_of_damage_is_counted_under_a_documented_key():
+    docs = Path(__file__).parents[3] / "docs"
+    manual = "".join((docs / name).read_text(encoding="utf-8") for name in ("watch.md", "pmu-files.md"))
+    assert [kind for kind in Damage if str(kv.Note(kind)) not in manual] == []
+
+
+def test_streams_too_long_for_memory_are_kept_apart_on_disk(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "_SPOOLED_BYTES", 1000)
+    monkeypatch.setattr(files, "_MOST_BYTES_IN_MEMORY", 3000)
+    other, path = Device(idcode=8), tmp_path / "two.bin"
+    both = b"".join(DEVICE.data(n) + other.data(n) for n in range(100))
+    path.write_bytes(CONFIGURATION + other.configuration() + both)
+    assert [numbers_of(one.blocks) for one in read_c37118(path)] == [list(range(100))] * 2
 
 
 def test_one_stamp_far_ahead_does_not_hide_what_follows():
@@ -256,7 +277,7 @@ def test_streams_in_one_file_are_kept_apart(tmp_path):
     first, second = read_c37118(path)
     assert (first.source, second.source) == ("two.bin, stream 7", "two.bin, stream 8")
     assert numbers_of(first.blocks) == numbers_of(second.blocks) == list(range(5))
-    assert "stream 9" in first.notes[0]
+    assert "stream 9" in str(first.notes[0])
 
 
 @pytest.mark.parametrize(
@@ -271,4 +292,4 @@ def test_streams_in_one_file_are_kept_apart(tmp_path):
 def test_a_file_that_cannot_be_decoded_says_why(tmp_path, content, cause):
     (path := tmp_path / "stream.bin").write_bytes(content)
     with pytest.raises(InputError, match=cause):
-        list(read_c37118(path)[0].blocks)
+        kv.events.scan(path)

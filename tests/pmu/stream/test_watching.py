@@ -17,13 +17,12 @@ import pytest
 from c37118_writer import NAMES, Device, phasors_at
 
 import kilovar as kv
-from kilovar.api.phasors import detector_maker
-from kilovar.errors import InputError
+from kilovar import InputError
 from kilovar.pmu import live as listener
 from kilovar.pmu.c37118.framing import Splitter
 from kilovar.pmu.c37118.stream import StreamDecoder
 from kilovar.pmu.live import StreamRecorder
-from kilovar.pmu.options import ScanOptions
+from kilovar.pmu.rules.detector import Detector
 
 DEVICE = Device()
 STOP, START, SEND_CFG_2, SEND_CFG_3 = 1, 2, 5, 6
@@ -237,7 +236,7 @@ def test_silence_is_reported_and_then_the_connection_is_made_again(monkeypatch):
 
 @pytest.mark.parametrize(
     ("reply", "hint"),
-    [(b"", "check --idcode"), (DEVICE.configuration(), "try --idcode 7")],
+    [(b"", "check idcode="), (DEVICE.configuration(), "try idcode=7")],
     ids=["mute", "other"],
 )
 @pytest.mark.usefixtures("short_silences")
@@ -278,7 +277,7 @@ def test_memory_stays_constant():
     splitter, stream, detector = (
         Splitter(Counter()),
         StreamDecoder([], Counter()),
-        detector_maker(ScanOptions())(),
+        Detector(),
     )
     chunks = [
         DEVICE.run(range(at, at + 450)) + DEVICE.run(range(at + 450, at + 490), depth=0.5)
@@ -298,11 +297,14 @@ def test_memory_stays_constant():
 
 
 def test_an_earlier_recording_is_kept(tmp_path):
-    for content in (b"first", b"second", b"third"):
-        with closing(StreamRecorder(tmp_path / "day.c37")) as recorder:
-            recorder.write(content)
+    for name in ("day.c37", "day-2.c37"):
+        (tmp_path / name).write_text(name)
+    content = DEVICE.configuration() + DEVICE.data(0)
+    with serving({SEND_CFG_2: content}) as (port, _), watching(port, record=tmp_path / "day.c37") as watch:
+        assert watch.until("recording")["message"].endswith("day.c37 exists.")
+        assert watch.until("receiving")["code"] == "watch.receiving"
     files = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
-    assert files == {"day.c37": b"first", "day-2.c37": b"second", "day-3.c37": b"third"}
+    assert files == {"day.c37": b"day.c37", "day-2.c37": b"day-2.c37", "day-3.c37": content}
 
 
 def test_a_full_disk_ends_only_the_recording(tmp_path, monkeypatch):

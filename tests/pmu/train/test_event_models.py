@@ -105,7 +105,7 @@ def test_bad_data_raises_no_alarm(make_finder):
     frames, finder = frames_of(line_run(9)), make_finder()
     frames.quality[30:45], frames.voltage[80:95, 1, 2] = Quality.INVALID, np.nan
     assert found_in(finder, frames) == []
-    assert finder.notes == ["The model passes over frames that lack 'South positive voltage'."]
+    assert [*map(str, finder.notes)] == ["The model passes over frames that lack 'South positive voltage'."]
 
 
 def test_circuits_are_matched_by_name_or_else_in_order(make_finder):
@@ -117,14 +117,14 @@ def test_circuits_are_matched_by_name_or_else_in_order(make_finder):
         make_finder(),
     )
     assert found_in(finder, renamed) == expected
-    assert "East, South are taken as North, South" in finder.notes[0]
+    assert "East, South are taken as North, South" in str(finder.notes[0])
 
     one_end = frames_of(rows.filter(regex="seconds|North"))
     with pytest.raises(kv.InputError, match="needs the circuits North, South"):
         make_finder().feed(one_end)
     changed = found_in(finder := make_finder(), frames_of(rows)[:40], one_end[40:])
     assert [(event.kind, event.end is None) for event in changed] == [("short", True), ("short", False)]
-    assert "set aside" in finder.notes[0]
+    assert "set aside" in str(finder.notes[0])
 
 
 @pytest.mark.parametrize("path", [DEFAULT_1, STACK_1], ids=["default", "stack"])
@@ -179,4 +179,4 @@ def test_a_spoilt_model_gets_a_message(change, said, tmp_path):
         new.writestr("model.json", json.dumps(json.loads(old.read("model.json")) | change))
         new.writestr("estimator.skops", old.read("estimator.skops"))
     with pytest.raises(kv.InputError, match=said):
-        model_finder_maker(tmp_path)
+        kv.events.scan(line_run(0), model=tmp_path)

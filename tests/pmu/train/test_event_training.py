@@ -135,10 +135,11 @@ def test_one_file_is_cut_between_its_events(monkeypatch):
         assert sorted(fold.reshape(6, 60)[:, 20:35].mean(axis=1)) == [0, 0, 0, 0, 1, 1]
 
 
-def test_one_event_is_never_scored_on_its_own_rows():
+def test_one_event_is_never_scored_on_its_own_rows(tmp_path):
     result = kv.events.train(line_run(0))
     assert "too few events could be held out" in result.summary()
-    assert "ROC curves" not in [block.title for block in result._page().sections[0].blocks]
+    result.save(tmp_path)
+    assert "ROC curves" not in (tmp_path / "report.html").read_text(encoding="utf-8")
     twice = kv.events.train([line_run(0), line_run(0)])
     assert "frame 2 repeats frame 1" in twice.summary()
     assert np.isnan(held_out(twice)["auc"])
@@ -189,7 +190,7 @@ def test_the_three_labellings_of_the_mississippi_state_files(quiet, event, tmp_p
 @pytest.mark.parametrize(
     ("spoil", "options", "said"),
     [
-        (lambda rows: rows.rename(columns={"label": "what"}), {}, "Give --label one of: what"),
+        (lambda rows: rows.rename(columns={"label": "what"}), {}, "Give label= one of: what"),
         (lambda rows: rows.assign(marker=1), {}, "several columns could hold the labels"),
         (lambda rows: rows.assign(label="normal"), {}, "only the label 'normal'"),
         (lambda rows: rows[["label"]], {}, "no column to learn from"),
@@ -200,7 +201,7 @@ def test_the_three_labellings_of_the_mississippi_state_files(quiet, event, tmp_p
         (lambda rows: [rows, rows.drop(columns="oil")], {}, "frame 2: the model needs the columns oil"),
         (lambda rows: line_run(0), {"keep": "seconds"}, "only digital channels"),
         (None, {"label": "oil"}, "360 different labels"),
-        (None, {"normal": "fine"}, "--normal one of: hot, normal"),
+        (None, {"normal": "fine"}, "normal= one of: hot, normal"),
         (None, {"drop": "oyl"}, "No column is named 'oyl'"),
         (None, {"model": "forest"}, "Choose from: default, stack"),
         (None, {"oversample": "smote"}, "for the paper's models"),
