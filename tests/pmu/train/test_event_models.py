@@ -158,10 +158,12 @@ def test_a_model_with_a_feature_of_another_release_says_so():
 
 def test_each_command_names_the_right_one_for_the_other_kind_of_model():
     with pytest.raises(
-        kv.InputError, match=r"no regression model\. It is from events train, for events scan"
+        kv.InputError, match=r"no regression model\. It is from \S*events.train\S*, for .*events.scan"
     ):
         kv.predict(DEFAULT_1, plain_rows())
-    with pytest.raises(kv.InputError, match=r"no events model\. It is from compare, select or tune, for"):
+    with pytest.raises(
+        kv.InputError, match=r"no events model\. It is from \S*compare\S*, select or tune, for"
+    ):
         kv.events.scan(line_run(0), model=REGRESSION_1)
 
 
