@@ -151,7 +151,8 @@ class NominalLevels:
         if given := self._described(volts, self.is_given):
             notes.append(Note("scan.voltage_given", levels=given))
         if learned := self._described(volts, ~self.is_given):
-            notes.append(Note("scan.voltage_learned", option="nominal", levels=learned))
+            top = max(level.values["volts"] for level in learned)
+            notes.append(Note("scan.voltage_learned", option="nominal", effect=top, levels=learned))
         if idle := [
             self._setting.circuits[each] for each in np.flatnonzero(self._has_voltage & np.isnan(volts))
         ]:
