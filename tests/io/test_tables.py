@@ -146,8 +146,8 @@ def test_a_table_needs_no_dates(table_of):
     ],
 )
 def test_numbers_in_each_spelling(load_of, cells, values):
-    load = load_of(by_day([*cells, cells[0]], "\t")).series["load"].load
-    np.testing.assert_array_equal(load, [*values, values[0]])
+    load = load_of(by_day(cells + cells[:1] * 3, "\t")).series["load"].load
+    np.testing.assert_array_equal(load, values + values[:1] * 3)
 
 
 def test_other_columns_settle_the_decimal_mark_or_else_a_note_owns_up(table_of):
@@ -253,7 +253,7 @@ def test_a_value_in_a_sheets_far_corner_is_refused(tmp_path):
 
 def test_limits_on_rows_and_bytes(load_of, tmp_path, monkeypatch):
     assert limits.MOST_PARQUET_ROWS > 5 * 350_000_000
-    monkeypatch.setattr(limits, "MOST_PARQUET_ROWS", 2)
+    monkeypatch.setattr("kilovar.io.sources.MOST_PARQUET_ROWS", 2)
     monkeypatch.setattr(limits, "MOST_TEXT_BYTES", 20)
     pd.DataFrame({"load": [1, 2, 3]}).to_parquet(tmp_path / "a.parquet")
     with pytest.raises(kv.InputError, match="3 rows, and the limit is 2"):
