@@ -44,10 +44,26 @@ _PATTERNS = {
     TIME: rf"{CLOCK}.*",
     DAY: rf"(?:{CLOCK},? )?{_WEEKDAY}?{DATE}(?:[T :_,].*)?|{COMPACT_DATE}[T _]\d.*",
 }
+_MOST_TITLE_ROWS = 300
+_MOST_FOOTER_ROWS = 50
+#: So many columns are enough to tell data from anything else.
+_TELLING_COLUMNS = 120
+_SUMMARY = (
+    r"(?:(?:grand|sub|day|daily|monthly)[ -]?)?(?:totals?|totale|totaal|sum|summe|suma|somme|gesamt"
+    r"|average|avg|mean|mittelwert|moyenne|max|maximum|min|minimum|peak|count)\b.*"
+)
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|[-–%]+|[kmg]?(w|va|var|v|a)h?|amps?|hz|p\.?u\.?|(°|º|deg\.? ?)?[cfk]|mm|hpa|mph|\S+/\S+"
+    r"|units?|uom|utc|local|[dmyhs]{2,4}([-/.: ][dmyhs]{2,4})+",
+    re.IGNORECASE,
+)
+_UNNAMED = re.compile(r"column \d+|Unnamed: \d+")
 
 
 @dataclass(frozen=True)
 class Cells:
+    """Every row of a file or sheet as text, before its header and its data are told apart."""
+
     #: What messages call the file or sheet.
     name: str
     #: Text without outer spaces, or null. Indexed by the row number that a spreadsheet would show.
@@ -93,25 +109,15 @@ def sample_rows(count: int, size: int = 300) -> Integers:
     return rows
 
 
-_MOST_TITLE_ROWS = 300
-_MOST_FOOTER_ROWS = 50
-#: So many columns are enough to tell data from anything else.
-_TELLING_COLUMNS = 120
-_SUMMARY = (
-    r"(?:(?:grand|sub|day|daily|monthly)[ -]?)?(?:totals?|totale|totaal|sum|summe|suma|somme|gesamt"
-    r"|average|avg|mean|mittelwert|moyenne|max|maximum|min|minimum|peak|count)\b.*"
-)
-
-
 @dataclass(frozen=True)
-class Shape:
+class RowShape:
     """What the rows of data look like."""
 
     #: The usual kind of cell in each column.
     kinds: Integers
 
     @classmethod
-    def of(cls, frame: pd.DataFrame) -> "Shape":
+    def of(cls, frame: pd.DataFrame) -> "RowShape":
         kinds = kinds_of(frame.iloc[sample_rows(len(frame)), :_TELLING_COLUMNS])
         values = (kinds >= NUMBER).sum(axis=1)
         kinds = kinds[values >= min(2, values.max())]
@@ -144,8 +150,8 @@ class Shape:
         return kinds, fits & (self.kinds >= NUMBER)
 
 
-def first_data_row(frame: pd.DataFrame, shape: Shape) -> int:
-    """Its position in a frame without blank rows, or the frame's length if there is none."""
+def first_data_row(frame: pd.DataFrame, shape: RowShape) -> int:
+    """The position of the first row of data, in a frame without blank rows."""
     top = frame.iloc[:_MOST_TITLE_ROWS]
     if not len(shape.values):
         filled = top.notna().sum(axis=1).to_numpy()
@@ -176,13 +182,7 @@ def first_data_row(frame: pd.DataFrame, shape: Shape) -> int:
     return first
 
 
-def _counts_up(row: pd.Series) -> bool:
-    """As the hours 1 to 24 do in a header."""
-    numbers = pd.to_numeric(row, errors="coerce").dropna().to_numpy()
-    return len(numbers) > 6 and np.mean(np.abs(np.diff(numbers)) == 1) > 0.8
-
-
-def other_rows(cells: Cells, body: pd.DataFrame, shape: Shape, header: pd.DataFrame) -> pd.Index:
+def other_rows(cells: Cells, body: pd.DataFrame, shape: RowShape, header: pd.DataFrame) -> pd.Index:
     """The numbers of the rows in `body` that are no data: repeated headers, totals, remarks and footers."""
     if not len(shape.values):
         return body.index[:0]
@@ -213,34 +213,6 @@ def other_rows(cells: Cells, body: pd.DataFrame, shape: Shape, header: pd.DataFr
     return rows.index[is_other]
 
 
-def _has_digits(texts: pd.Series) -> Flags:
-    return texts.str.contains(r"\d").to_numpy(dtype=bool)
-
-
-def _repeats(cells: Cells, rows: pd.DataFrame, names: pd.Series, shape: Shape, keyed: Flags) -> Flags:
-    """The rows that say the header again. One with other names would mix up the columns below it."""
-    repeats = np.zeros(len(rows), dtype=bool)
-    if keyed.all():
-        return repeats
-    wanted, key = names.fillna("").str.casefold(), shape.keys[0]
-    texts = rows[~keyed].fillna("").map(str.casefold)
-    same = (texts == wanted).all(axis=1).to_numpy()
-    repeats[~keyed] = same
-    if wanted.iloc[key]:
-        changed = (texts == wanted.iloc[key]).any(axis=1) & ((texts != "").sum(axis=1) > 1) & ~same
-        if changed.any():
-            raise InputError("table.second_table", file=cells.name, row=int(changed.idxmax()))
-    return repeats
-
-
-_UNIT = re.compile(
-    r"[(\[].*[)\]]|[-–%]+|[kmg]?(w|va|var|v|a)h?|amps?|hz|p\.?u\.?|(°|º|deg\.? ?)?[cfk]|mm|hpa|mph|\S+/\S+"
-    r"|units?|uom|utc|local|[dmyhs]{2,4}([-/.: ][dmyhs]{2,4})+",
-    re.IGNORECASE,
-)
-_UNNAMED = re.compile(r"column \d+|Unnamed: \d+")
-
-
 @dataclass(frozen=True)
 class Header:
     names: list[str]
@@ -256,7 +228,7 @@ def is_unnamed(column: str) -> bool:
     return bool(_UNNAMED.fullmatch(column))
 
 
-def read_header(above: pd.DataFrame, shape: Shape) -> Header:
+def read_header(above: pd.DataFrame, shape: RowShape) -> Header:
     width = above.shape[1]
     lines = {
         row: [" ".join(cell.split()) for cell in cells]
@@ -294,7 +266,33 @@ def read_header(above: pd.DataFrame, shape: Shape) -> Header:
     return Header(_distinct(names, groups, units), units, groups, above.loc[used], title)
 
 
-def _is_unit_row(line: list[str], shape: Shape) -> bool:
+def _counts_up(row: pd.Series) -> bool:
+    """Whether the row's numbers count up by one, as the hours 1 to 24 do in a header."""
+    numbers = pd.to_numeric(row, errors="coerce").dropna().to_numpy()
+    return len(numbers) > 6 and np.mean(np.abs(np.diff(numbers)) == 1) > 0.8
+
+
+def _has_digits(texts: pd.Series) -> Flags:
+    return texts.str.contains(r"\d").to_numpy(dtype=bool)
+
+
+def _repeats(cells: Cells, rows: pd.DataFrame, names: pd.Series, shape: RowShape, keyed: Flags) -> Flags:
+    """The rows that say the header again. One with other names would mix up the columns below it."""
+    repeats = np.zeros(len(rows), dtype=bool)
+    if keyed.all():
+        return repeats
+    wanted, key = names.fillna("").str.casefold(), shape.keys[0]
+    texts = rows[~keyed].fillna("").map(str.casefold)
+    same = (texts == wanted).all(axis=1).to_numpy()
+    repeats[~keyed] = same
+    if wanted.iloc[key]:
+        changed = (texts == wanted.iloc[key]).any(axis=1) & ((texts != "").sum(axis=1) > 1) & ~same
+        if changed.any():
+            raise InputError("table.second_table", file=cells.name, row=int(changed.idxmax()))
+    return repeats
+
+
+def _is_unit_row(line: list[str], shape: RowShape) -> bool:
     is_unit = [bool(_UNIT.fullmatch(cell)) for cell in line if cell]
     names_the_key = any(line[key] and not _UNIT.fullmatch(line[key]) for key in shape.keys)
     return sum(is_unit) > len(is_unit) / 2 and not names_the_key

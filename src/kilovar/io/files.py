@@ -31,6 +31,11 @@ MOST_COLUMNS = 100_000
 #: Real exports shrink 3 to 50 times. Beyond the first 100 MB, a file that swells more is no export.
 MOST_SWELLING = 200
 _HARMLESS_BYTES = GIGABYTE // 10
+GZIP_MARK = b"\x1f\x8b"
+_ZIP_MARK = b"PK\x03\x04"
+_WORKBOOK_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "mimetype"}
+_CHUNK = 1 << 22
+_SAMPLE_BYTES = 1 << 16
 
 
 def check_count(
@@ -44,13 +49,6 @@ def check_count(
 def check_unpacked(name: str, packed: int, unpacked: int, limit: int) -> None:
     if unpacked > min(limit, max(_HARMLESS_BYTES, MOST_SWELLING * packed)):
         raise InputError("files.unpacks_too_far", file=name, times=MOST_SWELLING, gigabytes=limit // GIGABYTE)
-
-
-GZIP_MARK = b"\x1f\x8b"
-_ZIP_MARK = b"PK\x03\x04"
-_WORKBOOK_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "mimetype"}
-_CHUNK = 1 << 22
-_SAMPLE_BYTES = 1 << 16
 
 
 def named_paths(value: object) -> list[Path]:
@@ -89,7 +87,7 @@ def read_bytes(path: Path, count: int = -1) -> bytes:
 
 
 def decode(content: bytes) -> str:
-    """As a browser reads it: by its byte order mark, or else in the likeliest encoding."""
+    """Bytes as text, as a browser reads them: by the byte order mark, or else in the likeliest encoding."""
     return webencodings.decode(content, text_encoding(content))[0]
 
 
@@ -120,6 +118,18 @@ def archive_errors(name: str) -> Iterator[None]:
         raise InputError("files.damaged_archive", file=name) from error
 
 
+def read_toml(path: Path, option: Literal["config", "channels"]) -> dict[str, Any]:
+    """The small TOML file that an option names."""
+    try:
+        return tomllib.loads(decode(path.read_bytes()))
+    except OSError as error:
+        raise InputError(
+            "files.unreadable_toml", option=option, named_by=option, file=str(path), reason=error.strerror
+        ) from error
+    except tomllib.TOMLDecodeError as error:
+        raise InputError("files.invalid_toml", option=option, file=str(path), reason=str(error)) from error
+
+
 def _gunzip(name: str, content: bytes) -> bytes:
     packed, unpacked = io.BytesIO(content), io.BytesIO()
     with gzip.open(packed) as file:
@@ -145,15 +155,3 @@ def _unzip(name: str, content: bytes) -> Iterator[tuple[str, bytes]]:
 
 def _is_hidden(name: str) -> bool:
     return name.startswith((".", "~")) or name.lower() in ("thumbs.db", "desktop.ini")
-
-
-def read_toml(path: Path, option: Literal["config", "channels"]) -> dict[str, Any]:
-    """The small TOML file that an option names."""
-    try:
-        return tomllib.loads(decode(path.read_bytes()))
-    except OSError as error:
-        raise InputError(
-            "files.unreadable_toml", option=option, named_by=option, file=str(path), reason=error.strerror
-        ) from error
-    except tomllib.TOMLDecodeError as error:
-        raise InputError("files.invalid_toml", option=option, file=str(path), reason=str(error)) from error

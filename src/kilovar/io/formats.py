@@ -36,6 +36,11 @@ _PADDING = ' \t"\0\xa0\ufeff\x1a'
 _SAMPLE_BYTES = 1 << 18
 #: Control characters, and zeros other than those that pad a field.
 _BINARY = re.compile(rb"[\x01-\x08\x0e-\x19]|\0[^\0]\0")
+_STAMP = pa.timestamp("us")
+WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+#: A time of day from 24:00 on is stored as a day counted from here.
+_DAY_ZERO = datetime(1899, 12, 31)
+_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*+(?:%.*+\s*+)*+@relation\s", re.IGNORECASE)
 
 
 def read_delimited(name: str, content: bytes, first_row: int = 1) -> Cells:
@@ -64,6 +69,98 @@ def read_delimited(name: str, content: bytes, first_row: int = 1) -> Cells:
     if b'"' in text:
         _check_quotes(cells)
     return cells
+
+
+def trimmed(column: pa.ChunkedArray) -> pd.Series:
+    column = pc.utf8_trim(column, _PADDING)
+    empty = pc.equal(pc.binary_length(column), 0)
+    return pd.Series(pc.if_else(empty, None, column) if pc.any(empty).as_py() else column, dtype="str")
+
+
+class PlainReader:
+    """A shortcut for a large text whose first rows are the table `head`: Arrow types values as it splits."""
+
+    def __init__(self, head: Table) -> None:
+        self._head, self._types = head, {name: _type(head, name) for name in head.columns}
+
+    def read(self, text: bytes) -> pd.DataFrame | None:
+        """All rows. None unless every row is as plain as the first ones."""
+        head, types = self._head, self._types
+        # A total or a remark is no ISO 8601 stamp, so with such a column none can slip through.
+        # Nor can it where the first columns, in which it would be named, are all numbers.
+        leading = [] if _STAMP in types.values() else head.columns[:4]
+        is_numeric = len(leading) == 4 and max(head.kinds.values()) == NUMBER == min(
+            map(head.kinds.__getitem__, leading)
+        )
+        if not (_STAMP in types.values() or is_numeric) or b'"' in text:
+            return None
+        first = int(head.frame.index[0])
+        block = max(1 << 20, 8192 * len(types))  # each column of each block has its cost
+        try:
+            table = arrow_csv.read_csv(
+                pa.BufferReader(text),
+                arrow_csv.ReadOptions(column_names=head.columns, skip_rows=first - 1, block_size=block),
+                arrow_csv.ParseOptions(delimiter=head.separator, quote_char=False, ignore_empty_lines=False),
+                arrow_csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True),
+            )
+            if any(table[name].cast(pa.float64()).null_count for name in leading):
+                return None
+        except pa.ArrowInvalid:
+            return None
+        if not len(table) or any(table[name].null_count for name in types if types[name] == _STAMP):
+            return None
+        frame = table.to_pandas(split_blocks=True, use_threads=False)
+        texts = {name: trimmed(table[name]) for name in types if types[name] == pa.large_string()}
+        frame = frame.assign(**texts)
+        return frame.set_axis(pd.RangeIndex(first, first + len(frame)))
+
+
+def read_workbook(
+    name: str, content: bytes, choose: Callable[[dict[str, bool]], list[str]], shows_errors: bool
+) -> list[Cells]:
+    """The sheets that `choose` picks, given each sheet's name and whether it is visible.
+
+    A cell with an error is blank, or with `shows_errors` a text such as `#N/A`.
+    """
+    try:
+        if zipfile.is_zipfile(io.BytesIO(content)):
+            _check_size(name, content)
+        with warnings.catch_warnings(), CalamineWorkbook.from_filelike(io.BytesIO(content)) as book:
+            warnings.simplefilter("ignore", DeprecationWarning)  # about merged cells, which we do not ask for
+            visible = {
+                sheet.name: sheet.visible == SheetVisibleEnum.Visible
+                for sheet in book.sheets_metadata
+                if sheet.typ == SheetTypeEnum.WorkSheet
+            }
+            return [
+                _cells(book, name if len(visible) == 1 else f"{name}, sheet {sheet}", sheet, shows_errors)
+                for sheet in choose(visible)
+            ]
+    except (CalamineError, OSError, RuntimeError, zlib.error, zipfile.BadZipFile) as error:
+        raise InputError("files.damaged_workbook", file=name) from error
+
+
+def is_arff(content: bytes) -> bool:
+    return bool(_START.match(content))
+
+
+def read_arff(name: str, content: bytes) -> pd.DataFrame:
+    from scipy.io import arff
+
+    try:
+        rows, _ = arff.loadarff(io.StringIO(decode(content).lstrip(), newline=None))
+    except (arff.ArffError, ValueError, NotImplementedError, IndexError, StopIteration) as error:
+        is_short = isinstance(error, IndexError)
+        raise InputError(
+            "files.invalid_arff", file=name, is_short=is_short, reason=str(error)[:120]
+        ) from error
+    frame = pd.DataFrame(rows)
+    labels = {
+        column: frame[column].str.decode("ascii")
+        for column in rows.dtype.names
+        if rows.dtype[column].kind == "S"
+    }
+    return frame.assign(**{column: texts.where(texts != "?") for column, texts in labels.items()})
 
 
 def _sample_lines(text: bytes) -> list[str]:
@@ -132,61 +229,14 @@ def _parse(text: bytes, separator: str, width: int) -> tuple[pd.DataFrame, dict[
     return frame.set_axis(index), odd_rows
 
 
-def trimmed(column: pa.ChunkedArray) -> pd.Series:
-    column = pc.utf8_trim(column, _PADDING)
-    empty = pc.equal(pc.binary_length(column), 0)
-    return pd.Series(pc.if_else(empty, None, column) if pc.any(empty).as_py() else column, dtype="str")
-
-
 def _check_quotes(cells: Cells) -> None:
-    """A quotation mark that is never closed takes the rows below into its cell."""
+    """Refuses a quotation mark that is never closed, and so takes the rows below into its cell."""
     separator = re.escape(cells.separator or "")
     swallowed_row = rf"[\r\n](?:[^\r\n{separator}]*{separator}){{{min(max(cells.usual_fields - 1, 1), 50)}}}"
     for _, column in cells.frame.items():
         long = column[column.str.len() > 2 * cells.usual_fields]
         if len(broken := long[long.str.contains(swallowed_row)]):
             raise InputError("files.open_quote", file=cells.name, row=int(broken.index[0]))
-
-
-_STAMP = pa.timestamp("us")
-
-
-class PlainReader:
-    """For a file whose first rows are the table `head`."""
-
-    def __init__(self, head: Table) -> None:
-        self._head, self._types = head, {name: _type(head, name) for name in head.columns}
-
-    def read(self, text: bytes) -> pd.DataFrame | None:
-        """All rows. None unless every row is as plain as the first ones."""
-        head, types = self._head, self._types
-        # A total or a remark is no ISO 8601 stamp, so with such a column none can slip through.
-        # Nor can it where the first columns, in which it would be named, are all numbers.
-        leading = [] if _STAMP in types.values() else head.columns[:4]
-        is_numeric = len(leading) == 4 and max(head.kinds.values()) == NUMBER == min(
-            map(head.kinds.__getitem__, leading)
-        )
-        if not (_STAMP in types.values() or is_numeric) or b'"' in text:
-            return None
-        first = int(head.frame.index[0])
-        block = max(1 << 20, 8192 * len(types))  # each column of each block has its cost
-        try:
-            table = arrow_csv.read_csv(
-                pa.BufferReader(text),
-                arrow_csv.ReadOptions(column_names=head.columns, skip_rows=first - 1, block_size=block),
-                arrow_csv.ParseOptions(delimiter=head.separator, quote_char=False, ignore_empty_lines=False),
-                arrow_csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True),
-            )
-            if any(table[name].cast(pa.float64()).null_count for name in leading):
-                return None
-        except pa.ArrowInvalid:
-            return None
-        if not len(table) or any(table[name].null_count for name in types if types[name] == _STAMP):
-            return None
-        frame = table.to_pandas(split_blocks=True, use_threads=False)
-        texts = {name: trimmed(table[name]) for name in types if types[name] == pa.large_string()}
-        frame = frame.assign(**texts)
-        return frame.set_axis(pd.RangeIndex(first, first + len(frame)))
 
 
 def _type(head: Table, column: str) -> pa.DataType:
@@ -198,36 +248,6 @@ def _type(head: Table, column: str) -> pa.DataType:
     if kind == NUMBER and not names_a_series(column) and mark_shown(cells) == ".":
         return pa.float64()
     return pa.dictionary(pa.int32(), pa.string()) if kind == TEXT else pa.large_string()
-
-
-WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-#: A time of day from 24:00 on is stored as a day counted from here.
-_DAY_ZERO = datetime(1899, 12, 31)
-
-
-def read_workbook(
-    name: str, content: bytes, choose: Callable[[dict[str, bool]], list[str]], shows_errors: bool
-) -> list[Cells]:
-    """The sheets that `choose` picks, given each sheet's name and whether it is visible.
-
-    A cell with an error is blank, or with `shows_errors` a text such as `#N/A`.
-    """
-    try:
-        if zipfile.is_zipfile(io.BytesIO(content)):
-            _check_size(name, content)
-        with warnings.catch_warnings(), CalamineWorkbook.from_filelike(io.BytesIO(content)) as book:
-            warnings.simplefilter("ignore", DeprecationWarning)  # about merged cells, which we do not ask for
-            visible = {
-                sheet.name: sheet.visible == SheetVisibleEnum.Visible
-                for sheet in book.sheets_metadata
-                if sheet.typ == SheetTypeEnum.WorkSheet
-            }
-            return [
-                _cells(book, name if len(visible) == 1 else f"{name}, sheet {sheet}", sheet, shows_errors)
-                for sheet in choose(visible)
-            ]
-    except (CalamineError, OSError, RuntimeError, zlib.error, zipfile.BadZipFile) as error:
-        raise InputError("files.damaged_workbook", file=name) from error
 
 
 def _check_size(name: str, content: bytes) -> None:
@@ -274,29 +294,3 @@ def _text(cell: object) -> str | None:
         minutes, seconds = divmod(round(cell.total_seconds()), 60)
         return f"{minutes // 60:02d}:{minutes % 60:02d}:{seconds:02d}"
     return (cell.value if isinstance(cell, CellError) else str(cell).strip()) or None
-
-
-_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*+(?:%.*+\s*+)*+@relation\s", re.IGNORECASE)
-
-
-def is_arff(content: bytes) -> bool:
-    return bool(_START.match(content))
-
-
-def read_arff(name: str, content: bytes) -> pd.DataFrame:
-    from scipy.io import arff
-
-    try:
-        rows, _ = arff.loadarff(io.StringIO(decode(content).lstrip(), newline=None))
-    except (arff.ArffError, ValueError, NotImplementedError, IndexError, StopIteration) as error:
-        is_short = isinstance(error, IndexError)
-        raise InputError(
-            "files.invalid_arff", file=name, is_short=is_short, reason=str(error)[:120]
-        ) from error
-    frame = pd.DataFrame(rows)
-    labels = {
-        column: frame[column].str.decode("ascii")
-        for column in rows.dtype.names
-        if rows.dtype[column].kind == "S"
-    }
-    return frame.assign(**{column: texts.where(texts != "?") for column, texts in labels.items()})

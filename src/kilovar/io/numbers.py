@@ -124,7 +124,7 @@ def _plainly(text: str) -> str:
 
 
 def _decimal_mark(table: Table, column: str, notes: list[Note]) -> str:
-    """Most cells show it. Where all are like 1,234, the whole column, then the other columns, are asked."""
+    """The column's decimal mark. Where all its cells are like 1,234, the other columns may show it."""
     cells = table.frame[column].astype("str")
     if len(cells) > _FEW_ROWS and (mark := mark_shown(table.examples(column).astype("str"))):
         return mark

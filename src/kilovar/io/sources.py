@@ -18,7 +18,16 @@ import pyarrow as pa
 import webencodings
 
 from kilovar.errors import InputError
-from kilovar.io.cells import NUMBER, Cells, Header, Shape, first_data_row, is_unnamed, other_rows, read_header
+from kilovar.io.cells import (
+    NUMBER,
+    Cells,
+    Header,
+    RowShape,
+    first_data_row,
+    is_unnamed,
+    other_rows,
+    read_header,
+)
 from kilovar.io.files import (
     GZIP_MARK,
     MOST_PARQUET_CELLS,
@@ -38,6 +47,22 @@ from kilovar.io.table import Table, listed, plain_name
 from kilovar.notes import Note, Severity
 
 __all__ = ["Source", "Table", "TableSource", "listed", "read_cells", "read_tables"]
+
+PARQUET_MARK = b"PAR1"
+#: From this size on, text is first tried with `PlainReader`; and how much of it shows its columns.
+_LARGE_BYTES, _HEAD_BYTES, _HEAD_LINES = 1 << 17, 1 << 12, 20
+#: In a folder, a file with one of these names is meant as data, so it may not be passed over.
+DATA_SUFFIXES = (
+    *(".csv", ".tsv", ".arff", ".parquet", ".gz", ".zip"),
+    *(".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
+)
+#: Input of more bytes than this, as text or as numbers in memory, is read in chunks.
+LARGE_BYTES = 1 << 27
+CHUNK_BYTES = 1 << 25
+#: Each column of each chunk has its cost, so a wide table's chunks are larger: by this many times at most.
+_MOST_WIDENING, _WIDE = 2, 500
+_USUAL_SHRINKING = 6
+_MOST_LINES_IN_A_CELL = 100
 
 
 @runtime_checkable
@@ -61,34 +86,8 @@ class TableSource(Protocol):
 
 
 _OneSource = str | PathLike[str] | pd.DataFrame | pd.Series | Table | TableSource
-#: A file, a folder or a frame, or several of them.
+#: A file, a folder, a frame or another source, or several of them.
 Source = _OneSource | Sequence[_OneSource]
-
-PARQUET_MARK = b"PAR1"
-_LARGE_BYTES, _HEAD_BYTES, _HEAD_LINES = 1 << 17, 1 << 12, 20
-#: In a folder, a file with one of these names is meant as data, so it may not be passed over.
-DATA_SUFFIXES = (
-    ".csv",
-    ".tsv",
-    ".arff",
-    ".xlsx",
-    ".xlsm",
-    ".xlsb",
-    ".xls",
-    ".ods",
-    ".parquet",
-    ".gz",
-    ".zip",
-)
-
-
-#: Input of more bytes than this, as text or as numbers in memory, is read in chunks.
-LARGE_BYTES = 1 << 27
-CHUNK_BYTES = 1 << 25
-#: Each column of each chunk has its cost, so a wide table's chunks are larger: by this many times at most.
-_MOST_WIDENING, _WIDE = 2, 500
-_USUAL_SHRINKING = 6
-_MOST_LINES_IN_A_CELL = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -192,26 +191,6 @@ def read_cells(path: Path, notes: list[Note]) -> list[Cells]:
     return found
 
 
-def _sources(
-    named: object, frame_name: str, sheet: str | None, skip: Sequence[Path]
-) -> tuple[Sequence[TableSource], Path | None]:
-    """The sources that one thing stands for, and their folder if it is one."""
-    if isinstance(named, pd.Series):
-        named = named.to_frame("load" if named.name is None else named.name)
-    if isinstance(named, pd.DataFrame):
-        return [_Frame(frame_name, named)], None
-    if isinstance(named, TableSource):
-        return [named], None
-    if not isinstance(named, str | PathLike):
-        raise InputError("files.not_a_source", kind=type(named).__name__)
-    path = Path(named).expanduser()
-    if not path.is_dir():
-        return [_File(path, sheet)], None
-    if not (files := files_in(path, skip)):
-        raise InputError("files.no_table", file=str(path))
-    return [_File(file, sheet) for file in files], path
-
-
 @dataclass(frozen=True)
 class _ReadTables:
     tables: list[Table]
@@ -285,6 +264,42 @@ class _File:
         if not filled:
             raise InputError("table.no_rows", file=self.name)
         return filled
+
+
+def frame_table(name: str, frame: pd.DataFrame, first_row: int = 1) -> Table:
+    if any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index):
+        levels = [level or "index" for level in frame.index.names]
+        if frame.index.names == [None] and isinstance(frame.index, pd.DatetimeIndex):
+            levels = ["timestamp"]
+        if not set(levels) & set(frame.columns):
+            frame = frame.rename_axis(levels).reset_index(allow_duplicates=True)
+    names = pd.Index([str(column).strip() for column in frame.columns])
+    if names.has_duplicates:
+        raise InputError("table.same_names", file=name, column=names[names.duplicated()][0])
+    frame = _without_blank_rows(frame.set_axis(names, axis=1).set_axis(pd.RangeIndex(len(frame)) + first_row))
+    if frame.empty:
+        raise InputError("table.no_rows", file=name)
+    return Table(name, frame)
+
+
+def _sources(
+    named: object, frame_name: str, sheet: str | None, skip: Sequence[Path]
+) -> tuple[Sequence[TableSource], Path | None]:
+    """The sources that one thing stands for, and their folder if it is one."""
+    if isinstance(named, pd.Series):
+        named = named.to_frame("load" if named.name is None else named.name)
+    if isinstance(named, pd.DataFrame):
+        return [_Frame(frame_name, named)], None
+    if isinstance(named, TableSource):
+        return [named], None
+    if not isinstance(named, str | PathLike):
+        raise InputError("files.not_a_source", kind=type(named).__name__)
+    path = Path(named).expanduser()
+    if not path.is_dir():
+        return [_File(path, sheet)], None
+    if not (files := files_in(path, skip)):
+        raise InputError("files.no_table", file=str(path))
+    return [_File(file, sheet) for file in files], path
 
 
 def _parts(
@@ -372,22 +387,6 @@ def _open_parquet(name: str, source: Path | pa.BufferReader, **settings: Any) ->
         raise InputError("files.damaged_parquet", file=name) from error
 
 
-def frame_table(name: str, frame: pd.DataFrame, first_row: int = 1) -> Table:
-    if any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index):
-        levels = [level or "index" for level in frame.index.names]
-        if frame.index.names == [None] and isinstance(frame.index, pd.DatetimeIndex):
-            levels = ["timestamp"]
-        if not set(levels) & set(frame.columns):
-            frame = frame.rename_axis(levels).reset_index(allow_duplicates=True)
-    names = pd.Index([str(column).strip() for column in frame.columns])
-    if names.has_duplicates:
-        raise InputError("table.same_names", file=name, column=names[names.duplicated()][0])
-    frame = _without_blank_rows(frame.set_axis(names, axis=1).set_axis(pd.RangeIndex(len(frame)) + first_row))
-    if frame.empty:
-        raise InputError("table.no_rows", file=name)
-    return Table(name, frame)
-
-
 def _without_blank_rows(frame: pd.DataFrame) -> pd.DataFrame:
     blank = np.ones(len(frame), dtype=bool)
     for _, column in frame.items():
@@ -413,11 +412,15 @@ def _note_left_out(name: str, rows: list[int], notes: list[Note]) -> None:
 def _cells_table(
     cells: Cells, notes: list[Note], first_row: int | None = None, left_out: list[int] | None = None
 ) -> Table | None:
-    """A chunk of a file gives the row where its data starts, and gathers the rows that are `left_out`."""
+    """The header and data among the cells, or None if there is no data.
+
+    A later chunk of a file gives the `first_row` of its data. The rows that are no data go to `left_out`, if
+    that is given, and else into a note.
+    """
     frame = _without_blank_rows(cells.frame)
     if frame.empty:
         return None
-    shape = Shape.of(frame)
+    shape = RowShape.of(frame)
     first = first_data_row(frame, shape) if first_row is None else int(frame.index.searchsorted(first_row))
     header, body = read_header(frame.iloc[:first], shape), frame.iloc[first:]
     if body.empty:
@@ -447,8 +450,10 @@ def _cells_table(
     return Table(cells.name, body, units, groups, header.title, cells.separator, cells.sheet)
 
 
-def _check_fields(cells: Cells, header: Header, body: pd.DataFrame, shape: Shape, notes: list[Note]) -> None:
-    """More values than names may be a number that its own comma has split, which shifts all after it."""
+def _check_fields(
+    cells: Cells, header: Header, body: pd.DataFrame, shape: RowShape, notes: list[Note]
+) -> None:
+    """Refuses rows with more values than names: a comma in a number may have shifted the columns."""
     fields = max(cells.odd_fields.get(row, cells.usual_fields) for row in header.rows.index)
     named = max(position for position, name in enumerate(header.names, 1) if not is_unnamed(name))
     counts = np.full(len(body), cells.usual_fields)
@@ -531,7 +536,7 @@ def _blocks(name: str, file: io.BufferedIOBase, raw: io.BufferedIOBase, size: in
 
 
 def _text_chunks(name: str, blocks: Iterator[bytes], notes: list[Note]) -> Iterator[list[Table]]:
-    """Each block is read below the file's own title and header."""
+    """A table for each block of text, which is parsed with the file's title and header put above it."""
     text = next(blocks)
     head = _head_table(name, text)
     plain = PlainReader(head) if head else None

@@ -24,16 +24,28 @@ DAY = 24 * HOUR
 #: Of hours, half-hours, quarters, ten and five minutes.
 PERIODS_A_DAY = (24, 48, 96, 144, 288)
 _CHUNK = 1 << 15
+_EPOCH = date(1970, 1, 1).toordinal()
+_ORDERS = ("dmy", "mdy", "ymd")
+_TIME = re.compile(
+    r"(?:he ?)?(?P<hour>\d{1,2})"
+    r"(?:[:.h]?(?P<minute>[0-5]\d)(?:[:.]?(?P<second>[0-5]\d)(?:[.,:](?P<part>\d+))?)?)?"
+    r" ?(?:(?P<half>[ap])\.? ?m\.?|hrs?\.?|h|uhr)? ?(?:(?P<repeat>[bx*]|\(?dst\)?)|a)?"
+    r" ?\(?(?P<zone>z|utc|mes?z|[a-z]{2,3}t|(?:utc|gmt)? ?[-+]\d{1,2}(?::?\d\d)?)?\)?(?: ?\[\S+\])?",
+    re.IGNORECASE,
+)
+_COUNT = re.compile(r"(?:[a-z]{1,8}[ _]?)?(\d{1,3}) ?(?:([bx*]|\(?dst\)?)|a|h)?", re.IGNORECASE)
+_SPACED_DASH = re.compile(r" +(?:[-–~]|to|bis|à|a) +| ?[–~] ?", re.IGNORECASE)
+_MOST_PERIODS = 300
+#: For the dates, then for what follows them: each row's position among the distinct texts, and those texts.
+_Split = tuple[Integers, list[str], Integers, list[str]]
+
+_SECOND_DATE = rf"(?i)(\S)(?: ?[-–/] ?| to )(?:{DATE})[T ](\d)"
 
 
 def are_multiples(values: Integers, size: int) -> bool:
     # NumPy divides by a constant several times as fast as it takes the remainder.
     parts = (values[start : start + _CHUNK] for start in range(0, len(values), _CHUNK))
     return all(np.array_equal(part // size * size, part) for part in parts)
-
-
-_EPOCH = date(1970, 1, 1).toordinal()
-_ORDERS = ("dmy", "mdy", "ymd")
 
 
 class UnclearDateOrder(InputError):
@@ -71,48 +83,10 @@ def parse_dates(texts: Sequence[str], order: DateOrder, file: str, notes: list[N
     return days
 
 
-def _choose_order(readings: dict[str, Floats], order: DateOrder, example: str, file: str) -> str:
-    failures = {name: int(np.isnan(days).sum()) for name, days in readings.items()}
-    names = [name for name in readings if failures[name] == min(failures.values())]
-    if "ymd" in names and len(names) > 1:
-        # 24/03/01 and 24/03/02 are a day apart with the year first, and a year apart otherwise.
-        spans = {name: np.ptp(np.nan_to_num(readings[name])) for name in names}
-        names = ["ymd"] if spans.pop("ymd") < min(spans.values()) else [*spans]
-    if len(names) == 1:
-        order.proved = names[0]
-        return names[0]
-    if order.proved in names:
-        return order.proved
-    # No country puts the month first with points.
-    if "." in example or min(failures.values()) or np.array_equal(readings["dmy"], readings["mdy"]):
-        return "dmy"
-    raise UnclearDateOrder("time.unclear_order", option="date_order", file=file, example=example)
-
-
-def _parts(text: str) -> tuple[list[int], str | None]:
-    """The date's three numbers, and their order where the text itself shows it."""
-    text = text.lower()
-    digits = re.findall(r"\d+", text)
-    if len(digits) == 1 and len(digits[0]) == 8:
-        digits = [digits[0][:4], digits[0][4:6], digits[0][6:]]
-    numbers = [int(part) for part in digits]
-    year_first = bool(digits) and len(digits[0]) == 4
-    if len(digits) == 2:
-        return [numbers[0], month_number(text), numbers[1]], "ymd" if year_first else "dmy"
-    return numbers, "ymd" if year_first else None
-
-
 def month_number(text: str) -> int:
     """Of the month that a text names, or 0."""
     named = (re.search(rf"(?<![^\W\d])(?:{month})", text, re.IGNORECASE) for month in MONTHS)
     return next((number for number, found in enumerate(named, start=1) if found), 0)
-
-
-def _day(numbers: list[int], order: str) -> float:
-    if len(numbers) != 3:
-        return np.nan
-    year, month, day = (numbers[order.index(letter)] for letter in "ymd")
-    return day_number(year, month, day)
 
 
 def day_number(year: int, month: int, day: int) -> float:
@@ -121,18 +95,6 @@ def day_number(year: int, month: int, day: int) -> float:
     with suppress(ValueError, OverflowError):
         return date(year, month, day).toordinal() - _EPOCH
     return np.nan
-
-
-_TIME = re.compile(
-    r"(?:he ?)?(?P<hour>\d{1,2})"
-    r"(?:[:.h]?(?P<minute>[0-5]\d)(?:[:.]?(?P<second>[0-5]\d)(?:[.,:](?P<part>\d+))?)?)?"
-    r" ?(?:(?P<half>[ap])\.? ?m\.?|hrs?\.?|h|uhr)? ?(?:(?P<repeat>[bx*]|\(?dst\)?)|a)?"
-    r" ?\(?(?P<zone>z|utc|mes?z|[a-z]{2,3}t|(?:utc|gmt)? ?[-+]\d{1,2}(?::?\d\d)?)?\)?(?: ?\[\S+\])?",
-    re.IGNORECASE,
-)
-_COUNT = re.compile(r"(?:[a-z]{1,8}[ _]?)?(\d{1,3}) ?(?:([bx*]|\(?dst\)?)|a|h)?", re.IGNORECASE)
-_SPACED_DASH = re.compile(r" +(?:[-–~]|to|bis|à|a) +| ?[–~] ?", re.IGNORECASE)
-_MOST_PERIODS = 300
 
 
 @dataclass(frozen=True)
@@ -177,6 +139,61 @@ def parse_times(texts: Sequence[str]) -> list[TimeOfDay | None]:
     return times
 
 
+def split_stamps(texts: pd.Series, examples: pd.Series) -> _Split:
+    """A row without a date gets the position -1."""
+    if matches(examples, rf"{CLOCK},? .*{DATE}").all():
+        texts = texts.str.replace(rf"^({CLOCK}),? (.*)", r"\2 \1", regex=True)
+    elif any(re.search(_SECOND_DATE, text[8:]) for text in examples[:20]):
+        texts = texts.str.replace(_SECOND_DATE, r"\1 - \2", regex=True)
+    if split := _split_at_one_width(texts):
+        return split
+    parts = pc.extract_regex(pa.array(texts), STAMP)
+    dates, tails = (pd.Series(pc.struct_field(parts, part), dtype="str") for part in ("date", "tail"))
+    # A time alone belongs to the date above it.
+    date_codes, distinct_dates = pd.factorize(dates.where(dates != "").ffill())
+    date_codes[(dates == "").to_numpy() & ~matches(tails, f"{CLOCK}.*")] = -1
+    tail_codes, distinct_tails = pd.factorize(tails)
+    return date_codes, list(distinct_dates), tail_codes, list(distinct_tails)
+
+
+def _choose_order(readings: dict[str, Floats], order: DateOrder, example: str, file: str) -> str:
+    failures = {name: int(np.isnan(days).sum()) for name, days in readings.items()}
+    names = [name for name in readings if failures[name] == min(failures.values())]
+    if "ymd" in names and len(names) > 1:
+        # 24/03/01 and 24/03/02 are a day apart with the year first, and a year apart otherwise.
+        spans = {name: np.ptp(np.nan_to_num(readings[name])) for name in names}
+        names = ["ymd"] if spans.pop("ymd") < min(spans.values()) else [*spans]
+    if len(names) == 1:
+        order.proved = names[0]
+        return names[0]
+    if order.proved in names:
+        return order.proved
+    # No country puts the month first with points.
+    if "." in example or min(failures.values()) or np.array_equal(readings["dmy"], readings["mdy"]):
+        return "dmy"
+    raise UnclearDateOrder("time.unclear_order", option="date_order", file=file, example=example)
+
+
+def _parts(text: str) -> tuple[list[int], str | None]:
+    """The date's three numbers, and their order where the text itself shows it."""
+    text = text.lower()
+    digits = re.findall(r"\d+", text)
+    if len(digits) == 1 and len(digits[0]) == 8:
+        digits = [digits[0][:4], digits[0][4:6], digits[0][6:]]
+    numbers = [int(part) for part in digits]
+    year_first = bool(digits) and len(digits[0]) == 4
+    if len(digits) == 2:
+        return [numbers[0], month_number(text), numbers[1]], "ymd" if year_first else "dmy"
+    return numbers, "ymd" if year_first else None
+
+
+def _day(numbers: list[int], order: str) -> float:
+    if len(numbers) != 3:
+        return np.nan
+    year, month, day = (numbers[order.index(letter)] for letter in "ymd")
+    return day_number(year, month, day)
+
+
 def _decimal_times(values: list[float]) -> list[TimeOfDay | None]:
     """Fractions of a day, as spreadsheets keep times; or decimal hours; or hours and minutes."""
     if max(values) <= 1:
@@ -212,29 +229,6 @@ def _time(text: str) -> TimeOfDay | None:
     if micros > DAY + SECOND:
         return None
     return TimeOfDay(micros, (found["zone"] or "").strip().upper(), bool(found["repeat"]))
-
-
-#: For the dates, then for what follows them: each row's position among the distinct texts, and those texts.
-_Split = tuple[Integers, list[str], Integers, list[str]]
-
-_SECOND_DATE = rf"(?i)(\S)(?: ?[-–/] ?| to )(?:{DATE})[T ](\d)"
-
-
-def split_stamps(texts: pd.Series, examples: pd.Series) -> _Split:
-    """A row without a date gets the position -1."""
-    if matches(examples, rf"{CLOCK},? .*{DATE}").all():
-        texts = texts.str.replace(rf"^({CLOCK}),? (.*)", r"\2 \1", regex=True)
-    elif any(re.search(_SECOND_DATE, text[8:]) for text in examples[:20]):
-        texts = texts.str.replace(_SECOND_DATE, r"\1 - \2", regex=True)
-    if split := _split_at_one_width(texts):
-        return split
-    parts = pc.extract_regex(pa.array(texts), STAMP)
-    dates, tails = (pd.Series(pc.struct_field(parts, part), dtype="str") for part in ("date", "tail"))
-    # A time alone belongs to the date above it.
-    date_codes, distinct_dates = pd.factorize(dates.where(dates != "").ffill())
-    date_codes[(dates == "").to_numpy() & ~matches(tails, f"{CLOCK}.*")] = -1
-    tail_codes, distinct_tails = pd.factorize(tails)
-    return date_codes, list(distinct_dates), tail_codes, list(distinct_tails)
 
 
 def _split_at_one_width(texts: pd.Series) -> _Split | None:

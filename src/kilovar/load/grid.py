@@ -49,6 +49,8 @@ def commonest(values: Integers) -> int:
 
 @dataclass(frozen=True)
 class Grid:
+    """Stamps at a regular step, without a start or an end."""
+
     step: pd.Timedelta
     #: Microseconds by which each stamp is later than a whole number of steps since 1970.
     phase: int

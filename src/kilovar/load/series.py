@@ -13,9 +13,22 @@ from kilovar.load.grid import Grid
 from kilovar.load.units import Unit
 from kilovar.notes import Note
 
+#: Weather that is known ahead, by its name in Kilovar, with its unit.
+WEATHER_UNITS = {
+    "temperature": "°C",
+    "humidity": "%",
+    "dew_point": "°C",
+    "irradiance": "W/m²",
+    "cloud_cover": "%",
+    "wind_speed": "m/s",
+    "precipitation": "mm",
+}
+
 
 @dataclass(frozen=True)
 class Finding:
+    """What was found wrong with a series, and what was done about it: a row of `audit.csv`."""
+
     #: The start of the first interval concerned, and the end of the last, in the series' zone.
     start: pd.Timestamp
     end: pd.Timestamp
@@ -27,18 +40,6 @@ class Finding:
     detail: str = ""
     #: `load`, or the kind of weather.
     column: str = "load"
-
-
-#: Weather that is known ahead, by its name in Kilovar, with its unit.
-WEATHER_UNITS = {
-    "temperature": "°C",
-    "humidity": "%",
-    "dew_point": "°C",
-    "irradiance": "W/m²",
-    "cloud_cover": "%",
-    "wind_speed": "m/s",
-    "precipitation": "mm",
-}
 
 
 class IssuedWeather(Protocol):
@@ -71,7 +72,7 @@ class LoadSeries:
     """
 
     name: str
-    #: As read, on an unbroken grid from the first reading to the last. Gaps are NaN.
+    #: As read, in `unit`, on an unbroken grid from the first reading to the last. Gaps are NaN.
     load: pd.Series
     #: From five minutes to a day; it divides a day.
     step: pd.Timedelta
@@ -127,7 +128,17 @@ class Fleet:
 
 @dataclass(frozen=True)
 class LoadData:
-    """Everything that was read."""
+    """Load series with their weather, the calendar, and the notes on how they were read.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import kilovar as kv
+    >>> stamps = pd.date_range("2024-01-01", periods=3, freq="h")
+    >>> feeder = kv.read_load(pd.Series([4.1, 3.9, 4.0], stamps), unit="MW").series["load"]
+    >>> feeder.load.tolist(), feeder.unit.symbol, str(feeder.end)
+    ([4.1, 3.9, 4.0], 'MW', '2024-01-01 03:00:00')
+    """
 
     #: In order of name. A large fleet's are on disk, and each is loaded when it is asked for.
     series: Mapping[str, LoadSeries]

@@ -9,6 +9,8 @@ Kind = Literal["power", "apparent", "energy", "current", "other"]
 
 @dataclass(frozen=True)
 class Unit:
+    """A unit of load, with its size in the base unit of its kind."""
+
     #: As shown to the user, such as "MW".
     symbol: str
     kind: Kind

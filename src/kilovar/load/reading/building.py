@@ -34,6 +34,8 @@ from kilovar.load.series import Finding, LoadSeries
 from kilovar.load.units import Unit
 from kilovar.notes import Note, Severity
 
+_Span = tuple[pd.Timestamp, pd.Timestamp]
+
 
 def build_series(
     name: str,
@@ -63,7 +65,7 @@ def build_series(
     gridded = Resampler(name, table.name, unit, zone, corrections, notes).on_grid(readings)
     grid = gridded.grid
     segments, findings = _without_strays(segments, dropped, readings.starts, grid)
-    weather, known = _ahead(segments, gridded)
+    weather, known = _weather_and_known(segments, gridded)
     findings += [
         Finding(start, end, correction.kind, correction.action, correction.detail)
         for correction in corrections
@@ -81,8 +83,95 @@ def build_series(
     )
 
 
+def excluded_periods(
+    given: Sequence[str | PathLike[str]], tables: Sequence[Table], date_order: str | None
+) -> list[Period]:
+    """The periods in the files that `exclude` names. A column of flags wins over a file of its name."""
+    periods = []
+    for one in given:
+        if isinstance(one, str) and any(table.find(one) for table in tables):
+            continue
+        if (path := Path(one).expanduser()).exists():
+            periods += read_periods(path, "exclude", date_order)
+        else:
+            raise InputError(
+                "readings.nothing_to_exclude",
+                option="exclude",
+                name=str(one),
+                columns=tuple(tables[0].columns),
+            )
+    return periods
+
+
+class Exclusions:
+    """Adds the listed periods to the flagged ones, a series at a time."""
+
+    def __init__(
+        self, every: list[str], periods: Sequence[Period], series_columns: Iterable[str], notes: list[Note]
+    ) -> None:
+        names: dict[str, list[str]] = {}
+        for name in every:
+            # `North` also stands for `North/import` and `North/export`.
+            for key in {plain_name(name), plain_name(name.partition("/")[0])}:
+                names.setdefault(key, []).append(name)
+        headers = set(map(plain_name, series_columns))
+        self._count, self._periods = 0, {name: list[Period]() for name in every}
+        for period in periods:
+            for name in _series_meant(period, names, headers, every, notes):
+                self._periods[name].append(period)
+
+    def added_to(self, series: LoadSeries) -> LoadSeries:
+        spans = _joined([*series.excluded, *(_in_zone_of(series, one) for one in self._periods[series.name])])
+        self._count += sum(start < series.end and end > series.load.index[0] for start, end in spans)
+        return replace(series, excluded=spans)
+
+    def note(self) -> Note:
+        return Note("readings.excluded", option="exclude", effect=self._count, count=self._count)
+
+
+def each_series(
+    by_series: Mapping[str, Sequence[SeriesPart]],
+    unit: Unit | None,
+    zone: tzinfo | None,
+    exclusions: Exclusions | None,
+    notes: list[Note],
+    failures: dict[str, Note],
+) -> Iterator[LoadSeries]:
+    """Builds the series one at a time, in order of name. The notes are whole once the last has been taken."""
+    found, steps, missing = Counter[tuple[str, str]](), set[pd.Timedelta](), 0
+    holders: dict[Note, list[str]] = {}
+    cache = RowCache()
+    for name, parts in sorted(by_series.items()):
+        bad_cells = with_bad_cells_added_up(note for part in parts for note in part.bad_cells)
+        notes += [note.about(name) for note in bad_cells]
+        own_notes: list[Note] = []
+        try:
+            one = build_series(name, parts[-1], cache.segments(parts, own_notes), unit, zone, own_notes)
+        except InputError as error:
+            failures[name] = error.note.about(name)
+            continue
+        for note in dict.fromkeys(own_notes):
+            holders.setdefault(note, []).append(name)
+        found.update((finding.kind, finding.action) for finding in one.findings)
+        steps.add(one.step)
+        missing += len(one.load) - int(one.load.count())
+        yield exclusions.added_to(one) if exclusions else one
+    if not steps:
+        raise InputError(next(iter(failures.values())))
+    built = len(by_series.keys() - failures.keys())
+    for note, names in holders.items():
+        notes += [note] if len(names) == built else [note.about(name) for name in names]
+    if exclusions:
+        notes.append(exclusions.note())
+    for (kind, action), count in found.items():
+        notes.append(
+            Note("readings.findings", Severity.CAUTION, effect=count, kind=kind, action=action, count=count)
+        )
+    notes.append(Note("readings.step", effect=missing, steps=tuple(sorted(steps)), missing=missing))
+
+
 def _check_no_long_gap(segments: Sequence[Segment], starts: Integers, zone: tzinfo | None) -> None:
-    """Its grid would fill the memory, and there are too many rows on each side to drop."""
+    """Refuses a gap of over ten years that is left once strays are dropped. Its grid would fill memory."""
     if starts[-1] - starts[0] <= LONGEST_GAP or (gaps := np.diff(starts)).max() <= LONGEST_GAP:
         return
     before = int(gaps.argmax())
@@ -146,7 +235,7 @@ def _units(
     return stated, unit
 
 
-def _ahead(segments: Sequence[Segment], gridded: Gridded) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _weather_and_known(segments: Sequence[Segment], gridded: Gridded) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Weather and other known values, on the load's grid, which here may start earlier and end later."""
     grid, (first, last) = gridded.grid, micros(pd.DatetimeIndex(gridded.load.index))[[0, -1]]
     columns: dict[tuple[bool, str], list[tuple[Integers, Floats]]] = {}
@@ -203,55 +292,6 @@ def _runs(starts: Integers, grid: Grid) -> Iterator[tuple[pd.Timestamp, pd.Times
     yield from zip(firsts, stamps[stamps.searchsorted(lasts, side="right")], strict=True)
 
 
-_Span = tuple[pd.Timestamp, pd.Timestamp]
-
-
-def excluded_periods(
-    given: Sequence[str | PathLike[str]], tables: Sequence[Table], date_order: str | None
-) -> list[Period]:
-    """The periods in the files that `exclude` names. A column of flags wins over a file of its name."""
-    periods = []
-    for one in given:
-        if isinstance(one, str) and any(table.find(one) for table in tables):
-            continue
-        if (path := Path(one).expanduser()).exists():
-            periods += read_periods(path, "exclude", date_order)
-        else:
-            raise InputError(
-                "readings.nothing_to_exclude",
-                option="exclude",
-                name=str(one),
-                columns=tuple(tables[0].columns),
-            )
-    return periods
-
-
-class Exclusions:
-    """Adds the listed periods to the flagged ones, a series at a time."""
-
-    def __init__(
-        self, every: list[str], periods: Sequence[Period], series_columns: Iterable[str], notes: list[Note]
-    ) -> None:
-        names: dict[str, list[str]] = {}
-        for name in every:
-            # `North` also stands for `North/import` and `North/export`.
-            for key in {plain_name(name), plain_name(name.partition("/")[0])}:
-                names.setdefault(key, []).append(name)
-        headers = set(map(plain_name, series_columns))
-        self._count, self._periods = 0, {name: list[Period]() for name in every}
-        for period in periods:
-            for name in _series_meant(period, names, headers, every, notes):
-                self._periods[name].append(period)
-
-    def added_to(self, series: LoadSeries) -> LoadSeries:
-        spans = _joined([*series.excluded, *(_in_zone_of(series, one) for one in self._periods[series.name])])
-        self._count += sum(start < series.end and end > series.load.index[0] for start, end in spans)
-        return replace(series, excluded=spans)
-
-    def note(self) -> Note:
-        return Note("readings.excluded", option="exclude", effect=self._count, count=self._count)
-
-
 def _series_meant(
     period: Period, names: dict[str, list[str]], headers: set[str], every: list[str], notes: list[Note]
 ) -> list[str]:
@@ -299,44 +339,3 @@ def _joined(spans: list[_Span]) -> tuple[_Span, ...]:
         else:
             joined.append((start, end))
     return tuple(joined)
-
-
-def each_series(
-    by_series: Mapping[str, Sequence[SeriesPart]],
-    unit: Unit | None,
-    zone: tzinfo | None,
-    exclusions: Exclusions | None,
-    notes: list[Note],
-    failures: dict[str, Note],
-) -> Iterator[LoadSeries]:
-    """Builds the series one at a time, in order of name. The notes are whole once the last has been taken."""
-    found, steps, missing = Counter[tuple[str, str]](), set[pd.Timedelta](), 0
-    holders: dict[Note, list[str]] = {}
-    cache = RowCache()
-    for name, parts in sorted(by_series.items()):
-        bad_cells = with_bad_cells_added_up(note for part in parts for note in part.bad_cells)
-        notes += [note.about(name) for note in bad_cells]
-        own_notes: list[Note] = []
-        try:
-            one = build_series(name, parts[-1], cache.segments(parts, own_notes), unit, zone, own_notes)
-        except InputError as error:
-            failures[name] = error.note.about(name)
-            continue
-        for note in dict.fromkeys(own_notes):
-            holders.setdefault(note, []).append(name)
-        found.update((finding.kind, finding.action) for finding in one.findings)
-        steps.add(one.step)
-        missing += len(one.load) - int(one.load.count())
-        yield exclusions.added_to(one) if exclusions else one
-    if not steps:
-        raise InputError(next(iter(failures.values())))
-    built = len(by_series.keys() - failures.keys())
-    for note, names in holders.items():
-        notes += [note] if len(names) == built else [note.about(name) for name in names]
-    if exclusions:
-        notes.append(exclusions.note())
-    for (kind, action), count in found.items():
-        notes.append(
-            Note("readings.findings", Severity.CAUTION, effect=count, kind=kind, action=action, count=count)
-        )
-    notes.append(Note("readings.step", effect=missing, steps=tuple(sorted(steps)), missing=missing))

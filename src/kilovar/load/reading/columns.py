@@ -23,6 +23,10 @@ from kilovar.notes import Note, Severity
 #: These may differ between two rows for one time without making them two series.
 _REMARKS = r"status|quality|flag|version|revision|run|comments?|notes?|remarks?|estimated?|method"
 _ROWS_TO_SEARCH = 200_000
+_NOT_LOAD = (
+    r"price|rrp|lmp|cost|tariff|voltage|volts?|frequency|hz|pf|power factor|[km]?varh?|reactive"
+    r"|quality|status|flag|version"
+)
 
 
 class SeriesColumns:
@@ -68,60 +72,12 @@ class SeriesColumns:
         return [name for name in names if plain_name(name) not in self._taken]
 
 
-def _by_repeats(timed: TimedTable, chosen: list[str], free: list[str]) -> list[str]:
-    """Adds to `chosen` the columns that tell apart the rows of one stamp."""
-    table, stamps = timed.table, timed.stamps
-    candidates = [
-        name
-        for name in free
-        if table.kinds[name] == TEXT
-        or (table.kinds[name] == NUMBER and (is_identifier(name) or is_unnamed(name)))
-        if name not in chosen and not says(name, _REMARKS)
-    ]
-    if not candidates:
-        return chosen
-    rows: Integers = np.arange(len(stamps.wall))
-    if len(rows) > _ROWS_TO_SEARCH:
-        middle = np.median(stamps.wall[:: len(rows) // 1000 + 1]) // DAY * DAY
-        rows = np.flatnonzero((stamps.wall >= middle - 2 * DAY) & (stamps.wall < middle + 2 * DAY))
-    part = stamps.take(rows)
-    keys = codes_of((part.wall + MINUTE // 2) // MINUTE)
-    for more in (part.offsets, part.counts, *(table.frame[name].iloc[rows] for name in chosen)):
-        keys = keys if more is None else joined_codes(keys, codes_of(more))
-    codes = {name: codes_of(table.frame[name].iloc[rows]) for name in candidates}
-    codes = {name: values for name, values in codes.items() if 2 * values.max() < len(rows)}
-    while (repeats := len(rows) - 1 - keys.max()) > max(2, len(rows) // 50):
-        left = {name: len(rows) - 1 - joined_codes(keys, values).max() for name, values in codes.items()}
-        best = [name for name in left if left[name] == min(left.values()) and left[name] < 0.8 * repeats]
-        if not best:
-            break
-        best.sort(key=lambda name: (table.kinds[name] != TEXT, not names_a_series(name)))
-        if any(not np.array_equal(codes[name], codes[best[0]]) for name in best):
-            best = [name for name in best if names_a_series(name)] or best
-            if len(best) > 1:
-                raise InputError(
-                    "columns.which_series", option="series", file=table.name, columns=tuple(best)
-                )
-        chosen, keys = [*chosen, best[0]], joined_codes(keys, codes[best[0]])
-    return chosen
-
-
 def codes_of(values: Integers | pd.Series) -> Integers:
     return pd.factorize(values, use_na_sentinel=False)[0]
 
 
 def joined_codes(codes: Integers, more: Integers) -> Integers:
     return codes_of(codes.astype(np.int64) * (int(more.max()) + 1) + more)
-
-
-def _by_name(table: Table, free: list[str]) -> list[str]:
-    """Series that follow one another in time share no stamp. A tariff zone, in contrast, comes and goes."""
-    for name in free:
-        codes, names = _spelled_alike(*table.distinct(name), Counter())
-        codes = codes[codes >= 0]
-        if 1 < len(names) == np.count_nonzero(np.diff(codes)) + 1 and 2 * len(names) <= len(table.frame):
-            return [name]
-    return []
 
 
 def series_parts(
@@ -155,21 +111,6 @@ def name_key(name: str) -> str:
     return plain_name(name).removesuffix(".")
 
 
-def _spelled_alike(codes: Integers, texts: list[str], totals: Counter[str]) -> tuple[Integers, list[str]]:
-    """`North`, `north` and `North.` are one series, under the commonest spelling."""
-    texts = [" ".join(unicodedata.normalize("NFC", text).split()) for text in texts]
-    counts = Counter[str]()
-    rows = np.bincount(codes.astype(np.intp) + 1, minlength=len(texts) + 1)[1:]
-    for text, count in zip(texts, rows.tolist(), strict=True):
-        counts[text] += count
-    totals.update(counts)
-    merged, keys = pd.factorize(pd.Series([name_key(text) or None for text in texts], dtype="str"))
-    if len(keys) == len(texts):
-        return codes, texts
-    spellings = commonest_spellings(counts, [])
-    return np.append(merged, -1)[codes], [spellings[key] for key in keys]
-
-
 def commonest_spellings(counts: Counter[str], notes: list[Note]) -> dict[str, str]:
     """By `name_key`. Of spellings that are as common, the last in the alphabet, whatever the rows' order."""
     spellings = {name_key(text): text for text in sorted(counts, key=lambda text: (counts[text], text))}
@@ -177,12 +118,6 @@ def commonest_spellings(counts: Counter[str], notes: list[Note]) -> dict[str, st
         if (key := name_key(text)) and text != spellings[key]:
             notes.append(Note("columns.same_series", Severity.CAUTION, spelling=text, name=spellings[key]))
     return spellings
-
-
-_NOT_LOAD = (
-    r"price|rrp|lmp|cost|tariff|voltage|volts?|frequency|hz|pf|power factor|[km]?varh?|reactive"
-    r"|quality|status|flag|version"
-)
 
 
 @dataclass(frozen=True)
@@ -203,6 +138,8 @@ class WantedColumns:
 
 @dataclass(frozen=True)
 class LoadColumns:
+    """What each column of one table is used for."""
+
     series: list[str]
     load: list[str]
     #: By the name that shows its unit.
@@ -284,6 +221,100 @@ def choose_columns(
     return LoadColumns(series, load, weather, known, exclude, unit)
 
 
+def find_load(table: Table, free: list[str]) -> list[str]:
+    numeric = [name for name in free if table.kinds[name] == NUMBER]
+    plausible = [name for name in numeric if not is_identifier(name) and not says(name, _NOT_LOAD)]
+    plausible = [name for name in plausible if not is_unnamed(name)] or plausible
+    candidates = (
+        [name for name in free if name.lower() == "load"]
+        or [name for name in free if stem(name) == "load"]
+        or [name for name in plausible if split_unit(name)[1] or table.examples(name).nunique() > 1]
+        or plausible
+    )
+    if not candidates:
+        raise InputError("columns.no_load", option="load", file=table.name, columns=tuple(table.columns))
+    if len(candidates) > 1:
+        raise InputError("columns.which_load", option="load", file=table.name, columns=tuple(candidates))
+    return candidates
+
+
+def stated_unit(table: Table, column: str) -> Unit | None:
+    """What the column's name, the rows above and below it, or the title say."""
+    unit = known_unit(table.units.get(column, "")) or split_unit(column)[1]
+    unit = unit or split_unit(table.groups.get(column, ""))[1]
+    # In "Capacity 20 MVA" the unit is that of the number.
+    title = re.sub(r"\d ?[^\W\d]+", "", table.title)
+    in_title = {
+        known_unit(word)
+        for word in words(title.lower()).split()
+        if len(word) > 1 and word not in ("va", "ka")
+    } - {None}
+    return unit or (in_title.pop() if len(in_title) == 1 else None)
+
+
+def _by_repeats(timed: TimedTable, chosen: list[str], free: list[str]) -> list[str]:
+    """Adds to `chosen` the columns that tell apart the rows of one stamp."""
+    table, stamps = timed.table, timed.stamps
+    candidates = [
+        name
+        for name in free
+        if table.kinds[name] == TEXT
+        or (table.kinds[name] == NUMBER and (is_identifier(name) or is_unnamed(name)))
+        if name not in chosen and not says(name, _REMARKS)
+    ]
+    if not candidates:
+        return chosen
+    rows: Integers = np.arange(len(stamps.wall))
+    if len(rows) > _ROWS_TO_SEARCH:
+        middle = np.median(stamps.wall[:: len(rows) // 1000 + 1]) // DAY * DAY
+        rows = np.flatnonzero((stamps.wall >= middle - 2 * DAY) & (stamps.wall < middle + 2 * DAY))
+    part = stamps.take(rows)
+    keys = codes_of((part.wall + MINUTE // 2) // MINUTE)
+    for more in (part.offsets, part.counts, *(table.frame[name].iloc[rows] for name in chosen)):
+        keys = keys if more is None else joined_codes(keys, codes_of(more))
+    codes = {name: codes_of(table.frame[name].iloc[rows]) for name in candidates}
+    codes = {name: values for name, values in codes.items() if 2 * values.max() < len(rows)}
+    while (repeats := len(rows) - 1 - keys.max()) > max(2, len(rows) // 50):
+        left = {name: len(rows) - 1 - joined_codes(keys, values).max() for name, values in codes.items()}
+        best = [name for name in left if left[name] == min(left.values()) and left[name] < 0.8 * repeats]
+        if not best:
+            break
+        best.sort(key=lambda name: (table.kinds[name] != TEXT, not names_a_series(name)))
+        if any(not np.array_equal(codes[name], codes[best[0]]) for name in best):
+            best = [name for name in best if names_a_series(name)] or best
+            if len(best) > 1:
+                raise InputError(
+                    "columns.which_series", option="series", file=table.name, columns=tuple(best)
+                )
+        chosen, keys = [*chosen, best[0]], joined_codes(keys, codes[best[0]])
+    return chosen
+
+
+def _by_name(table: Table, free: list[str]) -> list[str]:
+    """A column whose names each fill one run of rows: series in turn, where a tariff zone would recur."""
+    for name in free:
+        codes, names = _spelled_alike(*table.distinct(name), Counter())
+        codes = codes[codes >= 0]
+        if 1 < len(names) == np.count_nonzero(np.diff(codes)) + 1 and 2 * len(names) <= len(table.frame):
+            return [name]
+    return []
+
+
+def _spelled_alike(codes: Integers, texts: list[str], totals: Counter[str]) -> tuple[Integers, list[str]]:
+    """`North`, `north` and `North.` are one series, under the commonest spelling."""
+    texts = [" ".join(unicodedata.normalize("NFC", text).split()) for text in texts]
+    counts = Counter[str]()
+    rows = np.bincount(codes.astype(np.intp) + 1, minlength=len(texts) + 1)[1:]
+    for text, count in zip(texts, rows.tolist(), strict=True):
+        counts[text] += count
+    totals.update(counts)
+    merged, keys = pd.factorize(pd.Series([name_key(text) or None for text in texts], dtype="str"))
+    if len(keys) == len(texts):
+        return codes, texts
+    spellings = commonest_spellings(counts, [])
+    return np.append(merged, -1)[codes], [spellings[key] for key in keys]
+
+
 def _load_columns(
     timed: TimedTable, name: str, wanted: WantedColumns, others: Collection[str] = ()
 ) -> list[str]:
@@ -305,23 +336,6 @@ def _load_columns(
     return alike if len(alike) == 1 else []
 
 
-def find_load(table: Table, free: list[str]) -> list[str]:
-    numeric = [name for name in free if table.kinds[name] == NUMBER]
-    plausible = [name for name in numeric if not is_identifier(name) and not says(name, _NOT_LOAD)]
-    plausible = [name for name in plausible if not is_unnamed(name)] or plausible
-    candidates = (
-        [name for name in free if name.lower() == "load"]
-        or [name for name in free if stem(name) == "load"]
-        or [name for name in plausible if split_unit(name)[1] or table.examples(name).nunique() > 1]
-        or plausible
-    )
-    if not candidates:
-        raise InputError("columns.no_load", option="load", file=table.name, columns=tuple(table.columns))
-    if len(candidates) > 1:
-        raise InputError("columns.which_load", option="load", file=table.name, columns=tuple(candidates))
-    return candidates
-
-
 def _holds_units(table: Table, column: str) -> bool:
     if table.kinds[column] != TEXT:
         return False
@@ -330,17 +344,3 @@ def _holds_units(table: Table, column: str) -> bool:
     return (
         any(map(known_unit, texts)) if is_named else all(known_unit(text) and len(text) > 1 for text in texts)
     )
-
-
-def stated_unit(table: Table, column: str) -> Unit | None:
-    """What the column's name, the rows above and below it, or the title say."""
-    unit = known_unit(table.units.get(column, "")) or split_unit(column)[1]
-    unit = unit or split_unit(table.groups.get(column, ""))[1]
-    # In "Capacity 20 MVA" the unit is that of the number.
-    title = re.sub(r"\d ?[^\W\d]+", "", table.title)
-    in_title = {
-        known_unit(word)
-        for word in words(title.lower()).split()
-        if len(word) > 1 and word not in ("va", "ka")
-    } - {None}
-    return unit or (in_title.pop() if len(in_title) == 1 else None)

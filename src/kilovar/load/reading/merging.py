@@ -23,6 +23,12 @@ from kilovar.notes import Note, Severity
 
 #: Where more of the stamps than this have two different readings, there are several series.
 _MOST_CONFLICTS = 0.25
+_NAMES = r"register|cumul\w*|accumulat\w+|odometer|counter|zählerstand|meterstand|meter reading|index"
+_FEWEST_RISES = 20
+SHORTEST_STEP = 5 * MINUTE
+_MOST_OFF_GRID = 0.1
+#: A longer step that lasts for less of the history than this does not make all of it coarser.
+_LEAST_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -48,7 +54,7 @@ class Correction:
 def merge(
     segments: Sequence[Segment], unit: Unit | None, zone: tzinfo | None, corrections: list[Correction]
 ) -> Readings:
-    """Where segments overlap, the later in the sequence wins."""
+    """One run of readings in `unit`, with each time once. Where segments overlap, the later one wins."""
     parts = [
         (segment, _in_unit(segment, _each_once(segment, zone, corrections), unit, corrections))
         for segment in segments
@@ -61,127 +67,11 @@ def merge(
     for position, (segment, readings) in enumerate(parts):
         overlapping = np.flatnonzero((firsts <= lasts[position]) & (lasts + HOUR >= firsts[position]))
         for later in overlapping[overlapping > position][::-1]:
-            readings = _give_way(segment, readings, parts[later][0], parts[later][1], corrections)
+            readings = _without_overlap(segment, readings, parts[later][0], parts[later][1], corrections)
         kept.append(readings)
     starts = np.concatenate([readings.starts for readings in kept])
     order = np.argsort(starts, kind="stable")
     return Readings(starts[order], np.concatenate([readings.values for readings in kept])[order])
-
-
-def _each_once(segment: Segment, zone: tzinfo | None, corrections: list[Correction]) -> Readings:
-    readings = Readings(segment.starts, pick(segment.load, segment.positions))
-    is_reading = ~np.isnan(readings.values)
-    readings = readings.take(is_reading)
-    if (readings.starts[1:] > readings.starts[:-1]).all():
-        return readings
-    order = np.argsort(readings.starts, kind="stable")
-    starts, values = readings.starts[order], readings.values[order]
-    repeats = starts[1:] == starts[:-1]
-    conflicts = repeats & (values[1:] != values[:-1])
-    conflicting = np.unique(starts[1:][conflicts])
-    if conflicts.any():
-        rows = np.asarray(segment.positions)[is_reading][order][conflicts.argmax() :][:2]
-        _check_conflicts(segment, conflicting, len(starts) - int(repeats.sum()), rows, zone)
-    name = segment.table.name
-    corrections += [
-        Correction(
-            np.setdiff1d(starts[1:][repeats], conflicting),
-            "duplicate",
-            "copy dropped",
-            f"identical rows in {name}",
-        ),
-        Correction(conflicting, "duplicate", "last row kept", f"rows with different readings in {name}"),
-    ]
-    return Readings(starts, values).take(np.append(~repeats, True))
-
-
-def _check_conflicts(
-    segment: Segment, conflicting: Integers, count: int, rows: Integers, zone: tzinfo | None
-) -> None:
-    """Refuses times with two readings where those point to a clock change, or to several series."""
-    wall = wall_clock(from_micros(conflicting, zone))
-    # Clocks go back once a year, by an hour, on a weekend's night in spring or autumn.
-    nights = wall.normalize().unique()
-    is_clock_change = (
-        len(nights) == nights.year.nunique()
-        and wall.floor("h").nunique() == len(nights)
-        and wall.hour.isin((23, 0, 1, 2, 3)).all()
-        and (wall.day_of_week >= 5).all()
-        and wall.month.isin((2, 3, 4, 9, 10, 11)).all()
-    )
-    table = segment.table
-    said: dict[str, Any] = {"file": table.name, "row": table.row_at(rows[1]), "stamp": wall[0]}
-    if is_clock_change and zone is None:
-        raise InputError("clock.repeated", option="timezone", **said)
-    if is_clock_change:
-        raise InputError("clock.repeated_in_zone", option="timezone", zone=str(zone), **said)
-    if len(conflicting) > max(3, _MOST_CONFLICTS * count):
-        other_row, more = table.row_at(rows[0]), len(conflicting) - 1
-        raise InputError("readings.conflicts", option="series", other_row=other_row, more=more, **said)
-
-
-def _in_unit(
-    segment: Segment, readings: Readings, unit: Unit | None, corrections: list[Correction]
-) -> Readings:
-    if segment.unit is None or unit is None or segment.unit == unit or not len(readings.starts):
-        return readings
-    found = conversion(segment.unit, unit)
-    if found is None or (found[1] and len(readings.starts) < 2):
-        raise InputError(
-            "readings.unlike_units", file=segment.table.name, unit=segment.unit.symbol, other=unit.symbol
-        )
-    factor, power = found
-    corrections.append(
-        Correction(
-            readings.starts,
-            "unit",
-            f"converted to {unit.symbol}",
-            f"{segment.table.name} has {segment.unit.symbol}",
-        )
-    )
-    hours = (steps_after(readings.starts) / HOUR) ** power if power else 1.0
-    return Readings(readings.starts, readings.values * factor * hours)
-
-
-def _give_way(
-    segment: Segment,
-    readings: Readings,
-    later_segment: Segment,
-    later: Readings,
-    corrections: list[Correction],
-) -> Readings:
-    """Without the readings in intervals for which the later segment has one."""
-    before = (np.searchsorted(later.starts, readings.starts, side="right") - 1).clip(min=0)
-    since = readings.starts - later.starts[before]
-    # A handful of corrections says nothing of its step.
-    lengths = np.minimum(steps_after(later.starts)[before], HOUR) if len(later.starts) > 12 else 1
-    covered = (since >= 0) & (since < lengths)
-    if not covered.any():
-        return readings
-    old, new = readings.values[covered], later.values[before[covered]]
-    differing = ~np.isclose(old, new, rtol=1e-6, atol=0)
-    same_times = (since == 0).sum() > 0.9 * max(len(readings.starts), len(later.starts))
-    if (
-        same_times
-        and segment.table.origin == later_segment.table.origin
-        and np.isclose(old, new, rtol=0.02).mean() < 0.5
-    ):
-        are_sheets = bool(segment.table.sheet and segment.table.is_incidental)
-        raise InputError(
-            "readings.two_series",
-            option="sheet" if are_sheets else "series",
-            file=segment.table.name,
-            other=later_segment.table.name,
-            are_sheets=are_sheets,
-        )
-    counts = f"{differing.sum():,} of {len(old):,} readings differ"
-    detail = f"{later_segment.table.name} over {segment.table.name}: {counts}"
-    corrections.append(Correction(readings.starts[covered], "overlap", "later file kept", detail))
-    return readings.take(~covered)
-
-
-_NAMES = r"register|cumul\w*|accumulat\w+|odometer|counter|zählerstand|meterstand|meter reading|index"
-_FEWEST_RISES = 20
 
 
 def as_intervals(
@@ -202,22 +92,6 @@ def as_intervals(
         Correction(starts, "register", "differences taken", "the readings are a running total")
     )
     return Readings(starts[1:] if are_ends else starts[:-1], used).take(is_known)
-
-
-def _is_register(name: str, readings: Readings) -> bool:
-    before, after = readings.values[:-1], readings.values[1:]
-    rises = after > before
-    if np.count_nonzero(rises) < max(_FEWEST_RISES, 15 * int(np.count_nonzero(after < before))):
-        return False
-    # A perfectly even ramp is made-up load, as nothing real is used at so steady a rate.
-    rates = (after - before)[rises] / np.diff(readings.starts)[rises]
-    return says(name, _NAMES) or np.isclose(rates, np.median(rates), rtol=1e-6, atol=0).mean() < 0.9
-
-
-SHORTEST_STEP = 5 * MINUTE
-_MOST_OFF_GRID = 0.1
-#: A longer step that lasts for less of the history than this does not make all of it coarser.
-_LEAST_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -342,21 +216,6 @@ class Resampler:
         raise InputError("readings.step_needs_unit", option="unit", series=self.name, file=self.file)
 
 
-def _durations(steps: Integers) -> tuple[pd.Timedelta, ...]:
-    return tuple(pd.Timedelta(microseconds=int(step)) for step in np.unique(steps))
-
-
-def _choose_step(starts: Integers, steps: Integers) -> int:
-    """The longest that matters: fine readings can be gathered, but coarse ones cannot be split."""
-    if steps.min() == steps.max():
-        return max(int(steps[0]), SHORTEST_STEP)
-    sizes, counts = np.unique(steps, return_counts=True)
-    matters = sizes * counts >= _LEAST_SHARE * (sizes * counts).sum()
-    last_change = starts[np.flatnonzero(steps != steps[-1])[-1]]
-    latest = int(steps[-1]) if starts[-1] - last_change >= DAY else 0
-    return max(int(sizes[matters].max()), latest, SHORTEST_STEP)
-
-
 @lru_cache(maxsize=2)  # a fleet's series mostly share one index
 def covering(grid: Grid, first: int, last: int) -> pd.DatetimeIndex:
     """The grid's stamps from one instant up to and including another."""
@@ -381,3 +240,140 @@ def at_one_time_of_day(starts: Integers, zone: tzinfo | None) -> Integers:
     time_of_day = wall[0] % DAY
     steady = (wall - time_of_day + DAY // 2) // DAY * DAY + time_of_day
     return micros(in_zone(from_micros(steady), zone)) if (np.abs(steady - wall) <= HOUR).all() else starts
+
+
+def _each_once(segment: Segment, zone: tzinfo | None, corrections: list[Correction]) -> Readings:
+    readings = Readings(segment.starts, pick(segment.load, segment.positions))
+    is_reading = ~np.isnan(readings.values)
+    readings = readings.take(is_reading)
+    if (readings.starts[1:] > readings.starts[:-1]).all():
+        return readings
+    order = np.argsort(readings.starts, kind="stable")
+    starts, values = readings.starts[order], readings.values[order]
+    repeats = starts[1:] == starts[:-1]
+    conflicts = repeats & (values[1:] != values[:-1])
+    conflicting = np.unique(starts[1:][conflicts])
+    if conflicts.any():
+        rows = np.asarray(segment.positions)[is_reading][order][conflicts.argmax() :][:2]
+        _check_conflicts(segment, conflicting, len(starts) - int(repeats.sum()), rows, zone)
+    name = segment.table.name
+    corrections += [
+        Correction(
+            np.setdiff1d(starts[1:][repeats], conflicting),
+            "duplicate",
+            "copy dropped",
+            f"identical rows in {name}",
+        ),
+        Correction(conflicting, "duplicate", "last row kept", f"rows with different readings in {name}"),
+    ]
+    return Readings(starts, values).take(np.append(~repeats, True))
+
+
+def _check_conflicts(
+    segment: Segment, conflicting: Integers, count: int, rows: Integers, zone: tzinfo | None
+) -> None:
+    """Refuses times with two readings where those point to a clock change, or to several series."""
+    wall = wall_clock(from_micros(conflicting, zone))
+    # Clocks go back once a year, by an hour, on a weekend's night in spring or autumn.
+    nights = wall.normalize().unique()
+    is_clock_change = (
+        len(nights) == nights.year.nunique()
+        and wall.floor("h").nunique() == len(nights)
+        and wall.hour.isin((23, 0, 1, 2, 3)).all()
+        and (wall.day_of_week >= 5).all()
+        and wall.month.isin((2, 3, 4, 9, 10, 11)).all()
+    )
+    table = segment.table
+    said: dict[str, Any] = {"file": table.name, "row": table.row_at(rows[1]), "stamp": wall[0]}
+    if is_clock_change and zone is None:
+        raise InputError("clock.repeated", option="timezone", **said)
+    if is_clock_change:
+        raise InputError("clock.repeated_in_zone", option="timezone", zone=str(zone), **said)
+    if len(conflicting) > max(3, _MOST_CONFLICTS * count):
+        other_row, more = table.row_at(rows[0]), len(conflicting) - 1
+        raise InputError("readings.conflicts", option="series", other_row=other_row, more=more, **said)
+
+
+def _in_unit(
+    segment: Segment, readings: Readings, unit: Unit | None, corrections: list[Correction]
+) -> Readings:
+    if segment.unit is None or unit is None or segment.unit == unit or not len(readings.starts):
+        return readings
+    found = conversion(segment.unit, unit)
+    if found is None or (found[1] and len(readings.starts) < 2):
+        raise InputError(
+            "readings.unlike_units", file=segment.table.name, unit=segment.unit.symbol, other=unit.symbol
+        )
+    factor, power = found
+    corrections.append(
+        Correction(
+            readings.starts,
+            "unit",
+            f"converted to {unit.symbol}",
+            f"{segment.table.name} has {segment.unit.symbol}",
+        )
+    )
+    hours = (steps_after(readings.starts) / HOUR) ** power if power else 1.0
+    return Readings(readings.starts, readings.values * factor * hours)
+
+
+def _without_overlap(
+    segment: Segment,
+    readings: Readings,
+    later_segment: Segment,
+    later: Readings,
+    corrections: list[Correction],
+) -> Readings:
+    """The readings, without those in intervals for which the later segment has one."""
+    before = (np.searchsorted(later.starts, readings.starts, side="right") - 1).clip(min=0)
+    since = readings.starts - later.starts[before]
+    # A handful of corrections says nothing of its step.
+    lengths = np.minimum(steps_after(later.starts)[before], HOUR) if len(later.starts) > 12 else 1
+    covered = (since >= 0) & (since < lengths)
+    if not covered.any():
+        return readings
+    old, new = readings.values[covered], later.values[before[covered]]
+    differing = ~np.isclose(old, new, rtol=1e-6, atol=0)
+    same_times = (since == 0).sum() > 0.9 * max(len(readings.starts), len(later.starts))
+    if (
+        same_times
+        and segment.table.origin == later_segment.table.origin
+        and np.isclose(old, new, rtol=0.02).mean() < 0.5
+    ):
+        are_sheets = bool(segment.table.sheet and segment.table.is_incidental)
+        raise InputError(
+            "readings.two_series",
+            option="sheet" if are_sheets else "series",
+            file=segment.table.name,
+            other=later_segment.table.name,
+            are_sheets=are_sheets,
+        )
+    counts = f"{differing.sum():,} of {len(old):,} readings differ"
+    detail = f"{later_segment.table.name} over {segment.table.name}: {counts}"
+    corrections.append(Correction(readings.starts[covered], "overlap", "later file kept", detail))
+    return readings.take(~covered)
+
+
+def _is_register(name: str, readings: Readings) -> bool:
+    before, after = readings.values[:-1], readings.values[1:]
+    rises = after > before
+    if np.count_nonzero(rises) < max(_FEWEST_RISES, 15 * int(np.count_nonzero(after < before))):
+        return False
+    # A perfectly even ramp is made-up load, as nothing real is used at so steady a rate.
+    rates = (after - before)[rises] / np.diff(readings.starts)[rises]
+    return says(name, _NAMES) or np.isclose(rates, np.median(rates), rtol=1e-6, atol=0).mean() < 0.9
+
+
+def _durations(steps: Integers) -> tuple[pd.Timedelta, ...]:
+    return tuple(pd.Timedelta(microseconds=int(step)) for step in np.unique(steps))
+
+
+def _choose_step(starts: Integers, steps: Integers) -> int:
+    """The grid's step, in microseconds: the longest in wide use, as coarse readings cannot be split."""
+    if steps.min() == steps.max():
+        return max(int(steps[0]), SHORTEST_STEP)
+    sizes, counts = np.unique(steps, return_counts=True)
+    matters = sizes * counts >= _LEAST_SHARE * (sizes * counts).sum()
+    last_change = starts[np.flatnonzero(steps != steps[-1])[-1]]
+    latest = int(steps[-1]) if starts[-1] - last_change >= DAY else 0
+    return max(int(sizes[matters].max()), latest, SHORTEST_STEP)

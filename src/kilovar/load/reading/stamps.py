@@ -46,6 +46,9 @@ _Value = TypeVar("_Value", bound=np.generic)
 
 #: Rows of a table. Where one series has them all, a range spares a copy of each column.
 Positions = Integers | range
+_Evidence = Literal[
+    "option", "name", "title", "range", "to_24", "to_23_59", "just_short", "closed", "late", "said", "counted"
+]
 
 
 def pick(column: NDArray[_Value], rows: Positions) -> NDArray[_Value]:
@@ -56,7 +59,7 @@ def pick(column: NDArray[_Value], rows: Positions) -> NDArray[_Value]:
 
 @dataclass(frozen=True)
 class Stamps:
-    """A value a row. Times and durations are in microseconds."""
+    """What a table's time columns say, in arrays with a value for each row. Times are in microseconds."""
 
     #: What the clock showed. Where hours or periods are numbered, the day's start.
     wall: Integers
@@ -81,6 +84,8 @@ class Stamps:
 
 @dataclass(frozen=True)
 class StampReader:
+    """Parses the cells of a table's time columns."""
+
     table: Table
     order: DateOrder
     #: Tells what an abbreviation such as CST means.
@@ -223,21 +228,6 @@ class StampReader:
         ]
 
 
-def _of_index(index: pd.DatetimeIndex) -> Stamps:
-    instants = micros(index)
-    if index.tz is None:
-        return Stamps(instants)
-    if str(index.tz) == "UTC":  # as a fleet's Parquet file is, where each copy of a column counts
-        return Stamps(instants, np.broadcast_to(np.int64(0), len(instants)), zone=index.tz)
-    wall = micros(wall_clock(index))
-    return Stamps(wall, wall - instants, zone=index.tz)
-
-
-_Evidence = Literal[
-    "option", "name", "title", "range", "to_24", "to_23_59", "just_short", "closed", "late", "said", "counted"
-]
-
-
 @dataclass(frozen=True)
 class Marking:
     """Whether a table's stamps mark the end of their intervals, or the start."""
@@ -293,6 +283,16 @@ def settle_marking(
     ):
         evidence = "late"
     return stamps, Marking(evidence is not None, evidence)
+
+
+def _of_index(index: pd.DatetimeIndex) -> Stamps:
+    instants = micros(index)
+    if index.tz is None:
+        return Stamps(instants)
+    if str(index.tz) == "UTC":  # as a fleet's Parquet file is, where each copy of a column counts
+        return Stamps(instants, np.broadcast_to(np.int64(0), len(instants)), zone=index.tz)
+    wall = micros(wall_clock(index))
+    return Stamps(wall, wall - instants, zone=index.tz)
 
 
 def _with_days_closed(wall: Integers) -> tuple[Integers, _Evidence | None]:
@@ -352,7 +352,7 @@ def _numbered(
 
 
 def _periods_a_day(table: Table, name: str, days: Integers, counts: Integers) -> Integers:
-    """For each row. The count may change midway, but a day that is cut short does not change it."""
+    """The periods in each row's day. That may change midway, but not for a day that is cut short."""
     codes, _ = pd.factorize(days, sort=True)
     highest = pd.Series(counts).groupby(codes).max().to_numpy()
     choices = np.array(PERIODS_A_DAY)

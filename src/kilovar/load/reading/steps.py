@@ -13,6 +13,11 @@ from kilovar.load.grid import commonest, from_micros, micros, wall_clock
 _MOST_JITTER = 3 * MINUTE // 2
 #: Fewer readings in a row at another step are gaps or strays.
 _FINER_RUN, _COARSER_RUN, _COARSER_SPAN = 6, 12, 6 * HOUR
+#: No meter is silent for longer.
+LONGEST_GAP = 3653 * DAY
+#: More readings in a row than this, a day of five minutes or so, are no slip.
+_MOST_IN_A_ROW = 300
+_YEAR = 365.25 * DAY
 
 
 def in_order(stamps: Integers) -> Integers:
@@ -21,7 +26,7 @@ def in_order(stamps: Integers) -> Integers:
 
 
 def usual_step(ordered: Integers) -> int:
-    """0 for a single stamp."""
+    """The commonest gap between stamps in order, in microseconds; 0 for a single stamp."""
     gaps = np.diff(ordered)
     if not len(gaps):
         return 0
@@ -77,13 +82,6 @@ def without_jitter(stamps: Integers) -> Integers:
         if is_near.mean() > 0.5:
             return np.where(is_near & ~np.isin(nearest, ordered), nearest, stamps)
     return stamps
-
-
-#: No meter is silent for longer.
-LONGEST_GAP = 3653 * DAY
-#: More readings in a row than this, a day of five minutes or so, are no slip.
-_MOST_IN_A_ROW = 300
-_YEAR = 365.25 * DAY
 
 
 def strays(starts: Integers, zone: tzinfo | None) -> Flags:

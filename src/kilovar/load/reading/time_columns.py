@@ -50,6 +50,17 @@ _MINUTE = r"minutes?|min|mi"
 _CALENDAR = "|".join((*DATE_PARTS, _MINUTE, "seconds?|week|weekday|day ?of ?(week|year)|dow|doy"))
 #: The ranges in which a number is a stamp: a spreadsheet's day, yyyymmdd, and from there on Unix time.
 _STAMP_RANGES = ((20_000, 80_000), (19_000_101, 21_001_231), (3e8, 5e18))
+_CLOCK = r"(?:\d{1,2}[:.h]\d\d(?::\d\d)?(?: ?[ap]m)?|\d{1,2} ?[ap]m)"
+_LABEL = re.compile(
+    rf"(.*?)({_CLOCK}(?: ?(?:[-–]|to) ?{_CLOCK})?|\d{{1,4}}(?: ?[-–] ?\d{{1,4}})?)"
+    r"( ?(?:[abx*]|\(?dst\)?)(?!\w))?(\D*?)(?: #\d)?",
+    re.IGNORECASE,
+)
+#: What may stand beside the number of a period. With any other word, such as `feeder`, it numbers a series.
+_LABEL_WORDS = (
+    rf"{HOUR_WORDS}|{PERIOD}|{START}|{END}|h|p|t|q|qh|v|int|time|uhr|時|时|시"
+    r"|values?|reading|load|demand|usage|data"
+)
 
 
 @dataclass(frozen=True)
@@ -110,6 +121,53 @@ def find_time_columns(
     return TimeColumns(date, clock, None if clock else utc, zone, flag, frozenset(about_time))
 
 
+def has_times(table: Table, column: str) -> bool:
+    """Whether the column's dates come with a time of day that varies."""
+    cells = table.examples(column)
+    if cells.dtype.kind == "M":
+        return len(np.unique(micros(wall_clock(pd.DatetimeIndex(cells))) // MINUTE % (24 * 60))) > 1
+    if table.kinds[column] == NUMBER:
+        values = _example_numbers(table, column)
+        return bool(values.median() > 3e8 or (values % 1).nunique() > 1)
+    return cells.astype("str").str.extract(STAMP)["tail"].str.lstrip("T_:, ").str.slice(0, 5).nunique() > 1
+
+
+def clock_columns(table: Table, columns: list[str]) -> list[str]:
+    """Those that hold times of day, or the numbers of hours or periods."""
+    found = []
+    for name in columns:
+        kind = table.kinds[name]
+        if kind == TIME:
+            found.append(name)
+        elif kind in (NUMBER, TEXT) and says(name, _ABOUT_TIME) and not split_unit(name)[1]:
+            texts = [str(cell).removesuffix(".0") for cell in table.examples(name).unique()]
+            if len(texts) > 1 and sum(time is not None for time in parse_times(texts)) > 0.8 * len(texts):
+                found.append(name)
+    return found
+
+
+def one_reading_a_row(table: Table, value_name: str, notes: list[Note]) -> Table:
+    """The table as it is, or with the readings of its columns of hours or days in a column `value_name`."""
+    names = pd.DataFrame(table.columns)
+    days = [name for name, kind in zip(table.columns, kinds_of(names)[:, 0], strict=True) if kind == DAY]
+    dated = [name for name, kind in table.kinds.items() if kind == DAY]
+    if len(days) > 1 and not dated:
+        notes.append(Note("time.days_across", columns=tuple(days)))
+        return _stack(table, {value_name: {name: name for name in days}}, "date", by_column=True)
+    if any(has_times(table, name) for name in dated):
+        return table
+    if groups := _period_groups(table):
+        first = next(iter(groups.values()))
+        labels = list(first)
+        notes.append(Note("time.hours_across", first=labels[0], last=labels[-1]))
+        caption = " ".join([*groups, table.groups.get(labels[0], "")])
+        marks = [word for word in words(caption).split() if re.fullmatch(f"{START}|{END}", word)]
+        named = {value_name: first} if len(groups) == 1 else groups
+        stacked = _stack(table, named, " ".join(["time of day", *marks[:1]]), by_column=False)
+        return replace(stacked, groups={**stacked.groups, value_name: caption})
+    return table if dated else _with_date_of_title(table, notes)
+
+
 def _named_just(columns: list[str], pattern: str) -> list[str]:
     return [name for name in columns if re.fullmatch(pattern, words(name))]
 
@@ -144,17 +202,6 @@ def _in_stamp_range(values: pd.Series) -> bool:
     return any(values.between(low, high).mean() > 0.9 for low, high in _STAMP_RANGES)
 
 
-def has_times(table: Table, column: str) -> bool:
-    """Whether the column's dates come with a time of day that varies."""
-    cells = table.examples(column)
-    if cells.dtype.kind == "M":
-        return len(np.unique(micros(wall_clock(pd.DatetimeIndex(cells))) // MINUTE % (24 * 60))) > 1
-    if table.kinds[column] == NUMBER:
-        values = _example_numbers(table, column)
-        return bool(values.median() > 3e8 or (values % 1).nunique() > 1)
-    return cells.astype("str").str.extract(STAMP)["tail"].str.lstrip("T_:, ").str.slice(0, 5).nunique() > 1
-
-
 def _repeats_days(table: Table, date: list[str]) -> bool:
     """If each day has one row, a column of times is something else, such as the time of the peak."""
     days = table.frame[date].iloc[:100_000]
@@ -179,20 +226,6 @@ def _choose_start(table: Table, names: list[str]) -> str:
     if not all(table.sample[name].equals(table.sample[names[0]]) for name in names[1:]):
         raise InputError("time.which_column", option="time", file=table.name, columns=tuple(names))
     return names[0]
-
-
-def clock_columns(table: Table, columns: list[str]) -> list[str]:
-    """Those that hold times of day, or the numbers of hours or periods."""
-    found = []
-    for name in columns:
-        kind = table.kinds[name]
-        if kind == TIME:
-            found.append(name)
-        elif kind in (NUMBER, TEXT) and says(name, _ABOUT_TIME) and not split_unit(name)[1]:
-            texts = [str(cell).removesuffix(".0") for cell in table.examples(name).unique()]
-            if len(texts) > 1 and sum(time is not None for time in parse_times(texts)) > 0.8 * len(texts):
-                found.append(name)
-    return found
 
 
 def _counts_periods(table: Table, column: str) -> bool:
@@ -236,41 +269,6 @@ def _zone_column(table: Table, columns: list[str]) -> str | None:
 def _is_flag(table: Table, column: str) -> bool:
     named = says(column, r"dst|dstflag|repeated|summer ?time|daylight sav\w+|fold")
     return named and table.examples(column).nunique() <= 2
-
-
-_CLOCK = r"(?:\d{1,2}[:.h]\d\d(?::\d\d)?(?: ?[ap]m)?|\d{1,2} ?[ap]m)"
-_LABEL = re.compile(
-    rf"(.*?)({_CLOCK}(?: ?(?:[-–]|to) ?{_CLOCK})?|\d{{1,4}}(?: ?[-–] ?\d{{1,4}})?)"
-    r"( ?(?:[abx*]|\(?dst\)?)(?!\w))?(\D*?)(?: #\d)?",
-    re.IGNORECASE,
-)
-#: What may stand beside the number of a period. With any other word, such as `feeder`, it numbers a series.
-_LABEL_WORDS = (
-    rf"{HOUR_WORDS}|{PERIOD}|{START}|{END}|h|p|t|q|qh|v|int|time|uhr|時|时|시"
-    r"|values?|reading|load|demand|usage|data"
-)
-
-
-def one_reading_a_row(table: Table, value_name: str, notes: list[Note]) -> Table:
-    """The table as it is, or with the readings of its columns of hours or days in a column `value_name`."""
-    names = pd.DataFrame(table.columns)
-    days = [name for name, kind in zip(table.columns, kinds_of(names)[:, 0], strict=True) if kind == DAY]
-    dated = [name for name, kind in table.kinds.items() if kind == DAY]
-    if len(days) > 1 and not dated:
-        notes.append(Note("time.days_across", columns=tuple(days)))
-        return _stack(table, {value_name: {name: name for name in days}}, "date", by_column=True)
-    if any(has_times(table, name) for name in dated):
-        return table
-    if groups := _period_groups(table):
-        first = next(iter(groups.values()))
-        labels = list(first)
-        notes.append(Note("time.hours_across", first=labels[0], last=labels[-1]))
-        caption = " ".join([*groups, table.groups.get(labels[0], "")])
-        marks = [word for word in words(caption).split() if re.fullmatch(f"{START}|{END}", word)]
-        named = {value_name: first} if len(groups) == 1 else groups
-        stacked = _stack(table, named, " ".join(["time of day", *marks[:1]]), by_column=False)
-        return replace(stacked, groups={**stacked.groups, value_name: caption})
-    return table if dated else _with_date_of_title(table, notes)
 
 
 def _period_groups(table: Table) -> dict[str, dict[str, str]]:

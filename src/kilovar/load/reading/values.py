@@ -318,7 +318,7 @@ def _key(name: str, column: str) -> tuple[str, str]:
 
 
 def _check_not_renamed(groups: list[list[SeriesPart]]) -> None:
-    """A load that ends where one of another name starts may be the same."""
+    """Refuses a load that ends where one of another name starts, since the two may be one series."""
     spans = []
     for parts in groups:
         walls = [part.source.timed.stamps.wall for part in parts]
