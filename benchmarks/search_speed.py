@@ -90,7 +90,7 @@ def search_with_kilovar(arguments: argparse.Namespace) -> dict[str, float]:
 def export(arguments: argparse.Namespace, folder: Path) -> None:
     """The same predictors, and the same rows to train, validate and test on."""
     task = task_of(arguments)
-    problem, [[fold]], held = task.problem, task.stages, task.holdout
+    problem, [[fold]], held = task.problem, task.stages, task.test.holdout
     encoder = make_pipeline(problem, None)[0].fit(
         problem.predictors.iloc[held.train], problem.target[held.train]
     )

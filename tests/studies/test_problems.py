@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kilovar import InputError
+import kilovar as kv
 from kilovar.load.options import ReadOptions
 from kilovar.studies.encoding import Encoder
 from kilovar.studies.options import StudyOptions
@@ -14,6 +14,10 @@ from kilovar.studies.validation import counterpart, plan_validation
 
 def problem_of(source, reading=None, **options):
     return prepare(source, ReadOptions(**(reading or {})), StudyOptions(**options))
+
+
+def compared(source, **options):
+    return kv.compare(source, models="linear", folds=2, explain=False, jobs=1, **options)
 
 
 def billing(months=30):
@@ -27,14 +31,19 @@ def billing(months=30):
 
 def test_a_load_series_leaves_out_what_is_measured_with_it(town):
     frame = town(20).assign(current=lambda frame: frame["load"] / 7, shift=["day", "night"] * 240)
-    honest = problem_of(frame, target="load", drop="current")
-    assert not {"current", "shift"} & set(honest.predictors)
-    assert any("not known ahead: current, shift" in note for note in honest.notes)
-    assert honest.warnings == []
-    present = problem_of(frame, {"known": ["current", "shift"], "load": "load"})
-    assert list(present.predictors["shift"][:2]) == ["day", "night"]
-    assert [one.columns for one in present.giveaways] == [("current",)]
-    assert "estimate of the present" in present.warnings[-1]
+    honest = compared(frame, target="load", drop="current").to_dict()
+    assert not {"current", "shift"} & set(honest["predictors"])
+    assert any("not known ahead: current, shift" in note for note in honest["notes"])
+    assert honest["giveaways"] == []
+    assert not any("estimate of the present" in warning for warning in honest["warnings"])
+    present = compared(frame, known=["current", "shift"], load="load").to_dict()
+    assert [one["columns"] for one in present["giveaways"]] == [["current"]]
+    assert any("estimate of the present" in warning for warning in present["warnings"])
+
+
+def test_a_known_column_of_text_stays_with_its_rows(town):
+    problem = problem_of(town(20).assign(shift=["day", "night"] * 240), {"known": ["shift"], "load": "load"})
+    assert list(problem.predictors["shift"][:2]) == ["day", "night"]
 
 
 @pytest.mark.parametrize("step", ["30min", "1h"])
@@ -83,22 +92,24 @@ def test_a_monthly_table_gets_last_year_despite_gaps_and_order(form, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("formula", "how", "columns"),
+    ("formula", "how", "columns", "said"),
     [
-        ("a ** 3", "alone", {"a"}),
-        ("1.732 * a * b * c", "product", {"a", "b", "c"}),
-        ("100 * b / a", "ratio", {"a", "b"}),
-        ("a + c", "sum", {"a", "c"}),
-        ("noise * (billed > 0)", "zeros", {"billed"}),
-        ("a * b * noise", None, None),
+        ("a ** 3", "alone", {"a"}, "a gives y away: their rank correlation is 1.0000. Unless it is"),
+        ("1.732 * a * b * c", "product", {"a", "b", "c"}, "a, b and c give y away: it is 1.732 × a × b × c,"),
+        ("100 * b / a", "ratio", {"a", "b"}, "it is 100 × b / a, to within 1%. Unless they are"),
+        ("a + c", "sum", {"a", "c"}, "their sum or difference"),
+        ("noise * (billed > 0)", "zeros", {"billed"}, "where it is 0 the target is zero"),
+        ("a * b * noise", None, None, ""),
     ],
 )
-def test_giveaways(formula, how, columns):
+def test_giveaways(formula, how, columns, said):
     random = np.random.default_rng(0)
     frame = pd.DataFrame(random.uniform(1, 3, (500, 4)), columns=["a", "b", "c", "noise"])
     frame["billed"] = random.integers(0, 5, 500)
-    found = problem_of(frame.assign(y=frame.eval(formula)), target="y", drop="noise").giveaways
-    assert [(one.how, set(one.columns)) for one in found] == ([(how, columns)] if how else [])
+    result = compared(frame.assign(y=frame.eval(formula)), target="y", drop="noise")
+    found = [(one["how"], set(one["columns"])) for one in result.to_dict()["giveaways"]]
+    assert found == ([(how, columns)] if how else [])
+    assert said in result.summary()
 
 
 def test_a_unit_in_each_cell_does_not_make_a_category():
@@ -140,15 +151,15 @@ def test_group_folds_keep_groups_whole():
 @pytest.mark.parametrize(
     ("options", "said"),
     [
-        ({}, "Give --target"),
+        ({}, "Give target="),
         ({"target": "area"}, "does not hold numbers"),
         ({"target": "kwh", "drop": "aera"}, "No predictor is named 'aera'"),
-        ({"target": "kwh", "reading": {"weather": "weather.csv"}}, "--weather is for load series"),
+        ({"target": "kwh", "weather": "weather.csv"}, "weather= is for load series"),
     ],
 )
 def test_bad_choices_are_named(options, said):
-    with pytest.raises(InputError, match=said):
-        problem_of(billing(), **options)
+    with pytest.raises(kv.InputError, match=said):
+        kv.compare(billing(), **options)
 
 
 def test_thousands_of_levels_take_one_column_that_hides_each_rows_own_target():

@@ -10,15 +10,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from misbehaving import Misbehaving
+from sklearn.linear_model import LinearRegression
 from skops import io as skops
 
 import kilovar as kv
-from kilovar.learners.presets import PRESETS
 from kilovar.load.options import ReadOptions
 from kilovar.studies.options import StudyOptions
 from kilovar.studies.problem import prepare
-from kilovar.studies.saved import SavedModel
-from kilovar.studies.validation import fit_rows, make_pipeline
 
 #: Saved by release 0.1.0 from `bills()`. Never write it again: it stands for the files that users keep.
 VERSION_1 = Path(__file__).with_name("version_1.kilovar")
@@ -35,10 +33,8 @@ def bills():
     return frame.assign(kwh=100 + 2 * frame["temp_c"] + 50 * (frame["area"] == "south") + frame["homes"])
 
 
-def fitted(frame, preset="linear", reading=None, **options):
-    problem = prepare(frame, ReadOptions(**(reading or {})), StudyOptions(**options))
-    pipeline = fit_rows(problem, make_pipeline(problem, PRESETS[preset].make(0)))
-    return SavedModel.of(problem, preset, pipeline), problem
+def fitted(frame, preset="linear", **options):
+    return kv.compare(frame, models=preset, folds=2, explain=False, jobs=1, **options)
 
 
 def new_rows(**columns):
@@ -52,9 +48,8 @@ def test_a_file_of_version_1_still_opens():
 
 
 def test_a_moved_model_predicts_the_same_in_a_new_process(tmp_path):
-    model, _ = fitted(bills(), "lightgbm", target="kwh")
-    (tmp_path / "old").mkdir()
-    (tmp_path / "old" / "model.kilovar").write_bytes(model.to_bytes())
+    model = fitted(bills(), "lightgbm", target="kwh")
+    model.save(tmp_path / "old", report=False)
     (tmp_path / "old").rename(tmp_path / "new")
     rows = new_rows(ticket=["007", "=1+1"], temp_c=[-1.5, 5])
     rows.iloc[:, ::-1].to_csv(tmp_path / "rows.csv", index=False)
@@ -76,7 +71,7 @@ def test_an_unseen_category_is_predicted_and_flagged_and_a_missing_column_is_nam
 
 
 def test_beyond_a_year_ahead_the_latest_year_stands_in():
-    model, _ = fitted(bills(), target="kwh", predictors="same_month_last_year")
+    model = fitted(bills(), target="kwh", predictors="same_month_last_year")
     near, far = (kv.predict(model, new_rows(month=month)).table for month in ("2023-03-01", "2025-03-01"))
     assert far["prediction"].tolist() == near["prediction"].tolist()
     assert (near["missing_columns"][0], far["missing_columns"][0]) == ("", "same_month_last_year")
@@ -84,7 +79,7 @@ def test_beyond_a_year_ahead_the_latest_year_stands_in():
 
 def test_rows_from_before_the_kept_months_still_get_their_own_series_size():
     frame = bills()
-    model, _ = fitted(frame, target="kwh", predictors="same_month_last_year")
+    model = fitted(frame, target="kwh", predictors="same_month_last_year")
     months = pd.to_datetime(frame["month"])
     latest, oldest = (
         kv.predict(model, frame[months == month]).table for month in (months.max(), months.min())
@@ -98,7 +93,7 @@ def test_rows_from_before_the_kept_months_still_get_their_own_series_size():
 def test_a_day_from_before_the_kept_readings_still_gets_its_own_feeders_size(town):
     large = town(40).assign(series="large")
     frame = pd.concat([large, large.assign(series="small", load=large["load"] / 20)])
-    model, _ = fitted(frame, predictors="load_1_day_before")
+    model = fitted(frame, predictors="load_1_day_before")
     table = kv.predict(model, frame[frame["timestamp"].dt.normalize() == "2023-01-11"]).table
     means = table.groupby("series")[["prediction", "load"]].mean()
     np.testing.assert_allclose(means["prediction"], means["load"], rtol=0.3)
@@ -106,7 +101,7 @@ def test_a_day_from_before_the_kept_readings_still_gets_its_own_feeders_size(tow
 
 def test_normal_weather_is_the_months_mean():
     rows = new_rows().drop(columns="temp_c")
-    with pytest.raises(kv.InputError, match=r"'temp_c'.*--normal-weather"):
+    with pytest.raises(kv.InputError, match=r"'temp_c'.*normal_weather=True"):
         kv.predict(VERSION_1, rows)
     table = kv.predict(VERSION_1, rows, normal_weather=True).table
     assert table["temp_c_used"].tolist() == [4.5, 4.5]
@@ -119,11 +114,11 @@ def test_lags_of_load_are_rebuilt_from_the_file_or_from_the_model(town, tmp_path
     )
     frame, reading = frame.rename(columns={"load": "mw"}), {"timezone": "Europe/Paris", "country": "FR"}
     is_last = frame["timestamp"] >= "2023-01-31"
-    model, _ = fitted(frame[~is_last], reading=reading, target="mw", series="feeder")
-    (tmp_path / "model.kilovar").write_bytes(model.to_bytes())
-    whole = fitted(frame, reading=reading, target="mw", series="feeder")[1]
+    model = fitted(frame[~is_last], **reading, target="mw", series="feeder")
+    model.save(tmp_path, report=False)
+    whole = prepare(frame, ReadOptions(**reading), StudyOptions(target="mw", series="feeder"))
     rows = np.flatnonzero(whole.time >= "2023-01-31")
-    expected = model.pipeline.predict(
+    expected = model.model.pipeline.predict(
         whole.predictors.iloc[rows[np.argsort(whole.series[rows], kind="stable")]]
     )
 
@@ -155,7 +150,7 @@ def rewritten(path, **members):
         (lambda path: rewritten(path, about={"format_version": 2}), "newer Kilovar"),
         (lambda path: rewritten(path, about={"encoding": {"x": {}}}), "damaged"),
         (lambda path: rewritten(path, estimator=skops.dumps(Misbehaving("x", None))), "holds misbehaving"),
-        (lambda path: rewritten(path, estimator=skops.dumps(PRESETS["linear"].make(0))), "no longer gives"),
+        (lambda path: rewritten(path, estimator=skops.dumps(LinearRegression())), "no longer gives"),
     ],
 )
 def test_a_spoilt_file_gets_a_clear_error(spoil, said, tmp_path):

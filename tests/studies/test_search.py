@@ -170,4 +170,4 @@ def test_values_near_zero_are_tuned_by_rmse(task):
 def test_shuffled_folds_still_get_an_honest_last_test(dropped, honest):
     task = task_of(table().drop(columns=dropped), target="y", validation="shuffled")
     assert (task.validation, task.test_validation) == ("shuffled", honest)
-    assert sum(len(fold.actual) for [fold] in task.stages) == len(task.holdout.train) == 192
+    assert sum(len(fold.actual) for [fold] in task.stages) == len(task.test.holdout.train) == 192

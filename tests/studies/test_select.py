@@ -8,21 +8,29 @@ import pytest
 
 import kilovar as kv
 from kilovar.load.options import ReadOptions
+from kilovar.studies import screening, selection
 from kilovar.studies.options import StudyOptions
 from kilovar.studies.problem import prepare
-from kilovar.studies.saved import open_model
-from kilovar.studies.screening import METHODS, choose, find_outliers
-from kilovar.studies.selection import HYBRIDS, effort, study
+from kilovar.studies.validation import Split
 
 CAUSES = {"heat", "homes", "tariff"}
+HYBRIDS = [
+    "network",
+    "pca-95-network",
+    "pca-99-network",
+    "stepwise-network",
+    "forest-0.01-network",
+    "forest-0.02-network",
+    "lightgbm",
+]
 QUICK = {"target": "kwh", "folds": 2, "jobs": 1}
 
 
 @pytest.fixture(scope="module", autouse=True)
 def small_forests():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(effort, "_FOREST_WORK", 0)
-        patch.setattr(effort, "_FEWEST_TREES", 25)
+        patch.setattr(screening, "_FOREST_WORK", 0)
+        patch.setattr(screening, "_FEWEST_TREES", 25)
         yield
 
 
@@ -92,11 +100,11 @@ def test_a_shuffled_target_gives_no_skill():
 
 
 def test_test_rows_have_no_part_in_a_folds_choices_or_predictions():
-    problem, split = problem_of(known_table(400)), study.Split(np.arange(300), np.arange(300, 400))
+    problem, split = problem_of(known_table(400)), Split(np.arange(300), np.arange(300, 400))
     target = problem.target.copy()
     target[300:] = 1e6 * problem.predictors["noise"][300:]
     first, second = (
-        study._run_trial(one, list(HYBRIDS), effort.effort_for(400, 6), 0, split)
+        selection._run_fold(one, HYBRIDS, screening.sample_sizes(400, 6), 0, split)
         for one in (problem, replace(problem, target=target))
     )
     assert first.choices.kept == second.choices.kept
@@ -121,7 +129,7 @@ def test_large_customers_are_no_outliers():
     table.loc[7, "kwh"] = 500
     low, high = table["kwh"].quantile([0.25, 0.75])
     assert (table["kwh"] > high + 3 * (high - low)).sum() > 50
-    found = np.flatnonzero(find_outliers(problem_of(table), np.arange(3000), 0))
+    found = np.flatnonzero(screening.find_outliers(problem_of(table), np.arange(3000), 0))
     assert 7 in found
     assert len(found) <= 2
 
@@ -130,19 +138,19 @@ def test_a_number_with_gaps_keeps_its_sign_and_a_column_of_ticks_counts():
     table = known_table()
     table.loc[::50, "homes"] = np.nan
     table["tariff"] = np.where(table["tariff"] == "day", 1, np.nan)
-    choices = choose(problem_of(table), np.arange(900), effort.effort_for(900, 6), 0)
+    choices = screening.choose(problem_of(table), np.arange(900), screening.sample_sizes(900, 6), 0)
     assert choices.correlation.pearson_[-1, choices.correlation.group_labels_.index("homes")] < -0.5
     assert set(choices.kept["stepwise"]) == CAUSES
 
 
 def test_a_large_table_with_thousands_of_levels_is_sampled_and_says_so(monkeypatch):
     for name, rows in (("_LARGE_ROWS", 5000), ("_MODEL_ROWS", 3000), ("_FOREST_ROWS", 1000)):
-        monkeypatch.setattr(effort, name, rows)
+        monkeypatch.setattr(screening, name, rows)
     table = known_table(8000).assign(meter=[f"m{row % 4000}" for row in range(8000)])
     found = kv.select(table, target="kwh", group="crew", models="forest-0.02-network", jobs=1)
     assert re.search("at most 3,000 of the 8,000 rows.*25 trees.*3 folds", " ".join(found.notes))
     assert CAUSES <= set(found.selected) <= CAUSES | {"feels"}
-    assert not found.table.set_index("predictor").loc["meter", list(METHODS[-2:])].any()
+    assert not found.table.set_index("predictor").loc["meter", ["forest_0.01", "forest_0.02"]].any()
 
 
 @pytest.mark.parametrize("model", ["stepwise-network", "pca-99-network"])
@@ -150,7 +158,7 @@ def test_the_saved_model_needs_only_its_own_columns(model, tmp_path):
     table = known_table()
     found = kv.select(table[:600], models=model, **QUICK)
     found.save(tmp_path, report=False)
-    needs = open_model(tmp_path / "model.kilovar").needs
+    needs = found.to_dict()["needs"]
     assert set(needs) == (CAUSES if model == "stepwise-network" else set(table) - {"kwh"})
     predicted = kv.predict(tmp_path / "model.kilovar", table[600:][needs[::-1]]).table["prediction"]
     assert np.std(predicted.to_numpy() - table["kwh"][600:]) < 0.6
@@ -209,7 +217,7 @@ def test_the_correlation_figure_holds_pandas_correlations(result):
     [
         ({"models": "fine-tree"}, "no model 'fine-tree'.*stepwise-network"),
         ({"models": "baseline"}, "baseline alone"),
-        ({"time_limit": "1min"}, "no --time-limit"),
+        ({"time_limit": "1min"}, "no time_limit="),
     ],
 )
 def test_bad_options_get_one_clear_line(options, said):

@@ -36,6 +36,10 @@ def test_the_command_tunes_a_forecaster_and_its_files_work(run_kilovar, town, tm
         title in report for title in ("MAPE by technique", "Convergence", "Effect of penalty", "April 2023")
     )
     assert run_kilovar("predict", folder / "model.kilovar", "town.csv").status == 0
+    predicted = pd.read_csv(tmp_path / "kilovar-predict" / "predictions.csv")["prediction"]
+    tested = pd.read_csv(folder / "holdout.csv")[settings["found_by"]["optimizer"]]
+    assert predicted.between(40, 150).all()
+    np.testing.assert_allclose(predicted[-len(tested) :], tested, 1e-5)
 
     # The last test is the backtest that a user would run. Its scores must not replace the search's.
     errors = pd.read_csv(folder / "scores.csv", index_col="technique")["rmse"]
@@ -80,7 +84,7 @@ def test_an_lstm_on_a_table_predicts_each_series_in_time_order(tmp_path):
         ({"optimizer": "pos"}, "Did you mean pso"),
         ({"trials": 0}, "--trials must be a whole number from 1"),
         ({"agents": 2}, "--agents must be a whole number from 3"),
-        ({"objective": "r2"}, "--objective must be one of"),
+        ({"objective": "r2"}, "objective= must be one of"),
         ({"for_": "ever"}, "--for must be forecast or plan"),
         ({"for_": "forecast", "validation": "shuffled"}, "validates in time order"),
         ({"for_": "plan"}, "needs over two years"),

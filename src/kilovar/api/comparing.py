@@ -12,6 +12,7 @@ from kilovar.api.reading import Provenance, provenance_of
 from kilovar.api.result import Result, records
 from kilovar.errors import InputError
 from kilovar.execution.parallel import Progress
+from kilovar.io.model_file import FILE_NAME, model_path
 from kilovar.io.sources import Source
 from kilovar.load.options import ReadOptions
 from kilovar.load.series import LoadData
@@ -28,7 +29,7 @@ from kilovar.studies.comparison import Comparison, Watch, chosen_presets, run_co
 from kilovar.studies.options import PredictOptions, StudyOptions
 from kilovar.studies.prediction import PredictedRows, run_prediction
 from kilovar.studies.problem import prepare
-from kilovar.studies.saved import FILE_NAME, SavedModel, model_path, open_model
+from kilovar.studies.saved import SavedModel, open_model
 
 if TYPE_CHECKING:
     from plotly import graph_objects

@@ -9,6 +9,7 @@ from kilovar.api.reading import Provenance, provenance_of
 from kilovar.api.result import Result, records
 from kilovar.errors import InputError
 from kilovar.execution.parallel import Progress
+from kilovar.io.model_file import FILE_NAME
 from kilovar.io.sources import Source
 from kilovar.load.options import ReadOptions
 from kilovar.load.series import LoadData
@@ -23,7 +24,7 @@ from kilovar.reports.selection_report import (
 )
 from kilovar.studies.options import StudyOptions
 from kilovar.studies.problem import prepare
-from kilovar.studies.saved import FILE_NAME, SavedModel
+from kilovar.studies.saved import SavedModel
 from kilovar.studies.selection import Selection, run_selection
 
 if TYPE_CHECKING:

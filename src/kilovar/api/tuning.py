@@ -11,13 +11,13 @@ from kilovar.api.reading import Provenance, provenance_of
 from kilovar.api.result import Result, records
 from kilovar.errors import InputError
 from kilovar.execution.parallel import Progress
+from kilovar.io import model_file
 from kilovar.io.sources import Source
 from kilovar.learners import settings as settings_file
 from kilovar.load.options import ReadOptions
 from kilovar.load.series import LoadData
 from kilovar.reports.page import Page, Summary
 from kilovar.reports.tuning_report import summarise_tuning, tuning_figures, tuning_page
-from kilovar.studies import saved
 from kilovar.studies.comparison import time_limit
 from kilovar.studies.options import TuneOptions
 from kilovar.studies.tuning.request import check_counts, chosen_preset, prepare_task
@@ -43,7 +43,8 @@ class TuneResult(Result):
     holdout : pandas.DataFrame
         `holdout.csv`: those rows, and each of these predictions.
     model
-        The model with the best settings, fitted on all rows. Give it to `predict`.
+        The model with the best settings, with all rows to learn from. Give it to `predict`. Its `scores` are
+        the best optimiser's row of `scores`.
     """
 
     def __init__(self, tuning: Tuning, provenance: Provenance) -> None:
@@ -76,7 +77,7 @@ class TuneResult(Result):
 
     def _other_files(self) -> dict[str, bytes]:
         settings = settings_file.settings_bytes(self._tuning.search.preset, self.settings, self._found_by())
-        model = {} if self.model is None else {saved.FILE_NAME: self.model.to_bytes()}
+        model = {} if self.model is None else {model_file.FILE_NAME: self.model.to_bytes()}
         return {settings_file.FILE_NAME: settings, **model}
 
     def _found_by(self) -> dict[str, Any]:

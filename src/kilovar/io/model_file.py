@@ -19,8 +19,9 @@ from kilovar.execution.imports import skipping
 from kilovar.io.files import MOST_TEXT_BYTES, check_unpacked, read_bytes
 from kilovar.notes import Note
 
-#: Raise it only for a change that an earlier release would misread, and keep reading the earlier formats.
-FORMAT_VERSION = 1
+#: The format that each task is written in. Raise one only for a change that an earlier release would misread,
+#: and keep reading the earlier formats. A model of `load` is a regression without a fitted estimator.
+FORMAT_VERSIONS = {"regression": 1, "events": 1, "load": 2}
 FILE_NAME = "model.kilovar"
 _FORMAT = "kilovar model"
 _LIBRARIES = ("kilovar", "scikit-learn", "lightgbm", "numpy", "skops")
@@ -36,10 +37,10 @@ class ModelFile:
 
 
 def model_bytes(model: ModelFile) -> bytes:
-    about = {"format": _FORMAT, "format_version": FORMAT_VERSION, **model.about}
+    about = {"format": _FORMAT, "format_version": FORMAT_VERSIONS[model.about["task"]], **model.about}
     members = {
         _ABOUT: json.dumps(about, allow_nan=False).encode(),
-        _ESTIMATOR: _skops().dumps(model.estimator),
+        **({} if model.estimator is None else {_ESTIMATOR: _skops().dumps(model.estimator)}),
         **{name + _TABLE: table.to_parquet(index=False) for name, table in model.tables.items()},
     }
     content = io.BytesIO()
@@ -71,18 +72,18 @@ def read_model_file(path: Path, task: str, trusted: Collection[str]) -> ModelFil
             about = json.loads(archive.read(_ABOUT)) if _ABOUT in archive.namelist() else None
             if not isinstance(about, dict) or about.get("format") != _FORMAT:
                 raise foreign
-            if about["format_version"] > FORMAT_VERSION:
-                theirs = about["format_version"]
-                raise InputError("model_file.newer", file=path, theirs=theirs, ours=FORMAT_VERSION)
-            if about["task"] != task:
-                raise InputError(
-                    "model_file.other_task", file=path, task=task, theirs=str(about["task"]), advice=advice
-                )
+            newest = FORMAT_VERSIONS.get(about["task"], max(FORMAT_VERSIONS.values()))
+            if about["format_version"] > newest:
+                raise InputError("model_file.newer", file=path, theirs=about["format_version"], ours=newest)
+            if (held := "regression" if about["task"] == "load" else str(about["task"])) != task:
+                raise InputError("model_file.other_task", file=path, task=task, theirs=held, advice=advice)
             tables = {
                 name.removesuffix(_TABLE): pd.read_parquet(io.BytesIO(archive.read(name)))
                 for name in archive.namelist()
                 if name.endswith(_TABLE)
             }
+            if about["task"] == "load":
+                return ModelFile(about, None, tables)
             return ModelFile(about, _estimator(path, archive.read(_ESTIMATOR), len(content), trusted), tables)
     except InputError:
         raise

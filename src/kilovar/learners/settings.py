@@ -154,7 +154,11 @@ def settings_bytes(preset: Preset, values: Mapping[str, Any], found_by: Mapping[
 
 def read_settings(path: Path, taken: Collection[str] = ()) -> Preset:
     """The model that the file describes, named like `tuned-lstm` but unlike any name in `taken`."""
-    content, file = _parse(path), str(path)
+    return tuned_preset(_parse(path), str(path), taken)
+
+
+def tuned_preset(content: Mapping[str, Any], file: str, taken: Collection[str] = ()) -> Preset:
+    """The same, from the `model` and `settings` that a file holds."""
     preset = LEARNERS.get(content["model"].strip().lower())
     if preset is None:
         raise InputError("models.settings_model", file=file, model=content["model"], known=tuple(LEARNERS))

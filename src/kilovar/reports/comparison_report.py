@@ -17,6 +17,7 @@ from kilovar.reports.page import Block, Card, Figure, Page, Section, Summary, Ta
 from kilovar.studies.comparison import BASELINE, FOLDS, HOLDOUT, INTERRUPTED, Comparison, Explanation
 from kilovar.studies.prediction import PredictedRows
 from kilovar.studies.recipe import LOAD, Recipe
+from kilovar.studies.saved import PLAN
 from kilovar.studies.validation import GROUP, SHUFFLED, TIME
 
 TESTED = {
@@ -150,7 +151,8 @@ def summarise_prediction(found: PredictedRows) -> Summary:
     unit = parse_unit(model.recipe.unit) if model.recipe.unit else None
     low, high = predicted.min(), predicted.max()
     span = wording.band(low, high, unit, max(-low, high)) if low < high else wording.amount(low, unit)
-    task = _task(model.recipe, has_lags=model.history is not None)
+    is_plan = model.load_model is not None and model.load_model.purpose == PLAN
+    task = _task(model.recipe, has_lags=model.history is not None and not is_plan)
     headline = f"{model.name} {task} for {counted(len(predicted), 'row')}: {span}."
     facts, notes = [], list(found.notes)
     if {"rmse", "validation"} <= set(model.scores):

@@ -12,9 +12,10 @@ from kilovar.reports import figures, wording
 from kilovar.reports.figures import BLUE, GREY, INK, ORANGE, PALETTE, label
 from kilovar.reports.messages import command, counted, option
 from kilovar.reports.page import Block, Card, Figure, Page, Section, Summary, Table
+from kilovar.studies.saved import FORECAST, PLAN
 from kilovar.studies.tuning.search import COMPLETE, FAILED, PRUNED
 from kilovar.studies.tuning.study import DEFAULT, UNTUNED, Tuning
-from kilovar.studies.tuning.task import FITNESS, FORECAST, PLAN, TABLE, default_objective
+from kilovar.studies.tuning.task import FITNESS, TABLE, default_objective
 from kilovar.studies.validation import SHUFFLED
 
 _DEFAULTS = {
@@ -47,7 +48,7 @@ def summarise_tuning(found: Tuning) -> Summary:
         warnings = _verdicts(found, errors)
     facts.append(_effort(found))
     if task.purpose != TABLE:
-        facts.append(f"To use them, give {command(task.purpose)} {option('model', 'settings.json')}.")
+        facts.append(f"To use them, run {command(task.purpose)} with {option('model', 'settings.json')}.")
     warnings += [*found.warnings, *_failed_trials(found), *task.problem.warnings]
     notes = [*warnings, *task.notes, *_notes(found)]
     return Summary(headline, facts, scores_table(found), notes, task.failures)

@@ -379,7 +379,9 @@ def _examine_winner(
                 )
             )
         elif step == _REFIT:
-            found.model = SavedModel.of(problem, winner.name, outcome.value, board.scores(winner.name))
+            found.model = SavedModel.of(problem, winner.name, outcome.value).with_scores(
+                board.scores(winner.name)
+            )
         elif step == _EXAMINE:
             tested, found.explanation = outcome.value
             if plan.holdout:

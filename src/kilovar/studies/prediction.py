@@ -22,12 +22,12 @@ from kilovar.load.read import read_load_parts, read_named_tables
 from kilovar.load.reading.names import stem
 from kilovar.load.reading.time_columns import one_reading_a_row
 from kilovar.load.reading.times import read_time
-from kilovar.load.series import LoadSeries
+from kilovar.load.series import WEATHER_UNITS, LoadSeries
 from kilovar.notes import Note
 from kilovar.studies.load_rows import DAY_TEMPERATURE, PART_OF_DAY, SERIES, STALE, YESTERDAY, load_predictors
 from kilovar.studies.options import PredictOptions
 from kilovar.studies.recipe import CATEGORY, LOAD, NUMBER, Recipe
-from kilovar.studies.saved import SavedModel, in_sequence, usual_weather
+from kilovar.studies.saved import FORECAST, LoadModel, SavedModel, in_sequence, usual_weather
 from kilovar.studies.table_rows import column_kind, one_table, table_rows
 
 
@@ -41,6 +41,9 @@ class NewRows:
     series: "pd.Categorical[Any] | None"
     #: By lag, the rows in which an older value stands in for it.
     stale: dict[str, Flags] = field(default_factory=dict)
+    #: For load, the series as they were read, by the names that the model knows them by.
+    read: dict[str, LoadSeries] = field(default_factory=dict)
+    calendar: Calendar = field(default_factory=Calendar)
 
 
 def read_new_rows(
@@ -129,11 +132,12 @@ def _new_load_rows(
         notes += [note for note in data.notes if note != data.calendar.describe()]
     notes.append(calendar.describe())
 
-    parts, shown, actual, series = [], [], [], []
+    parts, shown, actual, series, as_read = [], [], [], [], {}
     for name, one in data.series.items():
         _check_alike(one, recipe, has_load)
         name_then, earlier = _kept_readings(model, name, one, len(data.series))
         found = audit(one, calendar) if has_load else None
+        as_read[name_then] = one if has_load else replace(one, load=one.load * np.nan)
         for part in by_series[name]:
             placed = part.rows()
             positions, starts = placed.positions, placed.starts
@@ -158,7 +162,14 @@ def _new_load_rows(
         stale[DAY_TEMPERATURE] = frame[PART_OF_DAY].eq(True).to_numpy()
     time = pd.DatetimeIndex(frame.index)
     return NewRows(
-        pd.concat(shown).iloc[order], predictors, np.concatenate(actual)[order], time, names, stale
+        pd.concat(shown).iloc[order],
+        predictors,
+        np.concatenate(actual)[order],
+        time,
+        names,
+        stale,
+        as_read,
+        calendar,
     )
 
 
@@ -232,14 +243,14 @@ def run_prediction(
     if options.normal_weather:
         new = _with_normal_weather(new, model, notes)
     predictors = new.predictors[list(model.encoder.columns_)]
-    if model.reads_in_order:
-        parts = in_sequence(np.arange(len(predictors)), new.time, new.series)
-    else:
-        parts = np.split(np.arange(len(predictors)), range(_ROWS_AT_ONCE, len(predictors), _ROWS_AT_ONCE))
-    predicted = np.empty(len(predictors))
-    for rows in parts:
-        predicted[rows] = model.pipeline.predict(predictors.iloc[rows])
+    predicted = (
+        _of_load(model.load_model, new, predictors)
+        if model.load_model
+        else _of_pipeline(model, new, predictors)
+    )
     outside, missing = model.encoder.outside(predictors), predictors.isna()
+    if model.load_model and model.load_model.purpose == FORECAST:
+        missing[YESTERDAY] = False
     for name in set(new.stale) & set(missing.columns):
         missing[name] |= new.stale[name]
     added = (predicted, outside.any(axis=1).to_numpy(), _names_by_row(outside), _names_by_row(missing))
@@ -251,6 +262,32 @@ def run_prediction(
             name = free
         table[name] = values
     return PredictedRows(model, table, predicted, new.actual, outside, missing, list(dict.fromkeys(notes)))
+
+
+def _of_pipeline(model: SavedModel, new: NewRows, predictors: pd.DataFrame) -> Floats:
+    assert model.pipeline is not None
+    if model.reads_in_order:
+        parts = in_sequence(np.arange(len(predictors)), new.time, new.series)
+    else:
+        parts = np.split(np.arange(len(predictors)), range(_ROWS_AT_ONCE, len(predictors), _ROWS_AT_ONCE))
+    predicted = np.empty(len(predictors))
+    for rows in parts:
+        predicted[rows] = model.pipeline.predict(predictors.iloc[rows])
+    return predicted
+
+
+def _of_load(model: LoadModel, new: NewRows, predictors: pd.DataFrame) -> Floats:
+    from kilovar.studies.load_model import predict_series  # loads the engines of forecasts and plans
+
+    assert new.time is not None
+    predicted = np.empty(len(predictors))
+    for name, series in new.read.items():
+        rows = np.flatnonzero(new.series == name)
+        # These also hold any normal weather that was filled in.
+        weather = predictors.iloc[rows].filter(list(WEATHER_UNITS)).set_axis(new.time[rows])
+        series = replace(series, weather=series.weather.combine_first(weather[~weather.index.duplicated()]))
+        predicted[rows] = predict_series(model, name, series, new.time[rows], new.calendar)
+    return predicted
 
 
 def _with_normal_weather(new: NewRows, model: SavedModel, notes: list[Note]) -> NewRows:

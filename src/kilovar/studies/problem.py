@@ -121,6 +121,21 @@ class Problem:
     def unit(self) -> Unit | None:
         return parse_unit(self.recipe.unit) if self.recipe.unit else None
 
+    def narrowed(self, names: list[str]) -> "Problem":
+        """With only these predictors. A model saved from it asks new rows for no others."""
+        recipe, read = self.recipe, [*names, "temperature"] if DAY_TEMPERATURE in names else names
+        return replace(
+            self,
+            predictors=self.predictors[names],
+            history=self.history if recipe.kind == LOAD or self.baseline_name in names else None,
+            recipe=replace(
+                recipe,
+                columns={name: kind for name, kind in recipe.columns.items() if name in read},
+                weather=[name for name in recipe.weather if name in names],
+                present=[name for name in recipe.present if name in names],
+            ),
+        )
+
     @property
     def warnings(self) -> list[Note]:
         """Each give-away, and whether any predictor is measured at the same time as the load."""

@@ -5,6 +5,7 @@ Consumption is skewed: a rule on the target alone would drop the largest custome
 
 from dataclasses import dataclass
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -86,7 +87,7 @@ METHODS = (CORRELATION, INFLATION, STEPWISE, *THRESHOLDS)
 
 def shortcuts(effort: SampleSizes, rows: int, are_folds_given: bool) -> list[Note]:
     """A note of the limits that make this fall short of the paper, if any do."""
-    limits = {
+    limits: dict[str, Any] = {
         "model_rows": effort.model_rows if effort.model_rows < rows else None,
         "forest_rows": effort.forest_rows if effort.forest_rows < effort.model_rows else None,
         "trees": effort.trees if effort.trees < PAPER_TREES else None,

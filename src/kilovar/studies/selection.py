@@ -17,10 +17,9 @@ from kilovar.learners.selectors import PrincipalComponents
 from kilovar.load.options import names_in
 from kilovar.notes import Note, Severity
 from kilovar.studies.comparison import BASELINE, FOLDS, HOLDOUT
-from kilovar.studies.load_rows import DAY_TEMPERATURE
 from kilovar.studies.options import StudyOptions
 from kilovar.studies.problem import Problem
-from kilovar.studies.recipe import LOAD, MONTH
+from kilovar.studies.recipe import MONTH
 from kilovar.studies.saved import SavedModel
 from kilovar.studies.screening import (
     FENCE,
@@ -92,7 +91,7 @@ def build(problem: Problem, hybrid: Hybrid, choices: Screening, seed: int) -> tu
     if hybrid.method:
         if not choices.kept[hybrid.method]:
             return problem, make_pipeline(problem, PRESETS[BASELINE].make(seed))
-        problem = _narrowed(problem, choices.kept[hybrid.method])
+        problem = problem.narrowed(choices.kept[hybrid.method])
     if hybrid.layers is None:
         return problem, make_pipeline(problem, PRESETS[LIGHTGBM].make(seed))
     network = NetworkRegressor(
@@ -102,22 +101,6 @@ def build(problem: Problem, hybrid: Hybrid, choices: Screening, seed: int) -> tu
     if hybrid.variance:
         pipeline.steps.insert(1, ("components", PrincipalComponents(variance=hybrid.variance)))
     return problem, pipeline
-
-
-def _narrowed(problem: Problem, names: list[str]) -> Problem:
-    """A model saved from this asks new rows only for the columns that it uses."""
-    recipe, read = problem.recipe, [*names, "temperature"] if DAY_TEMPERATURE in names else names
-    return replace(
-        problem,
-        predictors=problem.predictors[names],
-        history=problem.history if recipe.kind == LOAD or problem.baseline_name in names else None,
-        recipe=replace(
-            recipe,
-            columns={name: kind for name, kind in recipe.columns.items() if name in read},
-            weather=[name for name in recipe.weather if name in names],
-            present=[name for name in recipe.present if name in names],
-        ),
-    )
 
 
 #: In `scored_on`, the second validation that is set beside a shuffled score.
@@ -227,7 +210,7 @@ def run_selection(problem: Problem, options: StudyOptions, progress: Progress | 
     choices = choose(problem, np.arange(len(problem)), effort, seed)
     narrowed, pipeline = build(problem, HYBRIDS[winner], choices, seed)
     scores = {name: parts[0][name][ranked == winner].item() for name in ("validation", "rmse", "mae", "r2")}
-    model = SavedModel.of(narrowed, winner, fit_rows(narrowed, pipeline, choices.rows), scores)
+    model = SavedModel.of(narrowed, winner, fit_rows(narrowed, pipeline, choices.rows)).with_scores(scores)
     report(steps, steps)
     notes = (
         *problem.notes,

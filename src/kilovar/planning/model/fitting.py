@@ -76,9 +76,13 @@ class PlanFit:
     records: Floats
 
     def expected(self, days: Integers) -> Floats:
-        """Days by slots: the load of future days, in the weather that they then had."""
+        """Days by slots: the load in the weather that came. Past days have the growth that was seen."""
         times = self.past.times(days)
-        gain, shift = self.size.stretch(self.energy.ahead(times), self.peakiness.ahead(times))
+        energy, peakiness = (
+            np.where(times < 0, growth.history.level(times.clip(max=0)), growth.ahead(times.clip(min=0)))
+            for growth in (self.energy, self.peakiness)
+        )
+        gain, shift = self.size.stretch(energy, peakiness)
         steady = self.scale.undo(self.response.calendar(days) + self.response.weather(days))
         return gain[:, None] * steady + shift[:, None]
 

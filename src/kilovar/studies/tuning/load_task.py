@@ -12,18 +12,11 @@ import pandas as pd
 from kilovar.arrays import Floats, Integers
 from kilovar.errors import InputError
 from kilovar.fleet.runner import try_each
-from kilovar.forecasting import engine
-from kilovar.forecasting.engine import vintages
-from kilovar.forecasting.model.cases import Case, CaseBuilder, WeatherLookup
-from kilovar.forecasting.model.history import History, LeadBlock
 from kilovar.forecasting.model.regression import learning_rows
-from kilovar.forecasting.options import BacktestOptions
-from kilovar.forecasting.request import Prediction, Refusal, Request, Settings
-from kilovar.forecasting.schedule import BacktestSchedule
-from kilovar.forecasting.tables import all_stamps, readings_at
+from kilovar.forecasting.tables import readings_at
 from kilovar.forecasting.times import local_date, shift_days
 from kilovar.learners.presets import Preset
-from kilovar.learners.settings import LONGEST_WINDOW, with_values
+from kilovar.learners.settings import LONGEST_WINDOW, Values, with_values
 from kilovar.load.audit.repair import audit
 from kilovar.load.calendar import Calendar
 from kilovar.load.grid import DAY, in_zone
@@ -33,10 +26,11 @@ from kilovar.planning.model.fitting import RidgeResponse, WeatherResiduals, fit_
 from kilovar.planning.model.growth import Rule
 from kilovar.planning.model.past import Past, read_past
 from kilovar.predictors.presets import bounded
-from kilovar.predictors.timeline import Scale, Timeline
+from kilovar.studies.load_model import FEWEST_DAYS, day_ahead, days_before, departures_to_load, planned
 from kilovar.studies.options import TuneOptions
 from kilovar.studies.problem import Problem
-from kilovar.studies.tuning.task import FORECAST, HELD_OUT_SHARE, PLAN, Fold, TuningTask
+from kilovar.studies.saved import FORECAST, PLAN, LoadModel, SavedModel
+from kilovar.studies.tuning.task import HELD_OUT_SHARE, Fold, TuningTask
 from kilovar.studies.validation import TIME, Split, plan_validation
 
 
@@ -63,7 +57,7 @@ class Purpose(Protocol):
 def load_task(
     purpose: Purpose, data: LoadData, problem: Problem, preset: Preset, options: TuneOptions, count: int
 ) -> TuningTask:
-    start, holdout = _held_out(problem, options, purpose.tests_a_year)
+    start = _test_start(problem, options, purpose.tests_a_year)
     if options.predictors or options.drop:
         data = replace(data, series={name: _with_only(one, problem) for name, one in data.series.items()})
 
@@ -87,16 +81,17 @@ def load_task(
         validation=TIME,
         test_validation=TIME,
         stages=[list(stage) for stage in zip(*folds.values(), strict=True)],
-        test=_LoadTest(purpose, series, [own[-1].extent for own in folds.values()], data.calendar, start),
+        test=_LoadTest(
+            purpose, series, [own[-1].extent for own in folds.values()], data.calendar, start, problem
+        ),
         problem=problem,
-        holdout=holdout,
         notes=tuple(notes),
         failures=failures,
     )
 
 
-def _held_out(problem: Problem, options: TuneOptions, tests_a_year: bool) -> tuple[pd.Timestamp, Split]:
-    """The midnight at which the last test starts, and the problem's rows on either side of it."""
+def _test_start(problem: Problem, options: TuneOptions, tests_a_year: bool) -> pd.Timestamp:
+    """The midnight at which the last test starts."""
     time = problem.time
     assert time is not None
 
@@ -115,7 +110,8 @@ def _held_out(problem: Problem, options: TuneOptions, tests_a_year: bool) -> tup
             time[split_at(HELD_OUT_SHARE if options.holdout is None else options.holdout).test[0]]
         )
         date = max(date, a_year_back) if options.holdout is None else date
-    return in_zone(pd.DatetimeIndex([date]), time.tz)[0], split_at(date.date())
+    split_at(date.date())  # refuses a date that leaves too few rows on either side
+    return in_zone(pd.DatetimeIndex([date]), time.tz)[0]
 
 
 def _with_only(series: LoadSeries, problem: Problem) -> LoadSeries:
@@ -133,6 +129,7 @@ class _LoadTest:
     extents: Sequence[float]
     calendar: Calendar
     start: pd.Timestamp
+    problem: Problem
 
     @property
     def rows(self) -> pd.DataFrame:
@@ -154,6 +151,21 @@ class _LoadTest:
             ]
         )
 
+    def model(self, preset: Preset, values: Values, seed: int) -> SavedModel:
+        model = LoadModel(
+            purpose=self.purpose.name,
+            settings={"model": preset.name, "settings": dict(values)},
+            preset=with_values(preset, values),
+            seed=seed,
+            test_start=local_date(self.start),
+            tables=LoadModel.tables_of(self.series),
+        )
+        used = {name for one in self.series for name in one.weather}
+        if self.purpose.name == FORECAST:
+            used |= {name for one in self.series for name in one.known}
+        columns = [name for name in self.problem.predictors.columns if name in used]
+        return SavedModel.of(self.problem.narrowed(columns), f"tuned-{preset.name}", model)
+
     def _held(self, series: LoadSeries) -> pd.Series:
         return sound_readings(series, self.calendar).loc[self.start :].dropna()
 
@@ -166,7 +178,6 @@ def sound_readings(series: LoadSeries, calendar: Calendar, until: pd.Timestamp |
 
 #: The folds score this share of the days before the last test, and at most a year of them.
 _SCORED_SHARE, _MOST_SCORED_DAYS = 0.25, 364
-_FEWEST_DAYS = 14
 
 
 class ForForecast:
@@ -177,15 +188,16 @@ class ForForecast:
     def folds(
         self, series: LoadSeries, calendar: Calendar, start: pd.Timestamp, preset: Preset, count: int
     ) -> list[Fold]:
-        _requests(series, start)  # refuses now what the last test would
-        block = _days_before(series, calendar, start)
+        if series.end < start + DAY:
+            raise InputError("tune.no_whole_day", option="holdout", start=start)
+        block = days_before(series, calendar, start)
         # The rows are made once, so they hold the longest window that a trial may ask for.
         context = LONGEST_WINDOW if preset.reads_windows else 0
         profile, x, y = learning_rows(block, with_values(preset, {"window": context}) if context else preset)
         scale = block.history.view.scale
         load = np.where(np.isnan(y[:, context:]), np.nan, scale.undo(block.target))
         days = np.flatnonzero(~np.isnan(load).all(axis=1))
-        if len(days) < (needed := max(_FEWEST_DAYS, round(count / _SCORED_SHARE))):
+        if len(days) < (needed := max(FEWEST_DAYS, round(count / _SCORED_SHARE))):
             raise InputError("tune.too_young", option="holdout", days=needed + 1, start=start)
         scored = days[-min(int(_SCORED_SHARE * len(days)), _MOST_SCORED_DAYS) :]
         edges = [*(some[0] for some in np.array_split(scored, count)), scored[-1] + 1]
@@ -201,7 +213,7 @@ class ForForecast:
                 load[first:end].ravel(),
                 float(np.nanmax(load[:first]) - np.nanmin(load[:first])),
                 partial(
-                    _departures_to_load, scale, profile[first:end].ravel(), y[:first][~np.isnan(y[:first])]
+                    departures_to_load, scale, profile[first:end].ravel(), y[:first][~np.isnan(y[:first])]
                 ),
                 context,
             )
@@ -211,44 +223,8 @@ class ForForecast:
     def replay(
         self, series: LoadSeries, calendar: Calendar, start: pd.Timestamp, preset: Preset | None, seed: int
     ) -> pd.Series:
-        requests = _requests(series, start)
-        settings = Settings(preset.name if preset else "default", (0.5,), seed=seed, tuned=preset)
-        answers = engine.predict(audit(series, calendar), calendar, requests, settings)
-        medians = [
-            answer.quantiles[:, 0] if isinstance(answer, Prediction) else np.full(len(asked.stamps), np.nan)
-            for asked, answer in zip(requests, answers, strict=True)
-        ]
-        return pd.Series(np.concatenate(medians), all_stamps(requests))
-
-
-def _requests(series: LoadSeries, start: pd.Timestamp) -> list[Request]:
-    if series.end < start + DAY:
-        raise InputError("tune.no_whole_day", option="holdout", start=start)
-    return BacktestSchedule.parse(BacktestOptions(start=start.date())).plan(series)[0]
-
-
-def _days_before(series: LoadSeries, calendar: Calendar, start: pd.Timestamp) -> LeadBlock:
-    """The past of a forecast that is made at `start`."""
-    [vintage] = vintages(audit(series, calendar, start), calendar, [start])
-    timeline = Timeline(vintage.audit, calendar)
-    builder = CaseBuilder(timeline, WeatherLookup(timeline, False), takes_root=True)
-    origins = [start - days * DAY for days in (0, 7, 28) if start - days * DAY > series.load.index[0]]
-    case, *earlier = (builder.build(Request(one, one, series.stamps(one, one + DAY))) for one in origins)
-    if isinstance(case, Refusal):
-        raise InputError("tune.cannot_start", option="holdout", start=start, reason=case.reason)
-    # A gap in the weather of that one day must not take the weather from every trial.
-    inputs = (
-        lead_range.view.inputs
-        for one in (case, *earlier)
-        if isinstance(one, Case)
-        for lead_range in one.ranges
-    )
-    view = replace(case.ranges[0].view, inputs=max(inputs, key=len))
-    return LeadBlock(History(timeline, view, case.ranges[0].origin + 1), 0, timeline.slots)
-
-
-def _departures_to_load(scale: Scale, profile: Floats, seen: Floats, departures: Floats) -> Floats:
-    return scale.undo(profile + bounded(departures, seen))
+        whole_days = pd.date_range(local_date(start), local_date(series.end) - DAY, unit="us")
+        return day_ahead(series, calendar, whole_days, preset, seed)
 
 
 _YEAR_DAYS, _FEWEST_SCORED_DAYS = 365, 28
@@ -276,11 +252,7 @@ class ForPlan:
     def replay(
         self, series: LoadSeries, calendar: Calendar, start: pd.Timestamp, preset: Preset | None, seed: int
     ) -> pd.Series:
-        past, stamps = _past(series, calendar, start, series.end)
-        days, cells = past.cells(stamps)
-        return pd.Series(
-            fit_past(past, Rule(), preset or "default", seed).expected(days).ravel()[cells], stamps
-        )
+        return planned(*_past(series, calendar, start, series.end), preset, seed)
 
 
 def _past(

@@ -15,8 +15,9 @@ from kilovar.studies.comparison import spelled
 from kilovar.studies.load_rows import LAGS
 from kilovar.studies.options import TuneOptions
 from kilovar.studies.problem import problem_of, read_rows
+from kilovar.studies.saved import FORECAST, PLAN
 from kilovar.studies.tuning.load_task import ForForecast, ForPlan, load_task
-from kilovar.studies.tuning.task import FORECAST, PLAN, TuningTask, table_task
+from kilovar.studies.tuning.task import TuningTask, table_task
 from kilovar.studies.validation import TIME
 
 _DEFAULT_MODEL = "lightgbm"

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.pipeline import Pipeline
 
 from kilovar.arrays import Floats
 from kilovar.errors import KilovarError
@@ -29,11 +28,11 @@ from kilovar.studies.tuning.search import (
     run_search,
     trials_table,
 )
-from kilovar.studies.tuning.task import FITNESS, TABLE, TableTest, TuningTask, fit_on_all, fitness
+from kilovar.studies.tuning.task import FITNESS, TuningTask, fitness
 from kilovar.studies.validation import METRICS
 
 UNTUNED, DEFAULT = "untuned", "default"
-_REFIT, _SAVED = "refit", "test of model.kilovar"
+_REFIT = "refit"
 
 
 @dataclass
@@ -66,7 +65,7 @@ def run_tuning(
 ) -> Tuning:
     journal = Journal(folder, fingerprint(task, search.preset, search.seed, search.objective))
     optimizers = len(search.optimizers)
-    steps = Steps(progress, optimizers * search.trials + optimizers + 4)
+    steps = Steps(progress, optimizers * search.trials + optimizers + 3)
     steps.advance(0)
     with start_workers(task.problem, options, optimizers * max(search.agents, 4), task) as workers:
         trials = run_search(search, journal, partial(workers.run, limit=limit), steps.advance)
@@ -90,14 +89,13 @@ def _techniques(found: Tuning) -> dict[str, Trial]:
 def _test_and_refit(found: Tuning, workers: Workers, steps: Steps) -> None:
     task, search, techniques = found.task, found.search, _techniques(found)
 
-    def job(group: str, function: Any, values: Values | None) -> Task:
+    def job(group: str, values: Values | None) -> Task:
         preset = None if values is None else with_values(search.preset, values)
-        return Task(group, function, (preset, search.seed))
+        return Task(group, _test, (preset, search.seed))
 
     groups = {name: key_of(trial.values) for name, trial in techniques.items()} | {DEFAULT: DEFAULT}
-    jobs = {groups[name]: job(groups[name], _test, trial.values) for name, trial in techniques.items()}
-    others = [job(DEFAULT, _test, None), job(_REFIT, _refit, found.best.values)]
-    others += [job(_SAVED, _test_saved, found.best.values)] * (task.purpose != TABLE)
+    jobs = {groups[name]: job(groups[name], trial.values) for name, trial in techniques.items()}
+    others = [job(DEFAULT, None), Task(_REFIT, _refit, (search.preset, found.best.values, search.seed))]
     results = {}
     for outcome in workers.run([*jobs.values(), *others]):
         steps.advance()
@@ -118,14 +116,9 @@ def _test_and_refit(found: Tuning, workers: Workers, steps: Steps) -> None:
     found.scores = _scores(task, rows, {name: techniques.get(name) for name in predictions if len(rows)})
     if _REFIT in results:
         scores: dict[str, Any] = {"validation": task.test_validation}
-        predicted = results.get(groups[found.best.optimizer] if task.purpose == TABLE else _SAVED)
-        if predicted is not None:
-            scores |= _measured(task.problem.target[task.holdout.test], predicted)
-        found.model = SavedModel.of(task.problem, f"tuned-{search.preset.name}", results[_REFIT], scores)
-
-
-def _measured(actual: Floats, predicted: Floats) -> dict[str, float]:
-    return {name: metric(actual, predicted) for name, metric in METRICS.items()}
+        for row in found.scores[found.scores["technique"] == found.best.optimizer].to_dict("records"):
+            scores |= {name: row[name] for name in METRICS}
+        found.model = results[_REFIT].with_scores(scores)
 
 
 def _scores(task: TuningTask, rows: pd.DataFrame, techniques: dict[str, Trial | None]) -> pd.DataFrame:
@@ -134,7 +127,7 @@ def _scores(task: TuningTask, rows: pd.DataFrame, techniques: dict[str, Trial | 
         {
             "technique": name,
             "validation": task.test_validation,
-            **_measured(actual, rows[name].to_numpy()),
+            **{metric: measure(actual, rows[name].to_numpy()) for metric, measure in METRICS.items()},
             FITNESS: fitness(actual, rows[name].to_numpy(), extents),
             "rows": len(rows),
             "trial": trial.number if trial else None,
@@ -150,9 +143,5 @@ def _test(task: TuningTask, preset: Preset | None, seed: int) -> Floats:
     return task.test.predict(preset, seed)
 
 
-def _test_saved(task: TuningTask, preset: Preset, seed: int) -> Floats:
-    return TableTest(task.problem, task.holdout).predict(preset, seed)
-
-
-def _refit(task: TuningTask, preset: Preset, seed: int) -> Pipeline:
-    return fit_on_all(task.problem, preset, seed)
+def _refit(task: TuningTask, preset: Preset, values: Values, seed: int) -> SavedModel:
+    return task.test.model(preset, values, seed)

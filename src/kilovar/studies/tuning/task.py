@@ -7,17 +7,16 @@ from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
-from sklearn.pipeline import Pipeline
 
 from kilovar import metrics
 from kilovar.arrays import Floats, Integers
 from kilovar.errors import InputError
 from kilovar.learners.presets import PRESETS, Preset
-from kilovar.learners.settings import LONGEST_WINDOW
+from kilovar.learners.settings import LONGEST_WINDOW, Values, with_values
 from kilovar.notes import Note
 from kilovar.studies.options import TuneOptions
 from kilovar.studies.problem import Problem
-from kilovar.studies.saved import in_sequence
+from kilovar.studies.saved import SavedModel, in_sequence
 from kilovar.studies.validation import (
     GROUP,
     METRICS,
@@ -32,7 +31,8 @@ from kilovar.studies.validation import (
     plan_validation,
 )
 
-FORECAST, PLAN, TABLE = "forecast", "plan", "table"
+#: The purpose of a search that is for neither `forecast` nor `plan`.
+TABLE = "table"
 HELD_OUT_SHARE = "20%"
 
 
@@ -75,6 +75,9 @@ class LastTest(Protocol):
     def predict(self, preset: Preset | None, seed: int) -> Floats:
         """For each of these rows, or NaN. Without a preset, by the model that Kilovar uses unasked."""
 
+    def model(self, preset: Preset, values: Values, seed: int) -> SavedModel:
+        """The model that is tested for these values of the settings, given all rows to learn from."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class TuningTask:
@@ -86,9 +89,7 @@ class TuningTask:
     #: A trial takes these in turn, and may be cut short after each. A stage has a fold for each load series.
     stages: list[list[Fold]]
     test: LastTest
-    #: The rows of `model.kilovar`, and those of them that are held out.
     problem: Problem
-    holdout: Split
     notes: tuple[Note, ...]
     #: The reason, for each of several load series that is left out.
     failures: dict[str, Note]
@@ -126,7 +127,6 @@ def table_task(problem: Problem, preset: Preset, options: TuneOptions, folds: in
         stages=[[_encoded(problem, split, preset.reads_windows)[0]] for split in searched.folds[-folds:]],
         test=TableTest(problem, plan.holdout),
         problem=problem,
-        holdout=plan.holdout,
         notes=(*problem.notes, *notes),
         failures=problem.failures,
     )
@@ -156,12 +156,12 @@ class TableTest:
         by_row[asked] = fold.predict(fold.fit(preset, seed))
         return by_row[self.holdout.test]
 
-
-def fit_on_all(problem: Problem, preset: Preset, seed: int) -> Pipeline:
-    rows = np.arange(len(problem))
-    if preset.reads_windows:
-        rows = np.concatenate(in_sequence(rows, problem.time, problem.series))
-    return fit_rows(problem, make_pipeline(problem, preset.make(seed)), rows)
+    def model(self, preset: Preset, values: Values, seed: int) -> SavedModel:
+        problem, rows = self.problem, np.arange(len(self.problem))
+        if preset.reads_windows:
+            rows = np.concatenate(in_sequence(rows, problem.time, problem.series))
+        pipeline = make_pipeline(problem, with_values(preset, values).make(seed))
+        return SavedModel.of(problem, f"tuned-{preset.name}", fit_rows(problem, pipeline, rows))
 
 
 def _encoded(problem: Problem, split: Split, in_runs: bool) -> tuple[Fold, Integers]:
