@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import StandardScaler
@@ -16,8 +17,6 @@ from kilovar.learners.settings import (
     values_at,
     with_values,
 )
-from kilovar.studies.comparison import chosen_presets
-from kilovar.studies.options import StudyOptions
 
 TUNABLE = [name for name in LEARNERS if name != "baseline"]
 
@@ -83,10 +82,10 @@ def test_the_linear_penalty_is_scikit_learns_ridge():
         ('{"model": "stepwise", "settings": {"interactions": 1}}', "must be one of false, true"),
     ],
 )
-def test_a_bad_settings_file_is_explained(content, said, tmp_path):
+def test_a_bad_settings_file_is_explained(content, said, feeder_csv, tmp_path):
     (tmp_path / "settings.json").write_text(content)
     with pytest.raises(kv.InputError, match=said):
-        read_settings(tmp_path / "settings.json")
+        kv.forecast(feeder_csv, model=tmp_path / "settings.json")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -113,10 +112,11 @@ def test_a_config_file_finds_its_settings_file_beside_it(run_kilovar, feeder_csv
 
 
 def test_compare_takes_a_presets_settings_file_and_no_lstms(tmp_path):
-    chosen = chosen_presets(StudyOptions(models=f"Linear,{write(tmp_path, 'fine-tree', min_leaf=9)}"))
-    assert [(one.name, one.settings) for one in chosen] == [
-        ("linear", {}),
-        ("tuned-fine-tree", {"min_leaf": 9}),
-    ]
-    with pytest.raises(kv.InputError, match="which compare does not rank"):
-        chosen_presets(StudyOptions(models=str(write(tmp_path, "lstm"))))
+    x = np.random.default_rng(0).normal(size=80)
+    frame, options = pd.DataFrame({"x": x, "y": np.sin(3 * x)}), {"target": "y", "folds": 2, "jobs": 1}
+    models = f"Linear,fine-tree,coarse-tree,{write(tmp_path, 'fine-tree', min_leaf=36)}"
+    rmse = kv.compare(frame, models=models, **options).table.groupby("model")["rmse"].first()
+    assert set(rmse.index) >= {"linear", "tuned-fine-tree"}
+    assert rmse["tuned-fine-tree"] == rmse["coarse-tree"] != rmse["fine-tree"]
+    with pytest.raises(kv.InputError, match="does not rank"):
+        kv.compare(frame, models=str(write(tmp_path, "lstm")), **options)
