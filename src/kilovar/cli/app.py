@@ -1,28 +1,26 @@
 """Parses the command line, runs a command, and turns the outcome into an exit status."""
 
+import inspect
+import json
+import signal
 import sys
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+import kilovar
 from kilovar import __version__
-from kilovar.api.options import OPTIONS, Option
-from kilovar.cli.commands import (
-    COMMANDS,
-    EVENT_COMMANDS,
-    EVENTS_HELP,
-    WATCH_EXAMPLE,
-    WATCH_HELP,
-    WATCH_OPTIONS,
-    Command,
-    run_watch,
-)
-from kilovar.cli.parameters import OUTPUT_OPTIONS, read_config, with_parameters
+from kilovar.cli.commands import COMMANDS, EVENTS_HELP, Command
+from kilovar.cli.parameters import read_config, with_parameters
 from kilovar.cli.printing import print_error, print_result, progress_bar, tolerate_narrow_encodings
 from kilovar.errors import InputError, KilovarError
 from kilovar.io.output import MANIFEST, REPORT, RUNS_MANIFEST, check_folder
+from kilovar.notes import Note
 from kilovar.reports.messages import speaking_to
 
 DONE, FAILED, BAD_INPUT, SOME_SERIES_FAILED, INTERRUPTED = 0, 1, 2, 3, 130
@@ -68,20 +66,16 @@ def _app(words: Sequence[str]) -> typer.Typer:
         context_settings={"help_option_names": ["--help", "-h"]},
     )
     app.callback()(_root)
+    events = typer.Typer(help=EVENTS_HELP)
     # Building a command takes time, so the others are left out when one is named.
-    for command in [each for each in COMMANDS if each.name in words[:1]] or COMMANDS:
-        app.command(command.name, help=command.help, epilog=f"Example: {command.example}")(_callback(command))
-    if not any(each.name in words[:1] for each in COMMANDS):
-        app.add_typer(_events_app(), name="events")
-    return app
-
-
-def _events_app() -> typer.Typer:
-    app = typer.Typer(help=EVENTS_HELP)
-    for command in EVENT_COMMANDS:
-        app.command(command.name, help=command.help, epilog=f"Example: {command.example}")(_callback(command))
-    options = WATCH_OPTIONS | {"config": OUTPUT_OPTIONS["config"]}
-    app.command("watch", help=WATCH_HELP, epilog=f"Example: {WATCH_EXAMPLE}")(_configured(run_watch, options))
+    named = [one for one in COMMANDS.values() if one.name.split()[0] in words[:1]]
+    for command in named or COMMANDS.values():
+        group = app if command.word == command.name else events
+        group.command(command.word, help=command.help, epilog=f"Example: {command.example}")(
+            _callback(command)
+        )
+    if events.registered_commands:
+        app.add_typer(events, name="events")
     return app
 
 
@@ -103,29 +97,62 @@ def _root(
 
 
 def _callback(command: Command) -> Callable[..., int]:
-    options = command.options | OUTPUT_OPTIONS
-    if not command.has_report:
-        del options["no_report"]
-    return _configured(lambda **given: _run(command, given), options)
-
-
-def _configured(run: Callable[..., int], options: dict[str, Option]) -> Callable[..., int]:
-    """Gives `run` the options of the command line, over those of the config file."""
+    """Runs the command with the options of the command line, over those of the config file."""
 
     def callback(**parsed: Any) -> int:
         given = {name: value for name, value in parsed.items() if value not in (None, [], ())}
         if "config" in given:
-            given = read_config(Path(given.pop("config")).expanduser(), options) | given
-        return run(**given)
+            path = Path(given.pop("config")).expanduser()
+            given = read_config(path, command.argument | command.options) | given
+        return _watch(given) if command.word == "watch" else _run(command, given)
 
-    first = next(iter(options))
-    return with_parameters(callback, options, argument="" if first in OPTIONS else first)
+    return with_parameters(callback, command.argument, command.options)
+
+
+def _run(command: Command, values: dict[str, Any]) -> int:
+    folder = Path(values.pop("out", f"kilovar-{command.word}")).expanduser()
+    report = "no_report" in command.output and not values.pop("no_report", False)
+    as_json = values.pop("json", False)
+    _check_output(command, folder, values, report=report)
+    sources = _sources(command, values.pop("files", []))
+    if command.for_report:
+        values[command.for_report] = report
+    function: Any = reduce(getattr, command.name.split(), kilovar)
+    with progress_bar(command.word.capitalize()) as progress:
+        offered = {"progress": progress, "watch": progress.show if progress else None, "folder": folder}
+        values |= {
+            name: one for name, one in offered.items() if name in inspect.signature(function).parameters
+        }
+        try:
+            result = function(*sources, **values)
+        except KeyboardInterrupt:
+            if "folder" in values:  # where it keeps its work
+                raise KilovarError("cli.stopped") from None
+            raise
+        files = result.save(folder, report=report)
+    print_result(result, files, as_json=as_json)
+    if command.name == "demo" and not as_json:
+        topic = values.get("topic", "forecast")
+        typer.echo(Note("cli.demo_data", topic=topic))
+        typer.echo(Note("cli.own_data", topic=topic))
+    if not result.is_complete:
+        return FAILED
+    return SOME_SERIES_FAILED if result.failures else DONE
+
+
+def _sources(command: Command, files: list[str]) -> list[object]:
+    """The function's positional arguments."""
+    if "files" not in command.argument:
+        return []
+    model, rest = (files[:1], files[1:]) if command.name == "predict" else ([], files)
+    if not rest:
+        raise InputError("cli.no_model" if command.name == "predict" else "cli.no_files")
+    return [*model, rest[0] if len(rest) == 1 else rest]
 
 
 def _check_output(command: Command, folder: Path, values: dict[str, Any], *, report: bool) -> None:
     if command.name == "demo":
-        topic = values.get("topic", "forecast").replace("events", "scan")
-        command = next((one for one in (*COMMANDS, *EVENT_COMMANDS) if one.name == topic), command)
+        command = COMMANDS.get(values.get("topic", "forecast").replace("events", "events scan"), command)
     inputs = [Path(name).expanduser() for name in values.get("files", ())]
     names = [REPORT] if report else []
     for pattern in command.writes:
@@ -133,22 +160,38 @@ def _check_output(command: Command, folder: Path, values: dict[str, Any], *, rep
     # Only several series write this one, and an export of that name may well hold one.
     if any(path.name == "series.csv" for path in inputs):
         names = [name for name in names if name != "series.csv"]
-    check_folder(folder, names, inputs, RUNS_MANIFEST if command.name == "simulate" else MANIFEST)
+    check_folder(folder, names, inputs, RUNS_MANIFEST if command.word == "simulate" else MANIFEST)
 
 
-def _run(command: Command, values: dict[str, Any]) -> int:
-    folder = Path(values.pop("out", f"kilovar-{command.name}")).expanduser()
-    report = command.has_report and not values.pop("no_report", False)
-    as_json = values.pop("json", False)
-    _check_output(command, folder, values, report=report)
-    if command.resumes:
-        values["folder"] = folder
-    with progress_bar(command.name.capitalize()) as progress:
-        result = command.run(report=report, progress=progress, **values)
-        files = result.save(folder, report=report)
-    print_result(result, files, as_json=as_json)
-    if command.afterword and not as_json:
-        typer.echo(command.afterword(**values))
-    if not result.is_complete:
-        return FAILED
-    return SOME_SERIES_FAILED if result.failures else DONE
+def _watch(values: dict[str, Any]) -> int:
+    """Prints JSON lines until it is stopped, and writes no folder."""
+    if "address" not in values:
+        raise InputError("cli.no_stream")
+    stop = threading.Event()
+    lines = kilovar.events.watch(**values, stop=stop)
+    with _stopping_on_signals(stop), closing(lines):
+        for line in lines:
+            typer.echo(json.dumps(line))
+    return DONE
+
+
+@contextmanager
+def _stopping_on_signals(stop: threading.Event) -> Iterator[None]:
+    """Ctrl-C waits for the frames in hand, so that open events are printed. A second one does not."""
+    is_main = threading.current_thread() is threading.main_thread()  # no other may handle signals
+    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if is_main}
+
+    def restore() -> None:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+    def ask_to_stop(*_: object) -> None:
+        restore()
+        stop.set()
+
+    for number in before:
+        signal.signal(number, ask_to_stop)
+    try:
+        yield
+    finally:
+        restore()

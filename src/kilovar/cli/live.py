@@ -1,12 +1,16 @@
 """What a terminal shows while the work runs: a bar, and above it any table that is filling."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from rich.console import Console, RenderableType
 from rich.progress import Progress
 from rich.text import Text
 
-from kilovar.reports.page import Table, table_lines
+from kilovar.reports.page import table_lines
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class LiveProgress(Progress):
@@ -18,7 +22,10 @@ class LiveProgress(Progress):
     def __call__(self, done: int, total: int) -> None:
         self.update(self._task, completed=done, total=total)
 
-    def show(self, table: Table) -> None:
+    def show(self, leaderboard: "pd.DataFrame") -> None:
+        from kilovar.reports.comparison_report import leaderboard_table  # which loads scikit-learn
+
+        table = leaderboard_table(leaderboard)
         self._lines = [
             *table_lines(table, max(3, self.console.height - 6)),
             "Ctrl-C keeps these, and refits the best. A second one skips that.",
