@@ -28,11 +28,11 @@ from pyc37.frame import CommonFrame, ConfigFrame2
 import kilovar
 from benchmarks.tables import MEGABYTES, SHARE, formatted, print_table
 from kilovar.api.phasors import detector_maker
+from kilovar.options import ScanOptions
 from kilovar.pmu.c37118.files import read_c37118
 from kilovar.pmu.c37118.framing import Splitter
 from kilovar.pmu.c37118.stream import StreamDecoder
 from kilovar.pmu.frames import Frames
-from kilovar.pmu.options import ScanOptions
 
 RATE = 60
 START = 1_700_000_000

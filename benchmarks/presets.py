@@ -32,9 +32,8 @@ from threadpoolctl import threadpool_limits
 from benchmarks.cases import ROOT, parser_with_data, select_cases
 from benchmarks.tables import LOSS, RATIO, SECONDS, formatted, print_table
 from kilovar.learners.presets import PRESETS
-from kilovar.load.options import ReadOptions
+from kilovar.options import ReadOptions, StudyOptions
 from kilovar.studies.encoding import Encoder
-from kilovar.studies.options import StudyOptions
 from kilovar.studies.problem import prepare
 
 ROWS = 21_891

@@ -25,8 +25,7 @@ from benchmarks.tables import LOSS, RATIO, SECONDS, formatted, print_table
 from kilovar.learners.presets import LSTM
 from kilovar.learners.recurrent import PATIENCE
 from kilovar.learners.settings import space_of
-from kilovar.load.options import ReadOptions
-from kilovar.studies.options import TuneOptions
+from kilovar.options import ReadOptions, TuneOptions
 from kilovar.studies.problem import prepare
 from kilovar.studies.tuning.search import SearchSettings
 from kilovar.studies.tuning.study import run_tuning

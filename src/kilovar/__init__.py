@@ -1,8 +1,9 @@
 """Load forecasts from the files that an electric utility already has.
 
 >>> import kilovar as kv
->>> result = kv.forecast("feeder.csv", timezone="Europe/London", horizon="2d")
->>> result.save("tomorrow")
+>>> result = kv.forecast(kv.example_data("zone").tail(24 * 60), unit="kW", horizon="2d")
+>>> len(result.peaks)
+2
 """
 
 from typing import TYPE_CHECKING
@@ -14,27 +15,45 @@ from kilovar.notes import Note, Severity
 
 if TYPE_CHECKING:
     from kilovar.api.comparing import CompareResult, PredictResult, compare, predict
-    from kilovar.api.demos import demo
+    from kilovar.api.demos import demo, example_data
     from kilovar.api.forecasting import BacktestResult, ForecastResult, backtest, forecast
     from kilovar.api.inspecting import InspectResult, inspect
     from kilovar.api.planning import PlanResult, plan
     from kilovar.api.reading import read_load
+    from kilovar.api.result import Result
     from kilovar.api.selecting import SelectResult, select
     from kilovar.api.tuning import TuneResult, tune
+    from kilovar.fleet.inspection import SeriesInspection
+    from kilovar.forecasting.backtest import SeriesBacktest
+    from kilovar.forecasting.forecast import SeriesForecast
     from kilovar.forecasting.model.forecaster import Forecaster
+    from kilovar.load.series import LoadData, LoadSeries
+    from kilovar.load.units import Unit
+    from kilovar.options import options_schema
+    from kilovar.planning.results import SeriesPlan
+    from kilovar.studies.saved import SavedModel
 else:  # a type checker that saw `__getattr__` would accept any misspelt name
     __getattr__ = lazy_exports(
         __name__,
         {
             "kilovar.api.comparing": "CompareResult PredictResult compare predict",
-            "kilovar.api.demos": "demo",
+            "kilovar.api.demos": "example_data demo",
             "kilovar.api.forecasting": "BacktestResult ForecastResult backtest forecast",
             "kilovar.api.inspecting": "InspectResult inspect",
             "kilovar.api.planning": "PlanResult plan",
             "kilovar.api.reading": "read_load",
+            "kilovar.api.result": "Result",
             "kilovar.api.selecting": "SelectResult select",
             "kilovar.api.tuning": "TuneResult tune",
+            "kilovar.fleet.inspection": "SeriesInspection",
+            "kilovar.forecasting.backtest": "SeriesBacktest",
+            "kilovar.forecasting.forecast": "SeriesForecast",
             "kilovar.forecasting.model.forecaster": "Forecaster",
+            "kilovar.load.series": "LoadData LoadSeries",
+            "kilovar.load.units": "Unit",
+            "kilovar.options": "options_schema",
+            "kilovar.planning.results": "SeriesPlan",
+            "kilovar.studies.saved": "SavedModel",
         },
     )
 
@@ -47,19 +66,30 @@ __all__ = [
     "InputError",
     "InspectResult",
     "KilovarError",
+    "LoadData",
+    "LoadSeries",
     "Note",
     "PlanResult",
     "PredictResult",
+    "Result",
+    "SavedModel",
     "SelectResult",
+    "SeriesBacktest",
+    "SeriesForecast",
+    "SeriesInspection",
+    "SeriesPlan",
     "Severity",
     "TuneResult",
+    "Unit",
     "__version__",
     "backtest",
     "compare",
     "demo",
     "events",
+    "example_data",
     "forecast",
     "inspect",
+    "options_schema",
     "plan",
     "predict",
     "read_load",

@@ -5,18 +5,34 @@ from typing import TYPE_CHECKING
 from kilovar.api import lazy_exports
 
 if TYPE_CHECKING:
-    from kilovar.api.phasors import ScanResult, SimulateResult, scan, simulate, watch
+    from kilovar.api.phasors import EventLine, ScanResult, SimulateResult, StatusLine, scan, simulate, watch
     from kilovar.api.training import TrainResult, train
+    from kilovar.pmu.learning.model import EventModel
+    from kilovar.pmu.relay import RelayRecord
 else:  # a type checker that saw `__getattr__` would accept any misspelt name
     __getattr__ = lazy_exports(
         __name__,
         {
-            "kilovar.api.phasors": "ScanResult SimulateResult scan simulate watch",
+            "kilovar.api.phasors": "EventLine StatusLine ScanResult SimulateResult scan simulate watch",
             "kilovar.api.training": "TrainResult train",
+            "kilovar.pmu.learning.model": "EventModel",
+            "kilovar.pmu.relay": "RelayRecord",
         },
     )
 
-__all__ = ["ScanResult", "SimulateResult", "TrainResult", "scan", "simulate", "train", "watch"]
+__all__ = [
+    "EventLine",
+    "EventModel",
+    "RelayRecord",
+    "ScanResult",
+    "SimulateResult",
+    "StatusLine",
+    "TrainResult",
+    "scan",
+    "simulate",
+    "train",
+    "watch",
+]
 
 
 def __dir__() -> list[str]:

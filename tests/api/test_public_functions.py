@@ -4,15 +4,21 @@ import pydoc
 
 import pandas as pd
 import pytest
+from kilovar.api.options import OPTIONS, option_fields
 
 import kilovar as kv
 from kilovar.api.demos import EXAMPLE
-from kilovar.api.options import OPTIONS, option_fields
-from kilovar.forecasting.options import BacktestOptions, ForecastOptions
-from kilovar.load.options import ReadOptions
-from kilovar.planning.options import PlanOptions
-from kilovar.pmu.options import SimulateOptions, TrainOptions, WatchOptions
-from kilovar.studies.options import PredictOptions, TuneOptions
+from kilovar.options import (
+    BacktestOptions,
+    ForecastOptions,
+    PlanOptions,
+    PredictOptions,
+    ReadOptions,
+    SimulateOptions,
+    TrainOptions,
+    TuneOptions,
+    WatchOptions,
+)
 
 
 def test_a_path_a_frame_and_read_data_give_one_forecast(feeder_frame, feeder_csv):

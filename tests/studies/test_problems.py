@@ -5,9 +5,8 @@ import pandas as pd
 import pytest
 
 import kilovar as kv
-from kilovar.load.options import ReadOptions
+from kilovar.options import ReadOptions, StudyOptions
 from kilovar.studies.encoding import Encoder
-from kilovar.studies.options import StudyOptions
 from kilovar.studies.problem import prepare
 from kilovar.studies.validation import counterpart, plan_validation
 

@@ -14,8 +14,7 @@ from sklearn.linear_model import LinearRegression
 from skops import io as skops
 
 import kilovar as kv
-from kilovar.load.options import ReadOptions
-from kilovar.studies.options import StudyOptions
+from kilovar.options import ReadOptions, StudyOptions
 from kilovar.studies.problem import prepare
 
 #: Saved by release 0.1.0 from `bills()`. Never write it again: it stands for the files that users keep.

@@ -9,8 +9,7 @@ import pytest
 from kilovar import InputError
 from kilovar.execution.parallel import DONE, FAILED, TaskResult
 from kilovar.learners.presets import LEARNERS, LSTM
-from kilovar.load.options import ReadOptions
-from kilovar.studies.options import TuneOptions
+from kilovar.options import ReadOptions, TuneOptions
 from kilovar.studies.tuning.request import prepare_task
 from kilovar.studies.tuning.search import (
     FILE_NAME,

@@ -7,9 +7,8 @@ import pandas as pd
 import pytest
 
 import kilovar as kv
-from kilovar.load.options import ReadOptions
+from kilovar.options import ReadOptions, StudyOptions
 from kilovar.studies import screening, selection
-from kilovar.studies.options import StudyOptions
 from kilovar.studies.problem import prepare
 from kilovar.studies.validation import Split
 

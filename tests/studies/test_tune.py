@@ -8,9 +8,8 @@ import pytest
 import kilovar as kv
 from kilovar import metrics
 from kilovar.learners.presets import LEARNERS
-from kilovar.load.options import ReadOptions
+from kilovar.options import ReadOptions, TuneOptions
 from kilovar.studies.load_rows import LAGS
-from kilovar.studies.options import TuneOptions
 from kilovar.studies.tuning.load_task import ForPlan
 from kilovar.studies.tuning.request import prepare_task
 from kilovar.studies.tuning.search import fingerprint

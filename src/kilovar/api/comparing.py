@@ -3,19 +3,19 @@
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import pandas as pd
 
-from kilovar.api.options import split_options, takes_options
 from kilovar.api.reading import Provenance, provenance_of
 from kilovar.api.result import Result, records
 from kilovar.errors import InputError
 from kilovar.execution.parallel import Progress
 from kilovar.io.model_file import FILE_NAME, model_path
 from kilovar.io.sources import Source
-from kilovar.load.options import ReadOptions
 from kilovar.load.series import LoadData
+from kilovar.options import PredictOptions, StudyOptions, takes_options
+from kilovar.options.declarations import CompareKeywords, PredictKeywords
 from kilovar.reports.comparison_report import (
     comparison_page,
     residual_figure,
@@ -25,8 +25,7 @@ from kilovar.reports.comparison_report import (
     summarise_prediction,
 )
 from kilovar.reports.page import Page, Summary
-from kilovar.studies.comparison import Comparison, Watch, chosen_presets, run_comparison, time_limit
-from kilovar.studies.options import PredictOptions, StudyOptions
+from kilovar.studies.comparison import Comparison, Watch, chosen_presets, run_comparison
 from kilovar.studies.prediction import PredictedRows, run_prediction
 from kilovar.studies.problem import prepare
 from kilovar.studies.saved import SavedModel, open_model
@@ -98,36 +97,47 @@ class CompareResult(Result):
         }
 
 
-@takes_options(ReadOptions, StudyOptions)
+@takes_options(StudyOptions)
 def compare(
     source: Source | LoadData,
     *,
     explain: bool = True,
     progress: Progress | None = None,
     watch: Watch | None = None,
-    **options: Any,
+    **options: Unpack[CompareKeywords],
 ) -> CompareResult:
     """Test regression models on the same folds, rank them, and refit the best.
 
     Parameters
     ----------
-    source : path, pandas.DataFrame, or what `read_load` returned
+    source : path, pandas.DataFrame, a list of them, or LoadData
         Any table with a `target`, or a load series, which is predicted a day ahead.
     explain : bool
         Find what the winner relies on, for the report and `importance`.
-    progress : callable
+    progress : callable, optional
         Called with the work done and the work in all.
-    watch : callable
+    watch : callable, optional
         Called with the leaderboard so far, each time that a model ends.
+
+    Returns
+    -------
+    CompareResult
+        Errors are in the target's unit, or in percent.
+
+    Examples
+    --------
+    >>> import kilovar as kv
+    >>> table = kv.example_data("zone").head(300).drop(columns="timestamp")
+    >>> kv.compare(table, target="load", models="linear", jobs=1).winner
+    'linear'
     """
-    reading, choices = split_options("compare", options, ReadOptions, StudyOptions)
-    study = StudyOptions(**choices)
-    presets, limit = chosen_presets(study), time_limit(study)
-    problem = prepare(source, ReadOptions(**reading), study)
+    chosen = StudyOptions(**options)
+    presets = chosen_presets(chosen)
+    problem = prepare(source, chosen)
     found = run_comparison(
-        problem, presets, study, limit=limit, explain=explain, progress=progress, watch=watch
+        problem, presets, chosen, limit=chosen.time_limit, explain=explain, progress=progress, watch=watch
     )
-    return CompareResult(found, provenance_of(source, reading).with_settings_of(study.models))
+    return CompareResult(found, provenance_of(source, chosen))
 
 
 class PredictResult(Result):
@@ -169,20 +179,34 @@ class PredictResult(Result):
         }
 
 
-@takes_options(ReadOptions, PredictOptions)
+@takes_options(PredictOptions)
 def predict(
-    model: str | PathLike[str] | Result | SavedModel, source: Source, **options: Any
+    model: str | PathLike[str] | Result | SavedModel, source: Source, **options: Unpack[PredictKeywords]
 ) -> PredictResult:
-    """Apply a model from `compare` or `select` to new rows.
+    """Apply a model from `compare`, `select` or `tune` to new rows.
 
     Parameters
     ----------
-    model : path of `model.kilovar` or of its folder, or the result that holds the model
+    model : path, Result or SavedModel
+        A `model.kilovar` or its folder, or the result that holds the model, or that model.
     source : path or pandas.DataFrame
         The new rows. For lags, they may start with earlier rows that hold the target.
+
+    Returns
+    -------
+    PredictResult
+        The rows with their predictions, in the target's unit.
+
+    Examples
+    --------
+    >>> import kilovar as kv
+    >>> table = kv.example_data("zone").head(300).drop(columns="timestamp")
+    >>> best = kv.compare(table, target="load", models="linear", jobs=1)
+    >>> len(kv.predict(best, table[["temperature"]].head(3)).table["prediction"])
+    3
     """
-    reading, choices = split_options("predict", options, ReadOptions, PredictOptions)
-    provenance = provenance_of(source, reading)
+    chosen = PredictOptions(**options)
+    provenance = provenance_of(source, chosen)
     if isinstance(model, str | PathLike):
         path = model_path(Path(model).expanduser())
         saved: object = open_model(path)
@@ -191,5 +215,5 @@ def predict(
         saved = getattr(model, "model", model)
     if not isinstance(saved, SavedModel):
         raise InputError("predict.no_model")
-    found = run_prediction(saved, source, ReadOptions(**reading), PredictOptions(**choices))
+    found = run_prediction(saved, source, chosen)
     return PredictResult(found, provenance)

@@ -1,4 +1,4 @@
-"""`demo`: a command run on bundled real data."""
+"""The bundled data, and `demo`, which runs a command on it."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,18 +7,49 @@ from pathlib import Path
 import pandas as pd
 
 from kilovar.api.forecasting import ForecastResult, forecast
-from kilovar.api.options import suggestion
 from kilovar.api.result import Result
 from kilovar.errors import InputError
 from kilovar.execution.parallel import Progress
+from kilovar.options.base import closest
 
 EXAMPLE = Path(__file__).with_name("example") / "gefcom2012.parquet"
+_FILES = {
+    "zone": EXAMPLE,
+    "zones": EXAMPLE,
+    "years": EXAMPLE.with_name("gefcom2012-years.parquet"),
+    "phasors": EXAMPLE.with_name("simulated-events.parquet"),
+}
 _TITLE = (
     "Demo: three US zones in a heat wave, from GEFCom2012 (Hong, Pinson and Fan, 2014), with a made-up rating"
 )
 _TOPICS = ("forecast", "plan", "compare", "events")
 #: The quickest of most families.
 _MODELS = "linear,medium-tree,linear-svm,boosted-trees,lightgbm,narrow-network"
+
+
+def example_data(name: str) -> pd.DataFrame:
+    """A table to try Kilovar on. The load is from GEFCom2012 (Hong, Pinson and Fan, 2014): credit them.
+
+    Parameters
+    ----------
+    name : {"zone", "zones", "years", "phasors"}
+        `zone` is 18 months of hourly `load` in kW and `temperature` in °C, and then a week of temperature
+        alone. `zones` is three such, named in `series`. `years` is four years of another zone. `phasors` is
+        16 simulated seconds of four relays, in volts, amperes and degrees, labelled in `marker`.
+
+    Returns
+    -------
+    pandas.DataFrame
+
+    Examples
+    --------
+    >>> import kilovar as kv
+    >>> list(kv.example_data("zone"))
+    ['timestamp', 'load', 'temperature']
+    """
+    _check_known(name, tuple(_FILES))
+    table = pd.read_parquet(_FILES[name])
+    return table.query("series == 'Zone 1'").drop(columns="series") if name == "zone" else table
 
 
 def demo(
@@ -34,11 +65,25 @@ def demo(
     `forecast` forecasts three days of a heat wave for three zones. For one zone, `plan` looks ten years
     ahead, and `compare` ranks models. Their data is from Hong, Pinson and Fan (2014),
     doi:10.1016/j.ijforecast.2013.07.001. `events` scans a simulated recording of two faults and two attacks.
+
+    Parameters
+    ----------
+    topic : {"forecast", "plan", "compare", "events"}
+    seed, explain, progress, watch
+        As in the function that is shown.
+
+    Returns
+    -------
+    Result
+        That function's.
+
+    Examples
+    --------
+    >>> import kilovar as kv
+    >>> type(kv.demo("events")).__name__
+    'ScanResult'
     """
-    if topic not in _TOPICS:
-        raise InputError(
-            f"There is no demo {topic!r}.{suggestion(topic, _TOPICS)} Choose from: {', '.join(_TOPICS)}."
-        )
+    _check_known(topic, _TOPICS)
     if topic == "forecast":
         return _forecast(seed, explain, progress)
     if topic == "plan":
@@ -47,7 +92,7 @@ def demo(
         return _events(explain)
     from kilovar.api.comparing import compare  # a forecast need not wait for scikit-learn
 
-    zone = pd.read_parquet(EXAMPLE).query("series == 'Zone 1'").drop(columns="series").dropna()
+    zone = example_data("zone").dropna()
     result = compare(
         zone,
         unit="kW",
@@ -63,11 +108,15 @@ def demo(
     return result
 
 
+def _check_known(name: str, known: tuple[str, ...]) -> None:
+    if name not in known:
+        raise InputError("options.no_example", name=name, close=closest(name, known), known=known)
+
+
 def _plan(seed: int, progress: Progress | None) -> Result:
     from kilovar.api.planning import plan
 
-    years = EXAMPLE.with_name("gefcom2012-years.parquet")
-    result = plan(years, unit="kW", country="US", rating="85MW", seed=seed, progress=progress)
+    result = plan(_FILES["years"], unit="kW", country="US", rating="85MW", seed=seed, progress=progress)
     title = "Demo: one US zone, from GEFCom2012 (Hong, Pinson and Fan, 2014), with a made-up rating"
     result.provenance = replace(result.provenance, title=title)
     return result
@@ -94,7 +143,7 @@ def _forecast(seed: int, explain: bool, progress: Progress | None) -> ForecastRe
 def _events(traces: bool) -> Result:
     from kilovar.api.phasors import scan
 
-    result = scan(EXAMPLE.with_name("simulated-events.parquet"), traces=traces)
+    result = scan(_FILES["phasors"], traces=traces)
     result.provenance = replace(
         result.provenance, title="Demo: a simulated system of two lines and four relays"
     )

@@ -1,20 +1,20 @@
 """`forecast`, `backtest` and their results."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import pandas as pd
 
-from kilovar.api.options import split_options, takes_options
-from kilovar.api.reading import Provenance, as_load_data
+from kilovar.api.reading import Provenance, as_load_data, provenance_of
 from kilovar.api.result import FleetResult, records
 from kilovar.execution.parallel import Progress
 from kilovar.forecasting.backtest import Backtest, SeriesBacktest, run_backtest
+from kilovar.forecasting.choices import find_models
 from kilovar.forecasting.forecast import Forecast, SeriesForecast, run_forecast
-from kilovar.forecasting.options import BacktestOptions, ForecastOptions
 from kilovar.io.sources import Source
-from kilovar.load.options import ReadOptions
 from kilovar.load.series import LoadData
+from kilovar.options import BacktestOptions, ForecastOptions, takes_options
+from kilovar.options.declarations import BacktestKeywords, ForecastKeywords
 from kilovar.reports.backtest_report import backtest_figure, backtest_page
 from kilovar.reports.backtest_report import summarise as summarise_backtest
 from kilovar.reports.forecast_report import forecast_figure, forecast_page, summarise
@@ -30,7 +30,7 @@ class ForecastResult(FleetResult[SeriesForecast]):
     Attributes
     ----------
     table : pandas.DataFrame
-        `forecast.csv`: the quantiles of each interval.
+        `forecast.csv`: the quantiles of each interval, in the load's unit.
     peaks : pandas.DataFrame
         `peaks.csv`: each local day's peak, its likely time, and the chance of passing the rating.
     audit : pandas.DataFrame
@@ -75,26 +75,42 @@ class ForecastResult(FleetResult[SeriesForecast]):
         return {"series": series, "peaks": records(self.peaks)}
 
 
-@takes_options(ReadOptions, ForecastOptions)
+@takes_options(ForecastOptions)
 def forecast(
-    source: Source | LoadData, *, explain: bool = True, progress: Progress | None = None, **options: Any
+    source: Source | LoadData,
+    *,
+    explain: bool = True,
+    progress: Progress | None = None,
+    **options: Unpack[ForecastKeywords],
 ) -> ForecastResult:
     """Forecast load from one step to 14 days ahead, with bands and daily peaks.
 
     Parameters
     ----------
-    source : path, pandas.DataFrame, or what `read_load` returned
+    source : path, pandas.DataFrame, a list of them, or LoadData
+        The history of load, with any weather. Rows at the end with weather and a blank load are the future.
     explain : bool
         Also work out what drives the forecast, for the report. No table depends on it.
-    progress : callable
+    progress : callable, optional
         Called with the work done and the work in all.
+
+    Returns
+    -------
+    ForecastResult
+        Quantiles and peaks in the load's unit, and chances from 0 to 1.
+
+    Examples
+    --------
+    >>> import kilovar as kv
+    >>> load = kv.example_data("zone").tail(24 * 60)
+    >>> result = kv.forecast(load, unit="kW", horizon="2d", rating="40MW")
+    >>> len(result.table), result.peaks["date"].dt.day.tolist()
+    (48, [9, 10])
     """
-    reading, choices = split_options("forecast", options, ReadOptions, ForecastOptions)
-    data, provenance = as_load_data(source, reading)
-    provenance = provenance.with_settings_of(choices.get("model"))
-    return ForecastResult(
-        run_forecast(data, ForecastOptions(**choices), explain=explain, progress=progress), provenance
-    )
+    chosen = ForecastOptions(**options)
+    find_models(chosen.model)  # so that a wrong name fails before the reading
+    found = run_forecast(as_load_data(source, chosen), chosen, explain=explain, progress=progress)
+    return ForecastResult(found, provenance_of(source, chosen))
 
 
 class BacktestResult(FleetResult[SeriesBacktest]):
@@ -103,7 +119,7 @@ class BacktestResult(FleetResult[SeriesBacktest]):
     Attributes
     ----------
     table : pandas.DataFrame
-        `backtest.csv`: the quantiles of each interval from each origin, and the actual load.
+        `backtest.csv`: the quantiles of each interval from each origin, and the actual load, in its unit.
     scores : pandas.DataFrame
         `scores.csv`: overall and by lead time, day type and month, beside the seasonal-naive baseline.
     peaks : pandas.DataFrame
@@ -145,19 +161,32 @@ class BacktestResult(FleetResult[SeriesBacktest]):
         return {"series": series, "scores": records(overall)}
 
 
-@takes_options(ReadOptions, BacktestOptions)
+@takes_options(BacktestOptions)
 def backtest(
-    source: Source | LoadData, *, progress: Progress | None = None, **options: Any
+    source: Source | LoadData, *, progress: Progress | None = None, **options: Unpack[BacktestKeywords]
 ) -> BacktestResult:
     """Replay the live forecast from past origins, and score it beside a seasonal-naive baseline.
 
     Parameters
     ----------
-    source : path, pandas.DataFrame, or what `read_load` returned
-    progress : callable
+    source : path, pandas.DataFrame, a list of them, or LoadData
+        The history of load, with any weather.
+    progress : callable, optional
         Called with the work done and the work in all.
+
+    Returns
+    -------
+    BacktestResult
+        Each past forecast beside what happened. Errors are in the load's unit, or in percent.
+
+    Examples
+    --------
+    >>> import kilovar as kv
+    >>> result = kv.backtest(kv.example_data("zone").tail(24 * 60), unit="kW", start="2008-06-02")
+    >>> result.scores.query("by == 'all'")["model"].tolist()
+    ['default', 'naive']
     """
-    reading, choices = split_options("backtest", options, ReadOptions, BacktestOptions)
-    data, provenance = as_load_data(source, reading)
-    provenance = provenance.with_settings_of(choices.get("model"))
-    return BacktestResult(run_backtest(data, BacktestOptions(**choices), progress=progress), provenance)
+    chosen = BacktestOptions(**options)
+    find_models(chosen.model)  # so that a wrong name fails before the reading
+    found = run_backtest(as_load_data(source, chosen), chosen, progress=progress)
+    return BacktestResult(found, provenance_of(source, chosen))

@@ -1,19 +1,18 @@
 """`inspect` and its result."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import pandas as pd
 
-from kilovar.api.options import split_options, takes_options
-from kilovar.api.reading import Provenance, as_load_data
+from kilovar.api.reading import Provenance, as_load_data, provenance_of
 from kilovar.api.result import FleetResult
 from kilovar.execution.parallel import Progress
 from kilovar.fleet.inspection import Inspection, SeriesInspection, run_inspection
-from kilovar.fleet.options import ComputeOptions
 from kilovar.io.sources import Source
-from kilovar.load.options import ReadOptions
 from kilovar.load.series import LoadData
+from kilovar.options import InspectOptions, takes_options
+from kilovar.options.declarations import InspectKeywords
 from kilovar.reports.inspection_report import audit_figure, inspection_page, summarise
 from kilovar.reports.page import Page, Summary
 
@@ -70,16 +69,32 @@ class InspectResult(FleetResult[SeriesInspection]):
         return {"series": series}
 
 
-@takes_options(ReadOptions, ComputeOptions)
-def inspect(source: Source | LoadData, *, progress: Progress | None = None, **options: Any) -> InspectResult:
+@takes_options(InspectOptions)
+def inspect(
+    source: Source | LoadData, *, progress: Progress | None = None, **options: Unpack[InspectKeywords]
+) -> InspectResult:
     """Read an export, and find its gaps, meter faults, changes of unit and load transfers.
 
     Parameters
     ----------
-    source : path, list of paths, pandas.DataFrame, or what `read_load` returned
-    progress : callable
+    source : path, pandas.DataFrame, a list of them, or LoadData
+        One or several loads with their time stamps, and any weather.
+    progress : callable, optional
         Called with the work done and the work in all.
+
+    Returns
+    -------
+    InspectResult
+        The readings in their own unit, and each finding with what a fit would do about it.
+
+    Examples
+    --------
+    >>> import kilovar as kv
+    >>> load = kv.example_data("zone").head(24 * 28)
+    >>> load.loc[100, "load"] = -9999
+    >>> kv.inspect(load, unit="kW").audit["kind"].tolist()
+    ['sentinel']
     """
-    reading, compute = split_options("inspect", options, ReadOptions, ComputeOptions)
-    data, provenance = as_load_data(source, reading)
-    return InspectResult(run_inspection(data, ComputeOptions(**compute), progress), provenance)
+    chosen = InspectOptions(**options)
+    found = run_inspection(as_load_data(source, chosen), chosen, progress)
+    return InspectResult(found, provenance_of(source, chosen))

@@ -11,11 +11,10 @@ from functools import cached_property
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict, Unpack, cast
 
 import pandas as pd
 
-from kilovar.api.options import split_options, takes_options
 from kilovar.api.reading import Provenance, provenance_of
 from kilovar.api.result import Result, records
 from kilovar.errors import InputError
@@ -24,16 +23,16 @@ from kilovar.io.csv_text import csv_chunks
 from kilovar.io.files import named_paths
 from kilovar.io.output import RUNS_MANIFEST, write_folder
 from kilovar.io.sources import Source
-from kilovar.io.zones import named_zone
 from kilovar.notes import Note
+from kilovar.options import ScanOptions, SimulateOptions, WatchOptions, takes_options
+from kilovar.options.declarations import ScanKeywords, SimulateKeywords, WatchKeywords
 from kilovar.pmu.channels import read_channel_map
 from kilovar.pmu.event import COLUMNS, Event, event_row
 from kilovar.pmu.frames import damage_notes
 from kilovar.pmu.live import Listener, StreamRecorder, StreamStatus, Transport, read_address
-from kilovar.pmu.options import ScanOptions, SimulateOptions, WatchOptions
 from kilovar.pmu.read import OneSource, read_recordings, recording_sources
 from kilovar.pmu.relay import RelayRecord
-from kilovar.pmu.rules.baseline import read_nominals
+from kilovar.pmu.rules.baseline import nominals_of
 from kilovar.pmu.rules.detector import Detector
 from kilovar.pmu.scan import Scan
 from kilovar.pmu.simulation.scenarios import plan_runs
@@ -47,8 +46,8 @@ if TYPE_CHECKING:
 
 
 def detector_maker(options: ScanOptions) -> Callable[[], Detector]:
-    """Checks the options and opens the model once. Each recording then gets a detector of its own."""
-    nominals = read_nominals(options.nominal)
+    """Opens the model once. Each recording then gets a detector of its own."""
+    nominals = nominals_of(options.nominal)
     if options.model is None:
         return lambda: Detector(nominals)
     from kilovar.pmu.learning.model import model_finder_maker  # the rules need no scikit-learn
@@ -136,7 +135,7 @@ class ScanResult(Result):
 
 @takes_options(ScanOptions)
 def scan(
-    source: Source, *, traces: bool = True, progress: Progress | None = None, **options: Any
+    source: Source, *, traces: bool = True, progress: Progress | None = None, **options: Unpack[ScanKeywords]
 ) -> ScanResult:
     """Find sags, swells, interruptions, faults, openings, frequency events, and frozen, false or bad data.
 
@@ -146,13 +145,23 @@ def scan(
         Tables of phasors, COMTRADE records, C37.118 captures, or folders of them.
     traces : bool
         Keep the measurements around the gravest incidents, for the report. That reads a file twice.
-    progress : callable
+    progress : callable, optional
         Called with the files done and the files in all.
+
+    Returns
+    -------
+    ScanResult
+        A row for each event, with its length in seconds and its magnitude in the unit beside it.
+
+    Examples
+    --------
+    >>> import kilovar as kv
+    >>> events = kv.events.scan(kv.example_data("phasors")).table
+    >>> "fault" in set(events["kind"])
+    True
     """
-    [given] = split_options("events.scan", options, ScanOptions)
-    chosen, found = ScanOptions(**given), Scan()
-    zone = named_zone(chosen.timezone, "timezone") if chosen.timezone else None
-    read = _reader(chosen, zone, traces)
+    chosen, found = ScanOptions(**options), Scan()
+    read = _reader(chosen, traces)
     sources = recording_sources(source, found.notes)
     names = _names(sources)
     for done, (one, name) in enumerate(zip(sources, names, strict=True)):
@@ -167,18 +176,16 @@ def scan(
     if not found.recordings:
         reason = next(iter(found.failures.values()))
         raise InputError("scan.all_failed", count=len(sources), reason=reason)
-    provenance = provenance_of(source, {"channels": chosen.channels})
+    provenance = provenance_of(source, chosen)
     # Saving into the model's folder must not sweep away the model, nor its scores.
     folders = [path if path.is_dir() else path.parent for path in named_paths(chosen.model)]
     beside = [
         file.absolute() for folder in folders for file in (folder / "model.kilovar", folder / "scores.csv")
     ]
-    return ScanResult(
-        found, zone, replace(provenance, files=(*provenance.files, *named_paths(chosen.model), *beside))
-    )
+    return ScanResult(found, chosen.timezone, replace(provenance, files=(*provenance.files, *beside)))
 
 
-def _reader(options: ScanOptions, zone: tzinfo | None, traces: bool) -> _Reader:
+def _reader(options: ScanOptions, traces: bool) -> _Reader:
     channel_map = read_channel_map(options.channels)
     if options.model is not None:
         from kilovar.pmu.learning.model import (
@@ -189,11 +196,11 @@ def _reader(options: ScanOptions, zone: tzinfo | None, traces: bool) -> _Reader:
         model = as_event_model(options.model)
         if not model.reads_phasors:
             return lambda found, one, name: found.recordings.extend(scan_tables(one, model, channel_map))
-        options = replace(options, model=model)  # type: ignore[arg-type]
+        options = options.replace(model=model)
     make_detector = detector_maker(options)
 
     def read(found: Scan, one: OneSource, name: str) -> None:
-        for recording in read_recordings(one, channels=channel_map, timezone=zone):
+        for recording in read_recordings(one, channels=channel_map, timezone=options.timezone):
             own = recording.source.replace(one.name, name, 1) if isinstance(one, Path) else recording.source
             found.add(replace(recording, source=own), make_detector(), traces=traces)
 
@@ -211,23 +218,76 @@ def _names(sources: Sequence[OneSource]) -> list[str]:
     ]
 
 
-Line = dict[str, Any]
+class EventLine(TypedDict):
+    """An alarm or an ended event from `watch`. Beside `type`, it has the columns of `events.csv`."""
+
+    type: Literal["alarm", "event"]
+    source: str
+    #: ISO 8601. An alarm has no `end`, and no `seconds`.
+    start: str
+    end: str | None
+    seconds: float | None
+    kind: str
+    place: str
+    phases: str
+    #: In `unit`.
+    magnitude: float | None
+    unit: str
+    evidence: str
+
+
+class StatusLine(TypedDict):
+    """News of the stream itself, from `watch`."""
+
+    type: Literal["status"]
+    source: str
+    #: ISO 8601, by this computer's clock.
+    time: str
+    kind: str
+    #: The code and the words of a `Note`.
+    code: str
+    message: str
+    #: Where the stream is recorded.
+    file: NotRequired[str]
+    #: The frames so far, and those that were damaged.
+    counts: NotRequired[dict[str, int]]
+
+
+Line = EventLine | StatusLine
 
 _COUNTS_EVERY_SECONDS = 60
 
 
 @takes_options(WatchOptions)
-def watch(address: str, *, stop: threading.Event | None = None, **options: Any) -> Generator[Line]:
-    """Listen to an IEEE C37.118 stream at `HOST:PORT`, and yield a dict for each thing that happens.
+def watch(
+    address: str, *, stop: threading.Event | None = None, **options: Unpack[WatchKeywords]
+) -> Generator[Line]:
+    """Listen to an IEEE C37.118 stream, and yield a dict for each thing that happens.
 
-    Its `type` is `alarm` as soon as an event is certain, `event` when that has ended, or `status` for news
-    of the stream itself. Alarms and events have the columns of `events.csv`. Nothing is opened until the
-    first is asked for. Setting `stop` ends the events that are still open, and then the loop.
+    Nothing is opened until the first is asked for.
+
+    Parameters
+    ----------
+    address : str
+        `HOST:PORT` of the PMU or data concentrator.
+    stop : threading.Event, optional
+        Setting it ends the events that are still open, and then the loop.
+
+    Yields
+    ------
+    EventLine or StatusLine
+        Its `type` is `alarm` as soon as an event is certain, `event` when that has ended, or `status` for
+        news of the stream itself.
+
+    Examples
+    --------
+    >>> import kilovar as kv
+    >>> for line in kv.events.watch("192.0.2.10:4712", idcode=7):  # doctest: +SKIP
+    ...     if line["type"] == "alarm":
+    ...         print(line["kind"], line["place"])
     """
-    chosen = WatchOptions(**split_options("events.watch", options, WatchOptions)[0])
+    chosen = WatchOptions(**options)
     place = read_address(str(address))
-    if chosen.idcode is not None and not (isinstance(chosen.idcode, int) and 0 <= chosen.idcode < 1 << 16):
-        raise InputError(f"--idcode {chosen.idcode} is not a whole number from 0 to 65535.")
     transport: Transport = "listen" if chosen.listen else "udp" if chosen.udp else "tcp"
     listener = Listener(
         place,
@@ -236,7 +296,7 @@ def watch(address: str, *, stop: threading.Event | None = None, **options: Any) 
         channel_map=read_channel_map(chosen.channels),
         is_stopped=(stop or threading.Event()).is_set,
     )
-    zone = named_zone(chosen.timezone, "timezone") if chosen.timezone else UTC
+    zone = chosen.timezone or UTC
     record = None if chosen.record is None else Path(chosen.record).expanduser()
     return _Watch(str(place), listener, detector_maker(chosen)(), zone).lines(record)
 
@@ -272,11 +332,11 @@ class _Watch:
     def _events(self, events: Iterable[Event]) -> Iterator[Line]:
         for event in events:
             row = event_row(event, self._source, "utc", self._zone)
-            yield {"type": "alarm" if event.end is None else "event", **row}
+            yield cast(EventLine, {"type": "alarm" if event.end is None else "event", **row})
 
-    def _status(self, kind: str, note: Note, **more: object) -> Line:
+    def _status(self, kind: str, note: Note, **more: object) -> StatusLine:
         now = datetime.now(self._zone).isoformat(timespec="milliseconds")
-        return {
+        line = {
             "type": "status",
             "source": self._source,
             "time": now,
@@ -285,6 +345,7 @@ class _Watch:
             "message": str(note),
             **more,
         }
+        return cast(StatusLine, line)
 
     def _new_notes(self) -> Iterator[Line]:
         for note in (*self._listener.notes, *self._detector.notes):
@@ -346,13 +407,29 @@ class SimulateResult(Result):
 
 
 @takes_options(SimulateOptions)
-def simulate(*, progress: Progress | None = None, **options: Any) -> SimulateResult:
+def simulate(*, progress: Progress | None = None, **options: Unpack[SimulateKeywords]) -> SimulateResult:
     """Make labelled practice recordings of two lines and four relays, in the Mississippi State layout.
 
     Needs the extra `simulate`.
+
+    Parameters
+    ----------
+    progress : callable, optional
+        Called with the work done and the work in all.
+
+    Returns
+    -------
+    SimulateResult
+        Phasors in volts, amperes and degrees, and what happened in each run.
+
+    Examples
+    --------
+    >>> import kilovar as kv
+    >>> made = kv.events.simulate(scenarios=2, seconds=4, rate=30)
+    >>> [len(run) for run in made.runs.values()]
+    [120]
     """
-    [given] = split_options("events.simulate", options, SimulateOptions)
-    choices = SimulateOptions(**given)
+    choices = SimulateOptions(**options)
     plan = plan_runs(choices)
     if not find_spec("power_grid_model"):
         raise InputError("simulation.needs_extra")

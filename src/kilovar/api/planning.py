@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import pandas as pd
 
-from kilovar.api.options import split_options, takes_options
 from kilovar.api.reading import Provenance, as_load_data, provenance_of
 from kilovar.api.result import FleetResult, records
 from kilovar.errors import InputError
@@ -14,11 +13,12 @@ from kilovar.execution.parallel import Progress
 from kilovar.io.files import named_paths
 from kilovar.io.sources import Source
 from kilovar.load.bills import read_bills
-from kilovar.load.options import ReadOptions
 from kilovar.load.read import can_be_held, read_load_data, read_named_tables
 from kilovar.load.series import LoadData
 from kilovar.notes import Note
-from kilovar.planning.options import PlanOptions
+from kilovar.options import PlanOptions, takes_options
+from kilovar.options.declarations import PlanKeywords
+from kilovar.planning.choices import plan_model
 from kilovar.planning.plan import run_billing_plan, run_plan
 from kilovar.planning.results import Plan, SeriesPlan
 from kilovar.reports.page import Page, Summary
@@ -107,41 +107,51 @@ class PlanResult(FleetResult[SeriesPlan]):
         return {"series": series, "years": records(self.years)}
 
 
-@takes_options(ReadOptions, PlanOptions)
-def plan(source: Source | LoadData, *, progress: Progress | None = None, **options: Any) -> PlanResult:
+@takes_options(PlanOptions)
+def plan(
+    source: Source | LoadData, *, progress: Progress | None = None, **options: Unpack[PlanKeywords]
+) -> PlanResult:
     """Plan peaks and energy from a month to 20 years ahead, and find the year that passes a rating.
 
     Parameters
     ----------
-    source : path, pandas.DataFrame, or what `read_load` returned
+    source : path, pandas.DataFrame, a list of them, or LoadData
         At least a year of load, with any weather; or of monthly energy.
-    progress : callable
+    progress : callable, optional
         Called with the work done and the work in all.
+
+    Returns
+    -------
+    PlanResult
+        Peaks in the load's unit, and energy in that unit times hours. A POE10 peak is passed one year in ten.
+
+    Examples
+    --------
+    >>> import kilovar as kv
+    >>> result = kv.plan(kv.example_data("years").tail(24 * 400), unit="kW", horizon="2y", growth="2%")
+    >>> result.years["period"].tolist()
+    ['2008', '2009']
     """
-    reading, choices = split_options("plan", options, ReadOptions, PlanOptions)
-    chosen = PlanOptions(**choices)
+    chosen = PlanOptions(**options)
+    plan_model(chosen)  # so that a wrong name fails before the reading
     if isinstance(source, LoadData):
-        result = run_plan(as_load_data(source, reading)[0], chosen, progress=progress)
+        found = run_plan(as_load_data(source, chosen), chosen, progress=progress)
     else:
-        result = _read_and_plan(source, ReadOptions(**reading), chosen, progress)
-    provenance = provenance_of(source, reading).with_settings_of(chosen.model)
-    drivers = (path.absolute() for path in named_paths(chosen.driver))
-    return PlanResult(result, replace(provenance, files=(*provenance.files, *drivers)))
+        found = _read_and_plan(source, chosen, progress)
+    return PlanResult(found, provenance_of(source, chosen))
 
 
-def _read_and_plan(
-    source: Source, reading: ReadOptions, options: PlanOptions, progress: Progress | None
-) -> Plan:
+def _read_and_plan(source: Source, options: PlanOptions, progress: Progress | None) -> Plan:
     drivers, notes = named_paths(options.driver), list[Note]()
     if any(path.is_fifo() for path in named_paths(source)):  # a pipe can be read only once
-        source = read_named_tables(source, reading, notes, drivers)
-        reading = replace(reading, rename=None, sheet=None)
+        source = read_named_tables(source, options, notes, drivers)
+        options = options.replace(rename=None, sheet=None)
     try:
-        data = read_load_data(source, reading, _WEATHER_YEARS, beside=drivers)
+        data = read_load_data(source, options, _WEATHER_YEARS, beside=drivers)
     except InputError:
-        if not can_be_held(source, reading, drivers):
+        if not can_be_held(source, options, drivers):
             raise
-        if (bills := read_bills(read_named_tables(source, reading, notes, drivers), reading, notes)) is None:
+        if (bills := read_bills(read_named_tables(source, options, notes, drivers), options, notes)) is None:
             raise
         return run_billing_plan(bills, options, notes, progress=progress)
     return run_plan(replace(data, notes=(*notes, *data.notes)), options, progress=progress)

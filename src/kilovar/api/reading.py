@@ -1,18 +1,16 @@
 """`read_load`, and the reading that the other functions do for themselves."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
-from kilovar.api.options import OPTIONS, split_options, takes_options
-from kilovar.errors import InputError
 from kilovar.io.files import files_in, named_paths
-from kilovar.io.sources import Source, listed
-from kilovar.learners.settings import ModelOption, settings_paths
-from kilovar.load.options import ReadOptions
+from kilovar.io.sources import Source
 from kilovar.load.read import read_load_data
 from kilovar.load.series import LoadData
+from kilovar.options import Options, ReadOptions, takes_options
+from kilovar.options.declarations import ReadKeywords
+from kilovar.reports.messages import listed, sentences
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,10 +22,6 @@ class Provenance:
     #: No output may overwrite these.
     files: tuple[Path, ...] = ()
 
-    def with_settings_of(self, model: ModelOption | None) -> "Provenance":
-        """A settings file is an input too."""
-        return replace(self, files=(*self.files, *settings_paths(model)))
-
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class SourcedLoad(LoadData):
@@ -35,11 +29,11 @@ class SourcedLoad(LoadData):
 
     def __repr__(self) -> str:
         head = f"{len(self.series):,} load series from {self.provenance.title}: {listed(list(self.series))}"
-        return "\n  - ".join([head, *self.notes])
+        return "\n  - ".join([head, *sentences(self.notes, len(self.series))])
 
 
 @takes_options(ReadOptions)
-def read_load(source: Source, **options: Any) -> LoadData:
+def read_load(source: Source, **options: Unpack[ReadKeywords]) -> LoadData:
     """Read load and weather once, for several forecasts or backtests.
 
     Parameters
@@ -47,28 +41,39 @@ def read_load(source: Source, **options: Any) -> LoadData:
     source : path, pandas.DataFrame, or a list of them
         Files, folders or frames with time stamps, one or several loads, and any weather. Several make one
         history. Rows at the end with weather and a blank load are the future.
+
+    Returns
+    -------
+    LoadData
+        Each series on a regular grid, in its own unit, with temperatures in °C. Nothing is repaired yet.
+
+    Examples
+    --------
+    >>> import kilovar as kv
+    >>> data = kv.read_load(kv.example_data("zones"), series="series", unit="kW")
+    >>> list(data.series)
+    ['Zone 1', 'Zone 13', 'Zone 5']
+    >>> data.series["Zone 1"].step
+    Timedelta('0 days 01:00:00')
     """
-    [reading] = split_options("read_load", options, ReadOptions)
-    return _read(source, reading)
+    chosen = ReadOptions(**options)
+    return SourcedLoad(**vars(read_load_data(source, chosen)), provenance=provenance_of(source, chosen))
 
 
-def as_load_data(source: Source | LoadData, reading: Mapping[str, Any]) -> tuple[LoadData, Provenance]:
-    if isinstance(source, LoadData) and reading:
-        raise InputError(f"This data is already read. Give {', '.join(reading)} to read_load() instead.")
-    data = source if isinstance(source, LoadData) else _read(source, reading)
-    return data, data.provenance if isinstance(data, SourcedLoad) else Provenance()
+def as_load_data(source: Source | LoadData, options: ReadOptions) -> LoadData:
+    if isinstance(source, LoadData):
+        options.check_nothing_to_read()
+        return source
+    return read_load_data(source, options)
 
 
-def _read(source: Source, reading: Mapping[str, Any]) -> SourcedLoad:
-    data = read_load_data(source, ReadOptions(**reading))
-    return SourcedLoad(**vars(data), provenance=provenance_of(source, reading))
-
-
-def provenance_of(source: object, reading: Mapping[str, Any]) -> Provenance:
+def provenance_of(source: object, options: Options) -> Provenance:
+    """Of a source and of the files that options name."""
     if isinstance(source, SourcedLoad):
-        return source.provenance
-    sources = [path.absolute() for path in named_paths(source)]
-    named = [path for name, value in reading.items() if OPTIONS[name].is_path for path in named_paths(value)]
-    files = [file for path in (*sources, *named) for file in (files_in(path) if path.is_dir() else [path])]
-    title = listed([path.name for path in sources], 3) or Provenance.title
+        title, paths = source.provenance.title, list(source.provenance.files)
+    else:
+        paths = [path.absolute() for path in named_paths(source)]
+        title = listed([path.name for path in paths], 3) or Provenance.title
+    paths += options.named_files()
+    files = (file for path in paths for file in (files_in(path) if path.is_dir() else [path]))
     return Provenance(title=title, files=tuple(file.absolute() for file in files))

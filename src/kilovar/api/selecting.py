@@ -1,18 +1,18 @@
 """`select` and its result."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import pandas as pd
 
-from kilovar.api.options import split_options, takes_options
 from kilovar.api.reading import Provenance, provenance_of
 from kilovar.api.result import Result, records
 from kilovar.errors import InputError
 from kilovar.execution.parallel import Progress
 from kilovar.io.model_file import FILE_NAME
 from kilovar.io.sources import Source
-from kilovar.load.options import ReadOptions
 from kilovar.load.series import LoadData
+from kilovar.options import SelectOptions, takes_options
+from kilovar.options.declarations import SelectKeywords
 from kilovar.reports.page import Page, Summary
 from kilovar.reports.selection_report import (
     components_figure,
@@ -22,10 +22,9 @@ from kilovar.reports.selection_report import (
     selection_page,
     summarise,
 )
-from kilovar.studies.options import StudyOptions
 from kilovar.studies.problem import prepare
 from kilovar.studies.saved import SavedModel
-from kilovar.studies.selection import Selection, run_selection
+from kilovar.studies.selection import Selection, chosen_models, run_selection
 
 if TYPE_CHECKING:
     from plotly import graph_objects
@@ -95,17 +94,33 @@ class SelectResult(Result):
         }
 
 
-@takes_options(ReadOptions, StudyOptions)
-def select(source: Source | LoadData, *, progress: Progress | None = None, **options: Any) -> SelectResult:
+@takes_options(SelectOptions)
+def select(
+    source: Source | LoadData, *, progress: Progress | None = None, **options: Unpack[SelectKeywords]
+) -> SelectResult:
     """Find which predictors matter, and test a network on each method's choice beside LightGBM on all.
 
     Parameters
     ----------
-    source : path, list of paths, pandas.DataFrame, or what `read_load` returned
-    progress : callable
+    source : path, pandas.DataFrame, a list of them, or LoadData
+        Any table with a `target`, or a load series, which is predicted a day ahead.
+    progress : callable, optional
         Called with the work done and the work in all.
+
+    Returns
+    -------
+    SelectResult
+        What each method kept, and errors in the target's unit, or in percent.
+
+    Examples
+    --------
+    >>> import kilovar as kv
+    >>> table = kv.example_data("zone").head(300).drop(columns="timestamp")
+    >>> table["weekday"] = table.index // 24 % 7
+    >>> kv.select(table, target="load", models="lightgbm", folds=2, jobs=1).selected[0]
+    'temperature'
     """
-    reading, study = split_options("select", options, ReadOptions, StudyOptions)
-    choices = StudyOptions(**study)
-    problem = prepare(source, ReadOptions(**reading), choices)
-    return SelectResult(run_selection(problem, choices, progress), provenance_of(source, reading))
+    chosen = SelectOptions(**options)
+    chosen_models(chosen.models)  # so that a wrong name fails before the reading
+    found = run_selection(prepare(source, chosen), chosen, progress)
+    return SelectResult(found, provenance_of(source, chosen))

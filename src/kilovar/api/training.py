@@ -1,10 +1,9 @@
 """`events.train` and its result. Apart from the others, since it needs scikit-learn."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import pandas as pd
 
-from kilovar.api.options import split_options, takes_options
 from kilovar.api.reading import Provenance, provenance_of
 from kilovar.api.result import Result, records
 from kilovar.errors import InputError
@@ -12,12 +11,11 @@ from kilovar.execution.parallel import Progress
 from kilovar.io.files import named_paths
 from kilovar.io.model_file import FILE_NAME
 from kilovar.io.sources import Source, read_tables
-from kilovar.load.options import names_in
 from kilovar.notes import Note
-from kilovar.pmu.learning.choices import checked_choices
+from kilovar.options import TrainOptions, names_in, takes_options
+from kilovar.options.declarations import TrainKeywords
 from kilovar.pmu.learning.examples import read_examples
 from kilovar.pmu.learning.training import EventTraining, class_table, event_table, run_training, score_table
-from kilovar.pmu.options import TrainOptions
 from kilovar.reports.page import Page, Summary
 from kilovar.reports.training_report import (
     confusion_figure,
@@ -99,22 +97,35 @@ class TrainResult(Result):
 
 
 @takes_options(TrainOptions)
-def train(source: Source, *, progress: Progress | None = None, **options: Any) -> TrainResult:
+def train(
+    source: Source, *, progress: Progress | None = None, **options: Unpack[TrainKeywords]
+) -> TrainResult:
     """Learn kinds of event from labelled recordings, and test that on recordings that were held out.
 
     Parameters
     ----------
     source : path, pandas.DataFrame, or a list of them
         Tables of phasors, or of any measurements, with a column of labels.
-    progress : callable
+    progress : callable, optional
         Called with the fits done and the fits in all.
+
+    Returns
+    -------
+    TrainResult
+        The scores, and the first model, refitted for `scan` and `watch`.
+
+    Examples
+    --------
+    >>> import kilovar as kv
+    >>> result = kv.events.train(kv.example_data("phasors"), label="marker", folds=2)
+    >>> result.model.name
+    'default'
     """
-    [given] = split_options("events.train", options, TrainOptions)
-    chosen, notes = TrainOptions(**given), list[Note]()
+    chosen, notes = TrainOptions(**options), list[Note]()
     tables = read_tables(source, notes, skip=named_paths(chosen.channels))
     drop, keep = (names_in(option, tables[0].columns) for option in (chosen.drop, chosen.keep))
-    choices = checked_choices(chosen, names_in(chosen.model), drop, keep)
-    examples = read_examples(tables, chosen, choices, notes)
+    chosen = chosen.replace(drop=drop, keep=keep)
+    examples = read_examples(tables, chosen, notes)
     del tables
-    found = run_training(examples, choices, progress)
-    return TrainResult(found, provenance_of(source, {"channels": chosen.channels}))
+    found = run_training(examples, chosen, progress)
+    return TrainResult(found, provenance_of(source, chosen))

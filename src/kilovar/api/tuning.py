@@ -2,11 +2,10 @@
 
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import pandas as pd
 
-from kilovar.api.options import split_options, takes_options
 from kilovar.api.reading import Provenance, provenance_of
 from kilovar.api.result import Result, records
 from kilovar.errors import InputError
@@ -14,16 +13,15 @@ from kilovar.execution.parallel import Progress
 from kilovar.io import model_file
 from kilovar.io.sources import Source
 from kilovar.learners import settings as settings_file
-from kilovar.load.options import ReadOptions
 from kilovar.load.series import LoadData
+from kilovar.options import TuneOptions, takes_options
+from kilovar.options.declarations import TuneKeywords
 from kilovar.reports.page import Page, Summary
 from kilovar.reports.tuning_report import summarise_tuning, tuning_figures, tuning_page
-from kilovar.studies.comparison import time_limit
-from kilovar.studies.options import TuneOptions
-from kilovar.studies.tuning.request import check_counts, chosen_preset, prepare_task
-from kilovar.studies.tuning.search import SearchSettings, chosen_optimizers
+from kilovar.studies.tuning.request import chosen_preset, prepare_task
+from kilovar.studies.tuning.search import SearchSettings
 from kilovar.studies.tuning.study import Tuning, run_tuning
-from kilovar.studies.tuning.task import check_objective, default_objective
+from kilovar.studies.tuning.task import default_objective
 
 if TYPE_CHECKING:
     from plotly import graph_objects
@@ -100,40 +98,48 @@ class TuneResult(Result):
         }
 
 
-@takes_options(ReadOptions, TuneOptions)
+@takes_options(TuneOptions)
 def tune(
     source: Source | LoadData,
     *,
     folder: str | PathLike[str] | None = None,
     progress: Progress | None = None,
-    **options: Any,
+    **options: Unpack[TuneKeywords],
 ) -> TuneResult:
     """Search for the settings of an LSTM or a regression preset, and test them on rows kept from the search.
 
     Parameters
     ----------
-    source : path, pandas.DataFrame, or what `read_load` returned
+    source : path, pandas.DataFrame, a list of them, or LoadData
         A load series, tuned `for_` forecast or plan, or any table with a `target`.
-    folder : path
+    folder : path, optional
         Keeps each trial as it ends, so that the same call goes on from there. `save` writes the results.
-    progress : callable
+    progress : callable, optional
         Called with the work done and the work in all.
+
+    Returns
+    -------
+    TuneResult
+        Each trial, the best settings, and held-out errors in the target's unit, or in percent.
+
+    Examples
+    --------
+    >>> import kilovar as kv
+    >>> table = kv.example_data("zone").head(300).drop(columns="timestamp")
+    >>> len(kv.tune(table, target="load", model="medium-tree", trials=3, jobs=1).trials)
+    3
     """
-    options = {"for_" if name == "for" else name: value for name, value in options.items()}
-    reading, choices = split_options("tune", options, ReadOptions, TuneOptions)
-    asked = TuneOptions(**choices)
-    check_counts(asked)
-    preset, optimizers = chosen_preset(asked), chosen_optimizers(asked.optimizer)
-    objective, limit = check_objective(asked.objective), time_limit(asked)
-    task = prepare_task(source, ReadOptions(**reading), asked, preset)
+    asked = TuneOptions(**options)
+    preset = chosen_preset(asked)
+    task = prepare_task(source, asked, preset)
     search = SearchSettings(
         preset=preset,
-        optimizers=optimizers,
+        optimizers=list(asked.optimizer),
         trials=asked.trials,
         agents=asked.agents,
-        objective=objective or default_objective(task),
+        objective=asked.objective or default_objective(task),
         seed=asked.seed,
     )
     kept_in = None if folder is None else Path(folder).expanduser()
-    found = run_tuning(task, search, asked, limit=limit, folder=kept_in, progress=progress)
-    return TuneResult(found, provenance_of(source, reading))
+    found = run_tuning(task, search, asked, limit=asked.time_limit, folder=kept_in, progress=progress)
+    return TuneResult(found, provenance_of(source, asked))

@@ -70,7 +70,7 @@ def _as_typed(value: object, kind: type, path: Path, key: str) -> object:
     if kind is str and isinstance(value, date | time):
         value = value.isoformat(timespec="minutes") if isinstance(value, time) else value.isoformat()
     elif kind in (str, float) and type(value) in (int, float):
-        value = kind(value)
+        value = kind(str(value))
     if type(value) is not kind:
         raise InputError("cli.wrong_type", file=str(path), key=key, kind=kind.__name__, value=repr(value))
     return value

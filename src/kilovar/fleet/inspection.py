@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from kilovar.execution.parallel import Progress
-from kilovar.fleet.options import ComputeOptions
 from kilovar.fleet.results import Outcome, Run, Vitals
 from kilovar.fleet.runner import run_each
 from kilovar.load.audit.repair import Audit, audit
 from kilovar.load.calendar import Calendar
 from kilovar.load.series import LoadData, LoadSeries
 from kilovar.load.units import Unit
+from kilovar.options import ComputeOptions
 
 Value = TypeVar("Value")
 
@@ -67,7 +67,7 @@ class _Derived(Mapping[str, Value]):
 def run_inspection(data: LoadData, compute: ComputeOptions, progress: Progress | None = None) -> Inspection:
     # An audit takes less time than sending its series to another process.
     if compute.jobs is None and compute.scheduler is None:
-        compute = replace(compute, jobs=1)
+        compute = compute.replace(jobs=1)
     job = partial(_inspect, data.calendar)
     run = run_each(
         job, data.series, compute, progress, notes=data.notes, failures=data.failures, fleet=data.fleet

@@ -1,12 +1,45 @@
-"""Each series' rating: its own from the fleet's table, or else `--rating`."""
+"""Each series' rating at each stamp: its own from the fleet table, or else that of the option `rating`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+import pandas as pd
+
 from kilovar.errors import InputError
 from kilovar.fleet.trees import REST
-from kilovar.load.ratings import Ratings, parse_ratings
 from kilovar.load.series import Fleet
+from kilovar.load.units import Unit
+from kilovar.notes import Note
+from kilovar.options import RatedOptions
+from kilovar.options.ratings import Rating, ratings, ratings_by_month
+
+
+@dataclass(frozen=True)
+class Ratings:
+    #: January to December.
+    by_month: tuple[Rating, ...]
+    power_factor: float | None
+
+    def check_unit(self, unit: Unit | None) -> None:
+        for rating in self.by_month:
+            rating.check_unit(unit, "rating")
+
+    def at(
+        self, stamps: pd.DatetimeIndex, unit: Unit | None, step: pd.Timedelta
+    ) -> tuple[pd.Series, list[Note]]:
+        """The rating at each stamp in the load's unit, and a note on each rating that was used."""
+        months = stamps.month.to_numpy() - 1
+        limits, notes = np.empty(len(stamps)), []
+        for month in pd.unique(months):
+            rating = self.by_month[month]
+            limits[months == month], converted = rating.in_unit(unit, step, self.power_factor, "rating")
+            season, size = rating.season, rating.as_written
+            if rating.unit in (None, unit):
+                notes.append(Note("ratings.as_given", season=season, size=size, is_bare=rating.unit is None))
+            else:
+                notes.append(Note("ratings.converted", season=season, size=size, converted=converted))
+        return pd.Series(limits, index=stamps, name="rating"), list(dict.fromkeys(notes))
 
 
 @dataclass(frozen=True)
@@ -15,24 +48,26 @@ class FleetRatings:
     usual: Ratings | None
 
     @classmethod
-    def parse(
-        cls,
-        fleet: Fleet,
-        rating: str | float | Sequence[str] | None,
-        season: str | Sequence[str] | None,
-        power_factor: float | None,
-    ) -> "FleetRatings":
-        usual = parse_ratings(rating, season, power_factor)
+    def from_options(cls, options: RatedOptions, fleet: Fleet) -> "FleetRatings":
+        def by_month(given: Sequence[Rating] | None) -> Ratings | None:
+            return (
+                Ratings(ratings_by_month(given, options.season or {}), options.power_factor)
+                if given
+                else None
+            )
+
         # A rating for all feeders does not hold for their sums.
         own: dict[str, Ratings | None] = {
             name: None for parent in fleet.parents.values() for name in (parent, parent + REST)
         }
         for name, texts in fleet.ratings.items():
             try:
-                own[name] = parse_ratings(texts, season, power_factor)
+                own[name] = by_month(ratings(texts, "rating"))
             except InputError as error:
-                raise InputError(f"The rating of {name} in --fleet: {error}") from error
-        return cls(own, usual)
+                raise InputError(
+                    "ratings.in_fleet_table", option="fleet", name=name, cause=error.note
+                ) from error
+        return cls(own, by_month(options.rating))
 
     def of(self, name: str) -> Ratings | None:
         return self.own.get(name, self.usual)

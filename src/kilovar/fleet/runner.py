@@ -11,7 +11,6 @@ import pandas as pd
 from kilovar.errors import InputError, KilovarError
 from kilovar.execution.parallel import Lost, Progress, Steps, stream_map
 from kilovar.execution.store import TemporaryStore
-from kilovar.fleet.options import ComputeOptions
 from kilovar.fleet.parents import Job, Share, with_parents
 from kilovar.fleet.results import Answer, Details, Item, Outcome, Run, Vitals, attempt, overview
 from kilovar.fleet.summing import Common
@@ -20,6 +19,7 @@ from kilovar.io.csv_text import stacked
 from kilovar.load.audit.repair import COLUMNS as AUDIT_COLUMNS
 from kilovar.load.series import Fleet, LoadData, LoadSeries
 from kilovar.notes import Note, Severity
+from kilovar.options import ComputeOptions
 
 
 def try_each(

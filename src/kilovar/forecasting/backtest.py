@@ -16,8 +16,7 @@ from kilovar.fleet.results import Outcome, Run, Vitals
 from kilovar.fleet.runner import run_fleet
 from kilovar.fleet.summing import Common
 from kilovar.forecasting import engine
-from kilovar.forecasting.choices import BASELINE, Choices, quantile_column
-from kilovar.forecasting.options import BacktestOptions
+from kilovar.forecasting.choices import BASELINE, ModelChoices, quantile_column
 from kilovar.forecasting.request import Prediction, Refusal, Request, Settings
 from kilovar.forecasting.schedule import BacktestSchedule
 from kilovar.forecasting.shares import Shares
@@ -34,6 +33,7 @@ from kilovar.load.calendar import Calendar
 from kilovar.load.series import LoadData, LoadSeries
 from kilovar.load.units import Unit
 from kilovar.notes import Note, Severity
+from kilovar.options import BacktestOptions
 
 #: Each forecast stamp holds its sample paths until its peak is found. A year of 5-minute days is one batch.
 STAMPS_PER_BATCH = 250_000
@@ -75,7 +75,7 @@ class Backtest(Run[SeriesBacktest]):
 class _Job:
     calendar: Calendar
     schedule: BacktestSchedule
-    choices: Choices
+    choices: ModelChoices
     ratings: FleetRatings
 
     def run(
@@ -128,9 +128,9 @@ class _Replay:
 
 def run_backtest(data: LoadData, options: BacktestOptions, *, progress: Progress | None = None) -> Backtest:
     """Replay each model on each series, and score it beside the baseline."""
-    choices = Choices.parse(options, default_weather_error="none")
-    ratings = FleetRatings.parse(data.fleet, options.rating, options.season, options.power_factor)
-    job = _Job(data.calendar, BacktestSchedule.parse(options), choices, ratings)
+    choices = ModelChoices.of(options)
+    ratings = FleetRatings.from_options(options, data.fleet)
+    job = _Job(data.calendar, BacktestSchedule.of(options), choices, ratings)
     notes = (*data.notes, *engine.weather_notes(data, choices.models, choices.weather_error, replayed=True))
     return Backtest(**vars(run_fleet(job, data, options, progress, notes)), models=choices.models)
 
@@ -149,7 +149,7 @@ def _score(
     if refusals.total() == len(requests):
         raise InputError("backtest.all_refused", reason=refusals.most_common(1)[0][0])
 
-    horizon, calendar = job.schedule.shape.horizon.nominal, job.calendar.for_load(series.load)
+    horizon, calendar = pd.Timedelta(job.schedule.shape.horizon.nominal), job.calendar.for_load(series.load)
     tables, scores, peaks = [], [], []
     for model, replay in replays.items():
         rows, days = pd.concat(replay.rows, ignore_index=True), pd.concat(replay.peaks, ignore_index=True)

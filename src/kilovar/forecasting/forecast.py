@@ -10,25 +10,24 @@ import pandas as pd
 from kilovar.errors import InputError
 from kilovar.execution.parallel import Progress
 from kilovar.fleet.parents import Wanted
-from kilovar.fleet.ratings import FleetRatings
+from kilovar.fleet.ratings import FleetRatings, Ratings
 from kilovar.fleet.results import NOTABLE_CHANCE, Outcome, Run, Vitals
 from kilovar.fleet.runner import run_fleet
 from kilovar.fleet.summing import Common
 from kilovar.forecasting import engine
-from kilovar.forecasting.choices import BAND, Choices, quantile_column
-from kilovar.forecasting.options import ForecastOptions
+from kilovar.forecasting.choices import BAND, ModelChoices, quantile_column
 from kilovar.forecasting.request import Prediction, Refusal, Request, Settings, WeatherCheck
 from kilovar.forecasting.schedule import LiveSchedule, earlier_requests
 from kilovar.forecasting.shares import Shares
 from kilovar.forecasting.tables import daily_peaks, forecast_rows, number_columns, readings_at, score_rows
-from kilovar.forecasting.times import NO_TIME, parse_span
+from kilovar.forecasting.times import NO_TIME
 from kilovar.load.audit.repair import Audit, audit, recent_repairs, repair_notes
 from kilovar.load.calendar import Calendar
 from kilovar.load.grid import DAY, HOUR, wall_clock
-from kilovar.load.ratings import Ratings
 from kilovar.load.series import LoadData, LoadSeries
 from kilovar.load.units import Unit
 from kilovar.notes import Note
+from kilovar.options import ForecastOptions
 
 RECENT_DAYS = 28
 _BAND_COLUMNS = [quantile_column(level) for level in BAND]
@@ -81,12 +80,10 @@ def run_forecast(
     data: LoadData, options: ForecastOptions, *, explain: bool = True, progress: Progress | None = None
 ) -> Forecast:
     """Forecast each series. Without `explain`, the drivers are left out."""
-    choices = Choices.parse(options, default_weather_error="typical")
-    if len(choices.models) > 1:
-        raise InputError("forecast.one_model", option="model")
-    ratings = FleetRatings.parse(data.fleet, options.rating, options.season, options.power_factor)
-    max_age = None if options.max_age is None else parse_span(options.max_age, "--max-age").nominal
-    job = _Job(data.calendar, LiveSchedule.parse(options), choices, ratings, max_age, explain)
+    choices = ModelChoices.of(options)
+    ratings = FleetRatings.from_options(options, data.fleet)
+    max_age = None if options.max_age is None else pd.Timedelta(options.max_age.nominal)
+    job = _Job(data.calendar, LiveSchedule.of(options), choices, ratings, max_age, explain)
     notes = (*data.notes, *engine.weather_notes(data, choices.models, choices.weather_error, replayed=False))
     return Forecast(**vars(run_fleet(job, data, options, progress, notes)))
 
@@ -95,7 +92,7 @@ def run_forecast(
 class _Job:
     calendar: Calendar
     schedule: LiveSchedule
-    choices: Choices
+    choices: ModelChoices
     ratings: FleetRatings
     max_age: pd.Timedelta | None
     explain: bool
@@ -105,6 +102,8 @@ class _Job:
         return self.choices.settings(self.choices.models[0])
 
     def run(self, series: LoadSeries, common: Common | None) -> tuple[Outcome[SeriesForecast], Shares]:
+        if ratings := self.ratings.of(series.name):
+            ratings.check_unit(series.unit)
         plan, settings, shares = self.schedule.plan(series, common), self._settings, Shares()
         request = replace(plan.request, explain=self.explain)
         known = audit(series, self.calendar, request.readings_until)

@@ -8,11 +8,10 @@ import pandas as pd
 from kilovar.arrays import Floats
 from kilovar.learners.presets import Preset
 from kilovar.notes import Note
+from kilovar.options.declarations import DEFAULT_QUANTILES
 
 if TYPE_CHECKING:
     from kilovar.forecasting.model.forecaster import Forecaster
-
-DEFAULT_QUANTILES = (0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95)
 
 
 @dataclass(frozen=True)

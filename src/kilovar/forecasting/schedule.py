@@ -1,31 +1,21 @@
 """When forecasts are made and what they cover: from options to requests."""
 
 from dataclasses import dataclass, replace
+from datetime import timedelta
 
 import numpy as np
 import pandas as pd
 
 from kilovar.errors import InputError
 from kilovar.fleet.summing import Common
-from kilovar.forecasting.options import BacktestOptions, ForecastOptions, SharedOptions
 from kilovar.forecasting.request import Request
-from kilovar.forecasting.times import (
-    NO_TIME,
-    Moment,
-    Span,
-    local_date,
-    now_in,
-    parse_moment,
-    parse_span,
-    parse_time_of_day,
-    shift_days,
-)
+from kilovar.forecasting.times import NO_TIME, after, before, local_date, now_in, shift_days, stamp_of
 from kilovar.load.grid import DAY, in_zone, micros, wall_clock
 from kilovar.load.series import LoadSeries
 from kilovar.notes import Note
+from kilovar.options import BacktestOptions, ForecastOptions, ShortTermOptions
+from kilovar.options.parsers import LONGEST_HORIZON, Moment, Span
 
-LONGEST_HORIZON = 14 * DAY
-_DAYS_FROM_TODAY = {"today": 0, "tomorrow": 1}
 _LONGEST_DEFAULT_BACKTEST_DAYS = 365
 
 
@@ -34,26 +24,12 @@ class Shape:
     """What all forecasts of one run share. A live forecast and a backtest both get their requests here."""
 
     horizon: Span
-    gate: pd.Timedelta | None
+    gate: timedelta | None
     data_delay: Span
 
     @classmethod
-    def parse(cls, options: SharedOptions) -> "Shape":
-        advice = "Give from one step to 14 days, like 6h or 2d."
-        horizon = (
-            Span(days=1) if options.horizon is None else parse_span(options.horizon, "--horizon", advice)
-        )
-        if horizon.nominal > LONGEST_HORIZON:
-            raise InputError(
-                f"--horizon {options.horizon} is past the limit of 14 days. Ask for 14d or less."
-            )
-        gate = None if options.gate is None else parse_time_of_day(options.gate, "--gate")
-        if gate is not None and DAY - gate + horizon.nominal > LONGEST_HORIZON:
-            raise InputError(
-                f"--horizon {options.horizon} ends over 14 days after --gate. Ask for 13d or less."
-            )
-        delay = Span() if options.data_delay is None else parse_span(options.data_delay, "--data-delay")
-        return cls(horizon, gate, delay)
+    def of(cls, options: ShortTermOptions) -> "Shape":
+        return cls(options.horizon, options.gate, options.data_delay)
 
     def at_gate(
         self, dates: pd.DatetimeIndex, series: LoadSeries
@@ -74,7 +50,7 @@ class Shape:
         if self.horizon.nominal < series.step:
             raise InputError("schedule.under_a_step", option="horizon", name="horizon", step=series.step)
         return _cut_requests(
-            series, origins, self.data_delay.before(origins), starts, self.horizon.after(starts)
+            series, origins, before(origins, self.data_delay), starts, after(starts, self.horizon)
         )
 
 
@@ -94,28 +70,20 @@ class LiveSchedule:
     day: Moment | int | None
 
     @classmethod
-    def parse(cls, options: ForecastOptions) -> "LiveSchedule":
-        origin = None if options.origin is None else parse_moment(options.origin, "--origin")
-        day: Moment | int | None = _DAYS_FROM_TODAY.get(str(options.day).strip().lower())
-        if day is None and options.day is not None:
-            day = parse_moment(options.day, "--day", "tomorrow, today or 2024-03-31")
-            if day.written != day.written.normalize():
-                raise InputError(f"--day {options.day} has a time of day. Give a date, or use --origin.")
-        if origin and day is not None and options.gate is not None:
-            raise InputError("With --day, both --origin and --gate set the origin. Leave one of them out.")
-        return cls(Shape.parse(options), origin, day)
+    def of(cls, options: ForecastOptions) -> "LiveSchedule":
+        return cls(Shape.of(options), options.origin, options.day)
 
     def plan(self, series: LoadSeries, common: Common | None = None) -> LivePlan:
         """Series that are to be added share their default origin."""
         zone, notes = series.grid.zone, []
-        origin = self.origin.in_zone(zone) if self.origin else (common or series).end
+        origin = stamp_of(self.origin, zone) if self.origin else (common or series).end
         today = local_date(origin if self.origin else now_in(zone))
         if self.day is None:
             date = None if self.shape.gate is None else local_date(origin) + DAY
         elif isinstance(self.day, int):
             date = today + self.day * DAY
         else:
-            date = local_date(self.day.written)
+            date = pd.Timestamp(self.day.written.replace(tzinfo=None))
 
         # Age counts from now, unless the user has set the forecast at some other time.
         is_replay = self.origin is not None
@@ -162,17 +130,10 @@ class BacktestSchedule:
     every: Span
 
     @classmethod
-    def parse(cls, options: BacktestOptions) -> "BacktestSchedule":
-        start = None if options.start is None else parse_moment(options.start, "--start")
-        end = None if options.end is None else parse_moment(options.end, "--end")
-        every = Span(days=1) if options.every is None else parse_span(options.every, "--every")
-        if options.gate is not None:
-            if every.nominal % DAY:
-                raise InputError(
-                    f"--every {options.every} does not fit --gate. Give whole days, like 1d or 7d."
-                )
-            every = Span(days=every.nominal.days)
-        return cls(Shape.parse(options), start, end, every)
+    def of(cls, options: BacktestOptions) -> "BacktestSchedule":
+        # With a gate the origins keep their time of day, so that 24h is a local day.
+        every = options.every if options.gate is None else Span(days=options.every.nominal.days)
+        return cls(Shape.of(options), options.start, options.end, every)
 
     def plan(self, series: LoadSeries, common: Common | None = None) -> tuple[list[Request], list[Note]]:
         """A request for each origin whose horizon lies within the readings, and notes."""
@@ -180,10 +141,10 @@ class BacktestSchedule:
             raise InputError("schedule.under_a_step", option="every", name="every", step=series.step)
         first_reading, last = series.load.index[0], self._last_origin(series.end)
         span = (common.start, common.end) if common else (first_reading, series.end)
-        first = self.start.in_zone(series.grid.zone) if self.start else self._default_start(*span)
+        first = stamp_of(self.start, series.grid.zone) if self.start else self._default_start(*span)
         origins, starts = self._origins_and_starts(series, first, last)
         fits = (
-            (origins >= first_reading) & (origins <= last) & (self.shape.horizon.after(starts) <= series.end)
+            (origins >= first_reading) & (origins <= last) & (after(starts, self.shape.horizon) <= series.end)
         )
         if not fits.any():
             raise InputError("schedule.no_origins", option="start", first=first_reading, end=series.end)
@@ -205,7 +166,7 @@ class BacktestSchedule:
             return data_end
         rest_of_day = DAY - pd.Timedelta(seconds=1) if self.end.is_date else NO_TIME
         end = replace(self.end, written=self.end.written + rest_of_day)
-        return min(data_end, end.in_zone(data_end.tz))
+        return min(data_end, stamp_of(end, data_end.tz))
 
     def _origins_and_starts(
         self, series: LoadSeries, first: pd.Timestamp, last: pd.Timestamp
@@ -214,7 +175,7 @@ class BacktestSchedule:
         earliest = max((series.load.index[0] - first - DAY) // self.every.nominal, 0)
         counts = np.arange(earliest, (last - first + DAY) // self.every.nominal + 1)
         origins = shift_days(pd.DatetimeIndex([first]).repeat(len(counts)), counts * self.every.days)
-        origins += counts * self.every.elapsed.to_timedelta64()
+        origins += counts * np.timedelta64(self.every.elapsed)
         if self.shape.gate is None:
             return origins, origins
         self.shape.check_is_at_gate("start", self.start, first)

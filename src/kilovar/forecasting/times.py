@@ -1,38 +1,26 @@
-"""Durations, dates and times as users write them in options."""
+"""Spans and moments from the options, on the load's own clock."""
 
-import re
-from dataclasses import dataclass
-from datetime import date, datetime, time, timedelta, tzinfo
+from datetime import tzinfo
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from kilovar.errors import InputError
-from kilovar.load.grid import DAY, in_zone, wall_clock
+from kilovar.load.grid import in_zone, wall_clock
+from kilovar.options.parsers import Moment, Span
 
 NO_TIME = pd.Timedelta(0)
 
-_SPAN_PART = r"(\d{1,6}(?:\.\d+)?)\s*(?:(weeks?|w)|(days?|d)|(hours?|hrs?|h)|(minutes?|mins?|m))\s*"
+
+def after(stamps: pd.DatetimeIndex, span: Span) -> pd.DatetimeIndex:
+    if span.months:
+        stamps = in_zone(wall_clock(stamps) + pd.DateOffset(months=span.months), stamps.tz)
+    return shift_days(stamps, span.days) + span.elapsed
 
 
-@dataclass(frozen=True)
-class Span:
-    """Local calendar days, which have 23 or 25 hours at a clock change, and then elapsed time."""
-
-    days: int = 0
-    elapsed: pd.Timedelta = NO_TIME
-
-    @property
-    def nominal(self) -> pd.Timedelta:
-        """Its length away from clock changes."""
-        return self.days * DAY + self.elapsed
-
-    def after(self, stamps: pd.DatetimeIndex) -> pd.DatetimeIndex:
-        return shift_days(stamps, self.days) + self.elapsed
-
-    def before(self, stamps: pd.DatetimeIndex) -> pd.DatetimeIndex:
-        return shift_days(stamps - self.elapsed, -self.days)
+def before(stamps: pd.DatetimeIndex, span: Span) -> pd.DatetimeIndex:
+    return shift_days(stamps - span.elapsed, -span.days)
 
 
 def shift_days(stamps: pd.DatetimeIndex, days: ArrayLike) -> pd.DatetimeIndex:
@@ -46,65 +34,19 @@ def shift_days(stamps: pd.DatetimeIndex, days: ArrayLike) -> pd.DatetimeIndex:
     return in_zone(pd.DatetimeIndex(wall.to_numpy() + np.asarray(days).astype("timedelta64[D]")), stamps.tz)
 
 
+def stamp_of(moment: Moment, zone: tzinfo | None) -> pd.Timestamp:
+    """A moment without a UTC offset is in the load's zone."""
+    written = pd.Timestamp(moment.written).as_unit("us")
+    if written.tz is None:
+        return in_zone(pd.DatetimeIndex([written]), zone)[0]
+    if zone is None:
+        raise InputError("options.offset_without_zone", option="timezone", name=moment.option)
+    return written.tz_convert(zone)
+
+
 def local_date(stamp: pd.Timestamp) -> pd.Timestamp:
     """As a naive midnight."""
     return stamp.tz_localize(None).normalize()
-
-
-def parse_span(value: str | timedelta, option: str, advice: str = "Write it like 30min, 36h or 2d.") -> Span:
-    if isinstance(value, timedelta) and value >= timedelta(0):
-        return Span(elapsed=pd.Timedelta(value).as_unit("us"))
-    text = str(value).strip().lower()
-    if text != "0" and not re.fullmatch(f"(?:{_SPAN_PART})+", text):
-        raise InputError(f"Cannot use {option} {str(value)!r}. {advice}")
-    days = minutes = 0.0
-    for number, week, day, hour, _ in re.findall(_SPAN_PART, text):
-        if week or day:
-            days += float(number) * (7 if week else 1)
-        else:
-            minutes += float(number) * (60 if hour else 1)
-    if days + minutes / 1440 > 36525:
-        raise InputError(f"{option} {value} is over a century. {advice}")
-    return Span(int(days), pd.Timedelta(seconds=round(days % 1 * 86400 + minutes * 60)).as_unit("us"))
-
-
-def parse_time_of_day(value: str | time, option: str) -> pd.Timedelta:
-    """The time since midnight on the wall clock."""
-    match = re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)(:00)?", str(value).strip())
-    if not match:
-        raise InputError(f"Cannot read {option} {str(value)!r}. Give a local time of day, like 10:00.")
-    return pd.Timedelta(hours=int(match[1]), minutes=int(match[2]))
-
-
-@dataclass(frozen=True)
-class Moment:
-    """A date or a time from an option, before the load's zone is known."""
-
-    option: str
-    written: pd.Timestamp
-    is_date: bool
-
-    def in_zone(self, zone: tzinfo | None) -> pd.Timestamp:
-        if self.written.tz is None:
-            return in_zone(pd.DatetimeIndex([self.written]), zone)[0]
-        if zone is None:
-            raise InputError(
-                f"{self.option} has a UTC offset, but the load's zone is not known. "
-                "Leave the offset out, or give --timezone."
-            )
-        return self.written.tz_convert(zone)
-
-
-def parse_moment(value: str | date, option: str, examples: str = "2024-03-31 or 2024-03-31T10:00") -> Moment:
-    """Only ISO 8601 is read: 03/04/2024 has two meanings."""
-    text = value.isoformat() if isinstance(value, date) else str(value).strip()
-    try:
-        written = datetime.fromisoformat(text)
-    except ValueError:
-        written = None
-    if written is None or not 1900 <= written.year <= 2200:
-        raise InputError(f"Cannot read {option} {text!r}. Write it like {examples}.")
-    return Moment(option, pd.Timestamp(written).as_unit("us"), is_date=len(text) <= len("2024-03-31"))
 
 
 def now_in(zone: tzinfo | None) -> pd.Timestamp:

@@ -1,9 +1,8 @@
 """The settings of each model that a search may change, and `settings.json`, which keeps the best."""
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -123,27 +122,7 @@ def with_values(preset: Preset, values: Mapping[str, Any]) -> Preset:
 
 
 FILE_NAME = "settings.json"
-#: Names and settings files, in a list or in text with commas.
-ModelOption = str | PathLike[str] | Sequence[str | PathLike[str]]
 _MOST_BYTES = 100_000
-
-
-def model_entries(option: ModelOption | None) -> list[str | Path]:
-    """Each name in lower case, and each settings file as a path."""
-    items = [option] if isinstance(option, str | PathLike) else option or ()
-    entries: list[str | Path] = []
-    for item in map(str, items):
-        is_one_file = "," in item and Path(item).expanduser().is_file()
-        for part in [item] if is_one_file else map(str.strip, item.split(",")):
-            is_file = part.lower().endswith(".json") or Path(part).name != part
-            entries.append(Path(part).expanduser() if is_file else part.lower())
-    return list(dict.fromkeys(filter(None, entries)))
-
-
-def settings_paths(option: ModelOption | None) -> list[Path]:
-    items = option if isinstance(option, list | tuple) else [option]
-    texts = [item for item in items if isinstance(item, str | PathLike)]  # the others are objects
-    return [entry.absolute() for entry in model_entries(texts) if isinstance(entry, Path)]
 
 
 def settings_bytes(preset: Preset, values: Mapping[str, Any], found_by: Mapping[str, Any]) -> bytes:

@@ -13,13 +13,13 @@ from kilovar.io.cells import NUMBER, TEXT
 from kilovar.io.numbers import numbers
 from kilovar.io.table import Table, names_a_series, plain_name, words
 from kilovar.io.times import month_number
-from kilovar.load.options import ReadOptions, names_in
 from kilovar.load.reading.columns import find_load, stated_unit
 from kilovar.load.reading.names import says
 from kilovar.load.reading.times import categories, read_time
 from kilovar.load.units import Unit, parse_unit
 from kilovar.load.weather.samples import weather_kind
 from kilovar.notes import Note
+from kilovar.options import ReadOptions, names_in
 
 _MOST_ROWS = 5_000_000
 _NO_BEARING = ("weather", "location", "known", "exclude", "holidays", "fleet")
@@ -48,7 +48,7 @@ def read_bills(tables: Sequence[Table], options: ReadOptions, notes: list[Note])
         units = set(rows["unit"].dropna())
         if len(units) > 1:
             raise InputError("bills.several_units", series=str(name), units=tuple(sorted(units)))
-        symbol = options.unit or next(iter(units), None)
+        symbol = options.unit.symbol if options.unit else next(iter(units), None)
         unit = parse_unit(symbol) if symbol else None
         if unit and not unit.adds_up and unit.kind != "other":
             raise InputError("bills.not_energy", option="unit", series=str(name), unit=unit.symbol)
@@ -100,7 +100,7 @@ def _monthly_time(
     """01/02/2024 has two meanings, but only one of them gives a date in each month."""
     for order in [options.date_order] if options.date_order else [None, "dmy", "mdy"]:
         with suppress(InputError):
-            used, stamps = read_time(table, replace(options, date_order=order), notes)
+            used, stamps = read_time(table, options.replace(date_order=order), notes)
             if stamps is not None and _are_monthly(stamps.dropna()):
                 return used, stamps
     return None

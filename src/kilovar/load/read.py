@@ -5,16 +5,13 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from kilovar.errors import InputError
 from kilovar.execution.store import TemporaryStore
 from kilovar.io.files import named_paths
 from kilovar.io.sources import InputItem, Source, input_items, is_large, read_tables
 from kilovar.io.table import Table
 from kilovar.io.times import DateOrder
-from kilovar.io.zones import named_zone
 from kilovar.load.calendar import make_calendar
 from kilovar.load.fleet_table import Sites, read_fleet, read_fleet_table
-from kilovar.load.options import ReadOptions, each_of
 from kilovar.load.reading.building import Exclusions, each_series
 from kilovar.load.reading.clocks import load_zone
 from kilovar.load.reading.columns import WantedColumns
@@ -23,12 +20,11 @@ from kilovar.load.reading.tables import TableReader
 from kilovar.load.reading.times import TimeReader
 from kilovar.load.reading.values import SeriesPart, parts_by_series
 from kilovar.load.series import Fleet, LoadData
-from kilovar.load.units import parse_unit
 from kilovar.load.weather.attach import Attacher
 from kilovar.load.weather.samples import weather_kind
 from kilovar.notes import Note
+from kilovar.options import ReadOptions, each_of
 
-_DECIMAL_MARKS = {"point": ".", "comma": ","}
 #: Of a large fleet, so many series stay in memory.
 _HELD = 4
 
@@ -56,8 +52,8 @@ def read_named_tables(
     source: Source, options: ReadOptions, notes: list[Note], beside: Sequence[Path] = ()
 ) -> list[Table]:
     """Whole tables, as `sheet`, `decimal` and `rename` have them. Files `beside` them hold no load."""
-    skip, decimal = _other_files(options, beside), _decimal_mark(options)
-    tables = read_tables(source, notes, sheet=options.sheet, skip=skip, decimal=decimal)
+    skip = _other_files(options, beside)
+    tables = read_tables(source, notes, sheet=options.sheet, skip=skip, decimal=options.decimal)
     return [with_file_column(table, options.series) for table in renamed(tables, options.rename, notes)]
 
 
@@ -65,11 +61,8 @@ def _read(
     items: Sequence[InputItem], options: ReadOptions, weather_years: int, store: TemporaryStore[None] | None
 ) -> tuple[LoadData, dict[str, list[SeriesPart]]]:
     """With a `store`, memory holds one chunk of a table, and then a few series, at a time."""
-    _check_choice("--stamps", options.stamps, ("start", "end"))
-    fetches_each = isinstance(options.location, str) and options.location.strip().lower() == "fleet"
-    if fetches_each and options.fleet is None:
-        raise InputError("readings.places_need_fleet", option="fleet")
-    fleet_table = None if options.fleet is None else read_fleet_table(options.fleet, _decimal_mark(options))
+    fetches_each = options.location == "fleet"
+    fleet_table = None if options.fleet is None else read_fleet_table(options.fleet, options.decimal)
     calendar = make_calendar(options.country, options.subdivision, options.holidays, options.date_order)
     time, wanted = _time_and_columns(options)
 
@@ -88,48 +81,32 @@ def _read(
         fleet, sites = read_fleet(fleet_table, names, fetches_each, fleet_notes)
     headers = (name for one in tables for name in one.columns.series)
     exclusions = Exclusions(names, reader.periods, headers, notes) if options.exclude else None
-    unit = parse_unit(options.unit) if options.unit else None
     attacher = Attacher(sys.maxsize if store is None else _HELD)
-    for built in each_series(by_series, unit, zone, exclusions, notes, failures):
+    for built in each_series(by_series, options.unit, zone, exclusions, notes, failures):
         attacher.add(built)
     notes += [one.marking.note() for one in timed]
 
-    location = tuple(options.location) if isinstance(options.location, list) else options.location
-    places = sites.places if fetches_each else dict.fromkeys(names, location)
+    places = sites.places if fetches_each else dict.fromkeys(names, options.location)
     series = attacher.attach(options, notes, weather_years, places, sites.stations)
     said = tuple(dict.fromkeys([*notes, *fleet_notes, calendar.describe()]))
     return LoadData(dict(series) if store is None else series, calendar, said, failures, fleet), by_series
 
 
 def _time_and_columns(options: ReadOptions) -> tuple[TimeReader, WantedColumns]:
-    load, known, time = (
-        list(dict.fromkeys(map(str, each_of(one)))) for one in (options.load, options.known, options.time)
-    )
+    load, known, time = map(each_of, (options.load, options.known, options.time))
     flags = [one for one in each_of(options.exclude) if isinstance(one, str)]
-    zone = named_zone(options.timezone, "timezone") if options.timezone else None
     order = DateOrder(options.date_order)
     return (
-        TimeReader(order=order, zone=zone, time=time, stamps=options.stamps, wanted=load),
+        TimeReader(order=order, zone=options.timezone, time=time, stamps=options.stamps, wanted=load),
         WantedColumns(load, options.series, known, flags, weather_kind),
     )
 
 
 def _items(source: Source, options: ReadOptions, beside: Sequence[Path]) -> list[InputItem]:
     skip = _other_files(options, beside)
-    return input_items(source, sheet=options.sheet, skip=skip, decimal=_decimal_mark(options))
+    return input_items(source, sheet=options.sheet, skip=skip, decimal=options.decimal)
 
 
 def _other_files(options: ReadOptions, beside: Sequence[Path]) -> list[Path]:
     values = (options.weather, options.holidays, options.exclude, options.fleet)
     return [*(path for value in values for path in named_paths(value)), *beside]
-
-
-def _decimal_mark(options: ReadOptions) -> str | None:
-    _check_choice("--date-order", options.date_order, ("dmy", "mdy"))
-    _check_choice("--decimal", options.decimal, tuple(_DECIMAL_MARKS))
-    return _DECIMAL_MARKS.get(options.decimal or "")
-
-
-def _check_choice(option: str, value: str | None, choices: tuple[str, ...]) -> None:
-    if value is not None and value not in choices:
-        raise InputError(f"{option} must be {' or '.join(choices)}, not {value!r}.")

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from enum import Enum
 from keyword import iskeyword
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeVar, get_args, get_origin
 
@@ -158,6 +159,17 @@ class Options:
 
     def check(self) -> None:
         """Raises `InputError` where options contradict each other."""
+
+    def named_files(self) -> list[Path]:
+        """The files and folders that the options name."""
+        paths = []
+        for name, option in self.declared.items():
+            # A parser has made paths of the names that are files.
+            kinds = Path if option.parse else (str, PathLike)
+            if option.locate:
+                values = each_of(getattr(self, name))
+                paths += [Path(one).expanduser() for one in values if isinstance(one, kinds)]
+        return paths
 
     def replace(self, **parsed: Any) -> Self:
         """A copy with these values, which are not parsed again."""

@@ -22,8 +22,10 @@ else:  # the help must not wait for pandas
 _Path = str | PathLike[str]
 #: A name, a settings file, a `Forecaster` or a scikit-learn regressor, or a list of them.
 _Models = _Path | object | Sequence[_Path | object]
+_Oversampler = Literal["smote", "borderline", "svm", "adasyn", "tomek", "enn", "none"]
 _DAY = timedelta(days=1)
 
+DEFAULT_QUANTILES = (0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95)
 OPTIMIZERS = ("pso", "gwo", "hpo", "ohpo", "tpe", "random")
 EVENT_MODELS = ("default", "stack", "mlp", "tree", "svm", "logistic")
 
@@ -47,7 +49,7 @@ _Known = Annotated[str | Sequence[str] | None, Option(
 )]
 _Quantiles = Annotated[str | Sequence[float] | None, Option(
     Heading.MODEL, "LIST", "The quantiles to write.",
-    parse=parsers.quantiles, default="0.05,0.1,0.25,0.5,0.75,0.9,0.95",
+    parse=parsers.quantiles, default=",".join(map(str, DEFAULT_QUANTILES)),
 )]
 
 
@@ -150,6 +152,11 @@ class ReadOptions(Options, keywords=ReadKeywords):
     def given_for_reading(self) -> dict[str, Any]:
         return {name: value for name, value in self.given.items() if name in ReadOptions.declared}
 
+    def check_nothing_to_read(self) -> None:
+        """For data that is already read."""
+        if names := tuple(self.given_for_reading):
+            raise InputError("options.already_read", option=names[0], names=names)
+
     def check(self) -> None:
         if self.location == "fleet" and self.fleet is None:
             raise InputError("options.no_fleet", option="fleet")
@@ -198,6 +205,8 @@ class _Rated(InspectKeywords, total=False):
 
 
 class RatedOptions(ReadOptions, ComputeOptions, keywords=_Rated):
+    """What forecasts and plans share."""
+
     def check(self) -> None:
         super().check()
         for rating in ratings.ratings_by_month(self.rating or (), self.season or {}):
@@ -561,7 +570,7 @@ class TrainKeywords(TypedDict, total=False):
         "default (boosted trees), stack (the paper's), mlp, tree, svm, logistic or all. Saves the first.",
         parse=parsers.with_all(EVENT_MODELS), default="default", choices=(*EVENT_MODELS, "all"),
     )]
-    oversample: Annotated[Literal["smote", "borderline", "svm", "adasyn", "tomek", "enn", "none"] | None, Option(
+    oversample: Annotated[_Oversampler | None, Option(
         Heading.MODEL, "NAME", "For the paper's models: smote, borderline, svm, adasyn, tomek, enn or none.",
         default="smote",
     )]

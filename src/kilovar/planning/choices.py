@@ -1,56 +1,36 @@
-"""The options of a plan, checked."""
+"""The options of a plan, joined to the series that were read."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import timedelta
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
 from kilovar.errors import InputError
 from kilovar.fleet.ratings import FleetRatings
 from kilovar.fleet.trees import REST
-from kilovar.forecasting.choices import check_seed, parse_models, parse_quantiles
-from kilovar.forecasting.times import Moment, Span, parse_moment, parse_span
+from kilovar.forecasting.choices import find_models
+from kilovar.forecasting.times import after, stamp_of
+from kilovar.io.table import plain_name
 from kilovar.learners.presets import LEARNERS, Preset
-from kilovar.load.grid import DAY, in_zone, wall_clock
-from kilovar.load.options import each_of
-from kilovar.load.ratings import month_number, parse_seasons
+from kilovar.load.grid import DAY
 from kilovar.load.series import Fleet
 from kilovar.load.units import Unit
-from kilovar.load.wording import time_text
+from kilovar.notes import Note
+from kilovar.options import PlanOptions
+from kilovar.options.parsers import Moment, Span
+from kilovar.options.ratings import NewLoad
 from kilovar.planning.model.futures import Addition
 from kilovar.planning.model.growth import Drivers, Rule, read_drivers
-from kilovar.planning.new_loads import NewLoad, parse_new_loads
-from kilovar.planning.options import PlanOptions
 from kilovar.planning.periods import Periods
 
-_DEFAULT_MONTHS, _MOST_MONTHS = 120, 240
 #: From the last reading to the end of a plan.
 _MOST_YEARS_AHEAD = 25
-_FASTEST_GROWTH = 0.5
 _OWN_MODELS = ("default", "vanilla", "naive")
 
 
 @dataclass(frozen=True)
-class Horizon:
-    months: int = 0
-    rest: Span = Span()  # noqa: RUF009
-
-    def after(self, origin: pd.Timestamp) -> pd.Timestamp:
-        later = pd.DatetimeIndex([origin])
-        if self.months:
-            later = in_zone(wall_clock(later) + pd.DateOffset(months=self.months), origin.tz)
-        return self.rest.after(later)[0]
-
-    @property
-    def years(self) -> float:
-        return self.months / 12 + self.rest.nominal / DAY / 365.25
-
-
-@dataclass(frozen=True)
-class Choices:
-    horizon: Horizon
+class PlanChoices:
+    horizon: Span
     origin: Moment | None
     actual_weather: bool
     periods: Periods
@@ -64,38 +44,30 @@ class Choices:
     seed: int
 
     @classmethod
-    def parse(cls, options: PlanOptions, names: Sequence[str], fleet: Fleet, notes: list[str]) -> "Choices":
-        given = [name for name in ("growth", "growth_from", "driver") if getattr(options, name) is not None]
-        if len(given) > 1 and "growth" in given:
-            raise InputError(f"Give either --growth or --{given[1].replace('_', '-')}, not both.")
-        if options.actual_weather and options.origin is None:
-            raise InputError("--actual-weather is for a plan from a past date. Give that as --origin.")
+    def of(cls, options: PlanOptions, names: Sequence[str], fleet: Fleet, notes: list[Note]) -> "PlanChoices":
         parents = set(fleet.parents.values())
         leaves = [name for name in names if name not in parents] or names
         return cls(
-            horizon=_parse_horizon(options.horizon),
-            origin=None if options.origin is None else parse_moment(options.origin, "--origin"),
+            horizon=options.horizon,
+            origin=options.origin,
             actual_weather=options.actual_weather,
-            periods=Periods(_parse_year_start(options.year_start), parse_seasons(options.season)),
-            rule=Rule(_parse_growth(options.growth), options.growth_from),
+            periods=Periods(options.year_start, options.season or {}),
+            rule=Rule(options.growth, options.growth_from),
             drivers=None if options.driver is None else read_drivers(options.driver, names, notes),
-            new_loads=parse_new_loads(each_of(options.new_load), leaves),
-            ratings=FleetRatings.parse(fleet, options.rating, options.season, options.power_factor),
+            new_loads=tuple(_on_its_series(one, leaves) for one in options.new_load or ()),
+            ratings=FleetRatings.from_options(options, fleet),
             power_factor=options.power_factor,
-            model=_parse_model(options.model),
-            quantiles=parse_quantiles(options.quantiles),
-            seed=check_seed(options.seed),
+            model=plan_model(options),
+            quantiles=options.quantiles,
+            seed=options.seed,
         )
 
     def span(self, start: pd.Timestamp, data_end: pd.Timestamp) -> tuple[pd.Timestamp, pd.Timestamp]:
         """The origin, which is `start` by default, and the end."""
-        origin = start if self.origin is None else self.origin.in_zone(start.tz)
-        end = self.horizon.after(origin)
+        origin = start if self.origin is None else stamp_of(self.origin, start.tz)
+        end = after(pd.DatetimeIndex([origin]), self.horizon)[0]
         if end - data_end > _MOST_YEARS_AHEAD * 365.25 * DAY:
-            raise InputError(
-                f"The plan would end over {_MOST_YEARS_AHEAD} years after the last reading, at "
-                f"{time_text(data_end)}. Give an earlier --origin or a shorter --horizon."
-            )
+            raise InputError("options.plan_too_far", option="horizon", years=_MOST_YEARS_AHEAD, last=data_end)
         return origin, end
 
     def rule_of(self, name: str) -> Rule:
@@ -105,55 +77,27 @@ class Choices:
 
     def additions(
         self, name: str, unit: Unit | None, step: pd.Timedelta, today: int
-    ) -> list[tuple[Addition, str]]:
-        """A series' new loads, each with a sentence on it."""
-        own = (one for one in self.new_loads if one.series == name)
-        return [one.addition(unit, step, self.power_factor, today) for one in own]
+    ) -> list[tuple[Addition, Note]]:
+        """A series' new loads in its own unit, each with a note on it. `today` is in days since 1970."""
+        found = []
+        for one in (one for one in self.new_loads if one.series == name):
+            day = (pd.Timestamp(one.date) - pd.Timestamp(0)).days
+            if day < today:
+                raise InputError("ratings.new_load_past", option="new_load", date=one.date)
+            size, said = one.size.in_unit(unit, step, self.power_factor, "new_load")
+            note = Note("ratings.new_load", date=one.date, size=said, load_factor=one.load_factor)
+            found.append((Addition(day, size, one.load_factor), note))
+        return found
 
 
-def _parse_horizon(value: str | timedelta | None) -> Horizon:
-    if value is None:
-        return Horizon(_DEFAULT_MONTHS)
-    advice = "A plan reaches from a month to 20 years: write it like 1mo, 90d or 10y."
-    if match := re.fullmatch(
-        r"(\d{1,4}(?:\.\d+)?)\s*(?:(y|yrs?|years?)|m|mo|months?)", str(value).strip().lower()
-    ):
-        horizon = Horizon(round(float(match[1]) * (12 if match[2] else 1)))
-    else:
-        horizon = Horizon(rest=parse_span(value, "--horizon", advice))
-    if horizon.years > _MOST_MONTHS / 12:
-        raise InputError(f"--horizon {value} is too long. {advice}")
-    if horizon.years < 27 / 365:
-        raise InputError(f"--horizon {value} is too short. {advice} For up to 14 days, use kilovar forecast.")
-    return horizon
-
-
-def _parse_year_start(value: str | int | None) -> int:
-    if not (month := 1 if value is None else month_number(str(value).strip().lower())):
-        raise InputError(f"Cannot read --year-start {value!r}. Give a month, like apr or 4.")
-    return month
-
-
-def _parse_growth(value: str | float | None) -> float | None:
-    """Text needs its percent sign, since 0.5 could be half a percent or fifty. A number is a fraction."""
-    if value is None:
-        return None
-    match = re.fullmatch(r"([-+]?\d*[.,]?\d+)\s*%|[-+]?0*\.?0", str(value).strip().replace("−", "-"))
-    if match:
-        rate = float((match[1] or "0").replace(",", ".")) / 100
-    elif isinstance(value, str):
-        raise InputError(
-            f"Cannot read --growth {value!r}. Give a yearly rate with its sign, like 2% or -0.5%."
-        )
-    else:
-        rate = float(value)
-    if not abs(rate) <= _FASTEST_GROWTH:
-        raise InputError(f"--growth must be within {_FASTEST_GROWTH:.0%} a year, like '2%', not {rate:.0%}.")
-    return rate
-
-
-def _parse_model(model: str | Sequence[str]) -> str | Preset:
-    (name, *others), tuned = parse_models(model, [*_OWN_MODELS, *LEARNERS])
-    if others:
-        raise InputError("A plan takes one --model.")
+def plan_model(options: PlanOptions) -> str | Preset:
+    """One of a plan's own models by name, or a regressor."""
+    [name], tuned = find_models(options.model, [*_OWN_MODELS, *LEARNERS])
     return (LEARNERS | tuned).get(name, name)
+
+
+def _on_its_series(load: NewLoad, names: Sequence[str]) -> NewLoad:
+    meant = [name for name in names if load.series is None or plain_name(name) == plain_name(load.series)]
+    if len(meant) != 1:
+        raise InputError("ratings.new_load_series", option="new_load", value=load.text, names=tuple(names))
+    return replace(load, series=meant[0])

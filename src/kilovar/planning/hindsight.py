@@ -10,7 +10,7 @@ from kilovar.load.calendar import Calendar
 from kilovar.load.grid import DAY, HOUR, in_zone
 from kilovar.load.series import LoadSeries
 from kilovar.metrics import wape
-from kilovar.planning.choices import Choices
+from kilovar.planning.choices import PlanChoices
 from kilovar.planning.model.fitting import PlanFit, fit_past
 from kilovar.planning.model.futures import Scenarios
 from kilovar.planning.model.growth import Rule
@@ -71,7 +71,7 @@ def measured_years(
     return table.reindex(columns=HISTORY_COLUMNS)
 
 
-def check_plan(series: LoadSeries, fit: PlanFit, choices: Choices) -> PlanCheck | None:
+def check_plan(series: LoadSeries, fit: PlanFit, choices: PlanChoices) -> PlanCheck | None:
     """Plans again from an earlier origin, on the readings before it alone, with growth as they showed it."""
     past = fit.past
     first, today = (pd.Timestamp(0) + day * DAY for day in (past.first, past.today))

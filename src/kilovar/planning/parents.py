@@ -13,9 +13,10 @@ import pandas as pd
 
 from kilovar.arrays import Floats
 from kilovar.fleet.summing import Common, Summand
-from kilovar.forecasting.times import Moment
+from kilovar.forecasting.times import stamp_of
 from kilovar.load.grid import DAY, in_micros, micros, wall_clock
 from kilovar.load.series import LoadData, LoadSeries
+from kilovar.options.parsers import Moment
 from kilovar.planning.model.daily import trust
 from kilovar.planning.model.past import MOST_YEARS, SCENARIOS, YEAR
 from kilovar.planning.model.transfers import CLEAR, LEAST_STEP, WINDOWS, MedianChanges, changes_at, levelled
@@ -122,7 +123,7 @@ def find_exchanges(data: LoadData, origin: Moment | None) -> dict[str, dict[int,
     for children in (one for one in families.values() if 1 < len(one) <= _MOST_SIBLINGS):
         by_unit: dict[object, dict[str, pd.Series]] = defaultdict(dict)
         for series in (data.series[name] for name in children):
-            means = _daily_means(series, origin.in_zone(series.end.tz) if origin else series.end)
+            means = _daily_means(series, stamp_of(origin, series.end.tz) if origin else series.end)
             if means.count() > 2 * WINDOWS[2] and means.abs().median() > 0:
                 by_unit[series.unit][series.name] = means
         for alike in (one for one in by_unit.values() if len(one) > 1):

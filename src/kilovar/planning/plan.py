@@ -21,8 +21,9 @@ from kilovar.load.calendar import Calendar
 from kilovar.load.grid import DAY
 from kilovar.load.series import Fleet, LoadData, LoadSeries
 from kilovar.notes import Note, Severity
+from kilovar.options import PlanOptions
 from kilovar.planning import assumptions
-from kilovar.planning.choices import Choices
+from kilovar.planning.choices import PlanChoices
 from kilovar.planning.hindsight import (
     HISTORY_COLUMNS,
     check_plan,
@@ -37,7 +38,6 @@ from kilovar.planning.model.futures import Scenarios
 from kilovar.planning.model.growth import Growth, MonthlyFit, Rule, days_in, fit_months
 from kilovar.planning.model.past import SCENARIOS, YEAR, Past, read_past
 from kilovar.planning.model.transfers import Exchanges
-from kilovar.planning.options import PlanOptions
 from kilovar.planning.parents import CASE, ChildScenarios, ScenarioSampler, find_exchanges
 from kilovar.planning.periods import MonthlyTotals, month_numbers, month_starts
 from kilovar.planning.results import GrowthRates, Plan, PlanCheck, PlanOutcome, SeriesPlan
@@ -50,11 +50,11 @@ _MOST_ROWS_UNASKED = 20_000_000
 def run_plan(data: LoadData, options: PlanOptions, *, progress: Progress | None = None) -> Plan:
     """Plan every series, and each parent as the sum of its children's scenarios."""
     notes = list(data.notes)
-    choices = Choices.parse(options, [*data.series, *data.failures], data.fleet, notes)
+    choices = PlanChoices.of(options, [*data.series, *data.failures], data.fleet, notes)
     step = next(iter(data.series.values())).step
     rows = round(len(data.series) * choices.horizon.years * YEAR * (pd.Timedelta(days=1) / step))
     levels = tuple(sorted({*choices.quantiles, 0.5}))
-    if options.quantiles is None and rows > _MOST_ROWS_UNASKED:
+    if "quantiles" not in options.given and rows > _MOST_ROWS_UNASKED:
         levels = ()
         notes.append(Note("plan.too_many_rows", Severity.CAUTION, option="quantiles", rows=rows))
     job = _Job(data.calendar, choices, levels, find_exchanges(data, choices.origin))
@@ -65,7 +65,7 @@ def run_billing_plan(
     bills: Mapping[str, Bills], options: PlanOptions, notes: list[Note], *, progress: Progress | None = None
 ) -> Plan:
     """Plan monthly energy alone: its trend and pattern of months, without hours or peaks."""
-    choices = Choices.parse(options, list(bills), Fleet(), notes)
+    choices = PlanChoices.of(options, list(bills), Fleet(), notes)
     needless = {
         "rating": options.rating,
         "actual_weather": choices.actual_weather,
@@ -80,7 +80,7 @@ def run_billing_plan(
 @dataclass(frozen=True)
 class _Job:
     calendar: Calendar
-    choices: Choices
+    choices: PlanChoices
     #: The quantiles to work out for each interval, if any.
     levels: Sequence[float]
     exchanges: Mapping[str, Exchanges]
@@ -205,7 +205,7 @@ def _check_weather(past: Past, stamps: pd.DatetimeIndex) -> None:
         )
 
 
-def _plan_bills(choices: Choices, bills: Bills) -> PlanOutcome:
+def _plan_bills(choices: PlanChoices, bills: Bills) -> PlanOutcome:
     read, energy = month_numbers(pd.DatetimeIndex(bills.energy.index)), bills.energy.to_numpy()
     data_end = month_starts(read[-1:] + 1)[0]
     origin, end = choices.span(data_end, data_end)
@@ -253,13 +253,13 @@ def _totals(months: Integers, energy: Floats) -> MonthlyTotals:
     return MonthlyTotals(months, np.zeros(len(months), dtype=bool), energy)
 
 
-def _history(fit: MonthlyFit, choices: Choices) -> pd.DataFrame:
+def _history(fit: MonthlyFit, choices: PlanChoices) -> pd.DataFrame:
     table = pd.DataFrame({"energy": fit.energy, "normal_energy": fit.normal(fit.months)})
     years = table.groupby(pd.Series(choices.periods.years(fit.months).names, name="period"))
     return years.sum()[years.size() == 12].reset_index().reindex(columns=HISTORY_COLUMNS)
 
 
-def _check(fit: MonthlyFit, read: Integers, energy: Floats, choices: Choices) -> PlanCheck | None:
+def _check(fit: MonthlyFit, read: Integers, energy: Floats, choices: PlanChoices) -> PlanCheck | None:
     if not (count := months_checked(fit.today - int(read[0]), choices.horizon.years)):
         return None
     months = np.arange(fit.today - count, fit.today)

@@ -13,7 +13,7 @@ from kilovar.forecasting.choices import quantile_column
 from kilovar.load.grid import HOUR, in_micros, micros
 from kilovar.load.series import LoadSeries
 from kilovar.metrics import wape
-from kilovar.planning.choices import Choices
+from kilovar.planning.choices import PlanChoices
 from kilovar.planning.model.futures import Scenarios
 from kilovar.planning.periods import ENERGY, PEAK, MonthlyTotals, month_numbers
 from kilovar.planning.results import PlanOutcome, SeriesPlan
@@ -94,7 +94,7 @@ def project(
 
 
 def plan_outcome(
-    choices: Choices,
+    choices: PlanChoices,
     details: SeriesPlan,
     quantiles: pd.DataFrame,
     totals: MonthlyTotals,

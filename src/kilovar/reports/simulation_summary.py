@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from kilovar.notes import Note, Severity
-from kilovar.pmu.options import SimulateOptions
+from kilovar.options import SimulateOptions
 from kilovar.pmu.simulation.scenarios import MARKERS
 from kilovar.reports.page import Summary, Table
 

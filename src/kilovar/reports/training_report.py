@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from kilovar.notes import Note, Severity
-from kilovar.pmu.learning.choices import DEFAULT
+from kilovar.pmu.learning.examples import DEFAULT
 from kilovar.pmu.learning.training import GROUP, SHUFFLED, EventTraining, class_table
 from kilovar.reports import figures, wording
 from kilovar.reports.figures import BLUE, GREY, PALETTE, label
@@ -174,7 +174,7 @@ def _warnings(found: EventTraining) -> list[Note]:
         for one in classes[~classes["scorable"]].to_dict("records")
     ]:
         warnings.append(
-            Note("event_training.rare_classes", Severity.WARNING, classes=rare, folds=found.choices.folds)
+            Note("event_training.rare_classes", Severity.WARNING, classes=rare, folds=found.options.folds)
         )
     if cut := [examples.labels[code] for code in examples.grouping.cut if classes["scorable"][code]]:
         warnings.append(Note("event_training.cut_classes", Severity.WARNING, option="group", labels=cut))
@@ -201,7 +201,7 @@ def _notes(found: EventTraining) -> list[Note]:
                 outliers=fitted.removed_rows_,
                 columns=int((~fitted.kept_).sum()),
                 added=fitted.added_rows_,
-                method=found.choices.oversample,
+                method=found.options.oversample,
             )
         )
     notes += [

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from datetime import timedelta
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -16,11 +15,10 @@ from kilovar import metrics
 from kilovar.arrays import Floats, Integers
 from kilovar.errors import InputError, KilovarError
 from kilovar.execution.parallel import DONE, Progress, Steps, Task, Workers, count_workers
-from kilovar.forecasting.times import parse_span
 from kilovar.learners.presets import PRESETS, Preset, approximation
-from kilovar.learners.settings import model_entries, read_settings
+from kilovar.learners.settings import read_settings
 from kilovar.notes import Note, Severity
-from kilovar.studies.options import StudyOptions
+from kilovar.options import StudyOptions
 from kilovar.studies.problem import Problem
 from kilovar.studies.recipe import DAY_OFF, HOLIDAY, WEEKDAY
 from kilovar.studies.saved import SavedModel
@@ -103,7 +101,6 @@ def _dependence(pipeline: Pipeline, sample: pd.DataFrame, tied: list[str]) -> pd
 
 
 BASELINE = "baseline"
-_TIME_LIMIT = 300.0
 # Each worker holds the table, its encoded copy and a model's own copies. Unasked, all stay within this.
 _MEMORY_BYTES, _BYTES_A_CELL = 8e9, 80
 
@@ -116,7 +113,7 @@ def chosen_presets(options: StudyOptions) -> list[Preset]:
     known = sets | {name: [name] for name in PRESETS}
     names: list[str] = []
     tuned: dict[str, Preset] = {}
-    for given in model_entries(options.models) or ["all"]:
+    for given in options.models or ["all"]:
         if isinstance(given, Path):
             preset = read_settings(given, taken=tuned)
             if preset.reads_windows:
@@ -138,23 +135,6 @@ def chosen_presets(options: StudyOptions) -> list[Preset]:
 
 def spelled(name: str) -> str:
     return re.sub(r"[ _]", "-", name.lower())
-
-
-def time_limit(options: StudyOptions) -> float:
-    """In seconds. A bare number is seconds too."""
-    given = _TIME_LIMIT if options.time_limit is None else options.time_limit
-    advice = "Write it like 30s, 5min or 1h, or none."
-    if isinstance(given, timedelta):
-        seconds = given.total_seconds()
-    elif str(given).lower() in ("none", "inf"):
-        seconds = float("inf")
-    elif found := re.fullmatch(r"(\d*\.?\d+) ?(?:s|secs?|seconds?)?", str(given).strip().lower()):
-        seconds = float(found[1])
-    else:
-        seconds = parse_span(str(given), "--time-limit", advice).nominal.total_seconds()
-    if seconds <= 0:
-        raise InputError(f"--time-limit must be above zero. {advice}")
-    return seconds
 
 
 def start_workers(problem: Problem, options: StudyOptions, tasks: int, shared: object) -> Workers:

@@ -1,7 +1,6 @@
 """A load series as the rows of a day-ahead forecast: calendar, weather, and load at least a day old."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,13 +13,12 @@ from kilovar.io.table import Table
 from kilovar.load.audit.repair import Audit, audit
 from kilovar.load.calendar import Calendar
 from kilovar.load.grid import DAY, Grid, commonest, in_micros, micros, wall_clock
-from kilovar.load.options import ReadOptions, names_in
 from kilovar.load.read import read_load_parts
 from kilovar.load.reading.times import categories
 from kilovar.load.reading.values import SeriesPart
 from kilovar.load.series import LoadData, LoadSeries
 from kilovar.notes import Note, Severity
-from kilovar.studies.options import StudyOptions
+from kilovar.options import ReadOptions, StudyOptions, names_in
 from kilovar.studies.recipe import CATEGORY, CYCLES, LOAD, NUMBER, Recipe, StudyRows, calendar_predictors
 
 YESTERDAY = "load_1_day_before"
@@ -91,7 +89,7 @@ SeriesParts = Mapping[str, Sequence[SeriesPart]]
 
 _SHORTEST_STEP, _SHORTEST_SPAN, _HISTORY = pd.Timedelta(minutes=5), 4 * DAY, 9 * DAY
 #: What a model remembers of how its files were read. Paths are left out, as they would not travel with it.
-_REMEMBERED = ("time", "series", "timezone", "file_timezone", "stamps", "temperature_unit")
+_REMEMBERED = ("time", "timezone", "file_timezone", "stamps", "temperature_unit")
 
 
 def is_load_series(
@@ -209,8 +207,8 @@ def _with_predictors(
     known = list(dict.fromkeys([*known, *(found for name in named for found in table.find(name)[:1])]))
     texts = [name for name in known if table.kinds[name] != cells.NUMBER]
     known = [name for name in known if name not in texts]
-    return replace(
-        reading, load=options.target or reading.load, series=next(iter(series), None), known=known
+    return reading.replace(
+        load=options.target or reading.load, series=next(iter(series), None), known=known
     ), texts
 
 
@@ -226,7 +224,9 @@ def _recipe(data: LoadData, by_series: SeriesParts, reading: ReadOptions, texts:
     )
     latest = [own[-1] for name, own in by_series.items() if name in data.series]
     loads = list(dict.fromkeys(part.column for part in latest)) or ["load"]
-    remembered = {name: getattr(reading, name) for name in _REMEMBERED if getattr(reading, name)}
+    remembered = {name: reading.given[name] for name in _REMEMBERED if reading.given.get(name)}
+    if reading.series:
+        remembered["series"] = reading.series
     if zone := pd.DatetimeIndex(series[0].load.index).tz:
         remembered |= {"timezone": str(zone)} if hasattr(zone, "key") else {}
     return Recipe(

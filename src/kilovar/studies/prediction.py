@@ -17,15 +17,14 @@ from kilovar.io.table import Table
 from kilovar.load.audit.repair import audit
 from kilovar.load.calendar import Calendar, make_calendar
 from kilovar.load.grid import from_micros
-from kilovar.load.options import ReadOptions, refuse_fleet
 from kilovar.load.read import read_load_parts, read_named_tables
 from kilovar.load.reading.names import stem
 from kilovar.load.reading.time_columns import one_reading_a_row
 from kilovar.load.reading.times import read_time
 from kilovar.load.series import WEATHER_UNITS, LoadSeries
 from kilovar.notes import Note
+from kilovar.options import PredictOptions, ReadOptions
 from kilovar.studies.load_rows import DAY_TEMPERATURE, PART_OF_DAY, SERIES, STALE, YESTERDAY, load_predictors
-from kilovar.studies.options import PredictOptions
 from kilovar.studies.recipe import CATEGORY, LOAD, NUMBER, Recipe
 from kilovar.studies.saved import FORECAST, LoadModel, SavedModel, in_sequence, usual_weather
 from kilovar.studies.table_rows import column_kind, one_table, table_rows
@@ -70,7 +69,7 @@ def read_new_rows(
     }
     own = replace(table, frame=table.frame[list(names)].rename(columns=names))
     is_timed = bool(recipe.time) and set(recipe.time) <= set(needed)
-    stamps = read_time(own, replace(reading, time=recipe.time), notes)[1] if is_timed else None
+    stamps = read_time(own, reading.replace(time=recipe.time), notes)[1] if is_timed else None
     present = replace(
         recipe,
         columns={name: kind for name, kind in recipe.columns.items() if name in own.columns},
@@ -117,9 +116,9 @@ def _new_load_rows(
     known = [name for name in recipe.present if name not in texts]
     if absent := [name for name in [*recipe.series, *recipe.present] if not tables[-1].find(name)]:
         raise _missing_columns(tables[-1], absent, recipe)
-    given = {name: value for name, value in vars(reading).items() if value is not None}
-    reading = replace(ReadOptions(**recipe.reading | given), known=known, rename=None, sheet=None)
-    loads = [reading.load] if isinstance(reading.load, str) else list(reading.load or ())
+    reading = ReadOptions(**recipe.reading | reading.given_for_reading)
+    reading = reading.replace(known=known, rename=None, sheet=None)
+    loads = list(reading.load or ())
     has_load = any(table.frame[name].count() > 1 for table in tables for name in _load_columns(table, loads))
     if sum(len(table.frame) for table in tables) < 2:
         raise InputError("predict.one_row", file=tables[0].name)
@@ -232,14 +231,11 @@ class PredictedRows:
     notes: list[Note]
 
 
-def run_prediction(
-    model: SavedModel, source: Source, reading: ReadOptions, options: PredictOptions
-) -> PredictedRows:
-    refuse_fleet(reading)
+def run_prediction(model: SavedModel, source: Source, options: PredictOptions) -> PredictedRows:
     notes: list[Note] = []
     if options.normal_weather and model.normals is None:
         raise InputError("predict.no_normals", option="normal_weather")
-    new = read_new_rows(model, source, reading, options.normal_weather, notes)
+    new = read_new_rows(model, source, options, options.normal_weather, notes)
     if options.normal_weather:
         new = _with_normal_weather(new, model, notes)
     predictors = new.predictors[list(model.encoder.columns_)]

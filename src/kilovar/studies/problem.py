@@ -11,16 +11,15 @@ from kilovar.errors import InputError
 from kilovar.io.sources import Source
 from kilovar.io.table import Table, plain_name
 from kilovar.load.calendar import make_calendar
-from kilovar.load.options import ReadOptions, names_in, refuse_fleet
 from kilovar.load.read import read_named_tables
 from kilovar.load.reading.time_columns import one_reading_a_row
 from kilovar.load.reading.times import categories, read_time
 from kilovar.load.series import LoadData
 from kilovar.load.units import Unit, parse_unit
 from kilovar.notes import Note, Severity
+from kilovar.options import ReadOptions, StudyOptions, names_in
 from kilovar.studies.giveaways import Giveaway, find_giveaways
 from kilovar.studies.load_rows import DAY_TEMPERATURE, is_load_series, read_load_rows
-from kilovar.studies.options import StudyOptions
 from kilovar.studies.recipe import DAY_OFF, LOAD, MONTHLY, Recipe, StudyRows, unsupported
 from kilovar.studies.table_rows import one_table, table_recipe, table_rows
 
@@ -29,43 +28,37 @@ _FOR_LOAD_ONLY = ("weather", "location", "exclude", "file_timezone", "weather_ti
 
 def read_rows(
     source: Source | LoadData,
-    reading: ReadOptions,
     options: StudyOptions,
     notes: list[Note],
     failures: dict[str, Note],
 ) -> StudyRows:
-    refuse_fleet(reading)
     if isinstance(source, LoadData):
-        if given := [name for name, value in vars(reading).items() if value is not None]:
-            raise InputError("study.already_read", option=given[0], names=given)
-        return read_load_rows(source, reading, options, notes, failures)
-    if options.target is not None and reading.load is not None:
-        raise InputError("study.target_and_load", option="target")
-    options = replace(options, series=options.series or reading.series)
-    tables = read_named_tables(source, reading, notes)
-    main, as_read = max(tables, key=lambda table: len(table.frame)), replace(reading, rename=None, sheet=None)
+        options.check_nothing_to_read()
+        return read_load_rows(source, options, options, notes, failures)
+    tables = read_named_tables(source, options, notes)
+    main, as_read = max(tables, key=lambda table: len(table.frame)), options.replace(rename=None, sheet=None)
     if options.target is None:
-        _check_is_load(main, reading)
+        _check_is_load(main, options)
         return read_load_rows(tables, as_read, options, notes, failures)
 
     dropped = [column for name in names_in(options.drop, main.columns) for column in main.find(name)]
     others, found = [main.column(options.target, "target"), *dropped], list[Note]()
-    time = read_time(main, reading, found, others)
+    time = read_time(main, options, found, others)
     series = [main.column(name, "series") for name in names_in(options.series, main.columns)]
     if is_load_series(main, time[1], series, found):
         return read_load_rows(tables, as_read, options, notes, failures)
-    if given := [name for name in _FOR_LOAD_ONLY if getattr(reading, name) is not None]:
+    if given := [name for name in _FOR_LOAD_ONLY if getattr(options, name) is not None]:
         raise InputError("study.for_load_only", option=given[0], file=main.name, name=given[0])
 
     notes += found
     table = one_table(tables, notes)
-    time = time if table is main else read_time(table, reading, notes, others)
-    calendar = make_calendar(reading.country, reading.subdivision, reading.holidays, reading.date_order)
-    recipe = table_recipe(table, time, reading, options, notes).with_calendar(calendar)
+    time = time if table is main else read_time(table, options, notes, others)
+    calendar = make_calendar(options.country, options.subdivision, options.holidays, options.date_order)
+    recipe = table_recipe(table, time, options, notes).with_calendar(calendar)
     recipe = replace(
         recipe, columns={name: kind for name, kind in recipe.columns.items() if name not in dropped}
     )
-    rows = replace(table_rows(table, time[1], recipe, reading, calendar, notes), unused=dropped)
+    rows = replace(table_rows(table, time[1], recipe, options, calendar, notes), unused=dropped)
     if rows.time is not None and DAY_OFF not in unsupported(rows.time):
         notes.append(calendar.describe())
     if options.group is not None:
@@ -145,11 +138,11 @@ class Problem:
         return notes
 
 
-def prepare(source: Source | LoadData, reading: ReadOptions, options: StudyOptions) -> Problem:
+def prepare(source: Source | LoadData, options: StudyOptions) -> Problem:
     """Read a table or a load series, and make its predictors. Nothing here is learned from the target."""
     notes: list[Note] = []
     failures: dict[str, Note] = {}
-    return problem_of(read_rows(source, reading, options, notes, failures), options, notes, failures)
+    return problem_of(read_rows(source, options, notes, failures), options, notes, failures)
 
 
 def problem_of(

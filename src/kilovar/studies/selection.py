@@ -14,10 +14,9 @@ from kilovar.execution.parallel import Progress, count_workers, parallel_map
 from kilovar.learners.networks import NetworkRegressor
 from kilovar.learners.presets import PRESETS, approximation
 from kilovar.learners.selectors import PrincipalComponents
-from kilovar.load.options import names_in
 from kilovar.notes import Note, Severity
+from kilovar.options import StudyOptions
 from kilovar.studies.comparison import BASELINE, FOLDS, HOLDOUT
-from kilovar.studies.options import StudyOptions
 from kilovar.studies.problem import Problem
 from kilovar.studies.recipe import MONTH
 from kilovar.studies.saved import SavedModel
@@ -72,9 +71,9 @@ HYBRIDS = {
 }
 
 
-def chosen_models(option: str | Sequence[str] | None) -> list[str]:
+def chosen_models(names: Sequence[str] | None) -> list[str]:
     """Those of the option `models`, apart from the baseline, which always runs."""
-    asked = [name.lower() for name in names_in(option)] or list(HYBRIDS)
+    asked = list(names or HYBRIDS)
     if "paper" in asked:
         asked += [name for name in HYBRIDS if name != LIGHTGBM]
     chosen = [name for name in HYBRIDS if name in asked]
@@ -176,8 +175,6 @@ class _FoldResult:
 
 
 def run_selection(problem: Problem, options: StudyOptions, progress: Progress | None = None) -> Selection:
-    if options.time_limit is not None:
-        raise InputError("select.no_time_limit", option="time_limit")
     models, seed = chosen_models(options.models), options.seed
     effort = sample_sizes(*problem.predictors.shape)
     plan = plan_validation(problem, options, effort.folds)

@@ -15,14 +15,13 @@ from kilovar.io.cells import is_unnamed
 from kilovar.io.numbers import numbers
 from kilovar.io.table import Table
 from kilovar.load.calendar import Calendar
-from kilovar.load.options import ReadOptions, names_in
 from kilovar.load.reading.columns import stated_unit
 from kilovar.load.reading.names import is_identifier, says
 from kilovar.load.reading.time_columns import TimeColumns
 from kilovar.load.reading.times import categories, wall_stamps
 from kilovar.load.weather.samples import weather_kind
 from kilovar.notes import Note, Severity
-from kilovar.studies.options import StudyOptions
+from kilovar.options import ReadOptions, StudyOptions, names_in
 from kilovar.studies.recipe import (
     CATEGORY,
     CYCLES,
@@ -103,7 +102,6 @@ _MOST_YEARS_BACK = 20
 def table_recipe(
     table: Table,
     time: tuple[list[str], pd.DatetimeIndex | None],
-    reading: ReadOptions,
     options: StudyOptions,
     notes: list[Note],
 ) -> Recipe:
@@ -131,7 +129,7 @@ def table_recipe(
     return Recipe(
         kind=kind,
         target=target,
-        unit=reading.unit or (unit.symbol if unit else None),
+        unit=next((one.symbol for one in (options.unit, unit) if one), None),
         columns=columns,
         time=time_columns,
         series=series,

@@ -1,9 +1,9 @@
 """Which rows train a model and which test it, and the scores of that test."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
 from time import perf_counter
 from typing import Any
 
@@ -17,8 +17,8 @@ from kilovar.arrays import Flags, Floats, Integers
 from kilovar.errors import InputError, KilovarError
 from kilovar.load.grid import DAY, in_micros, micros, wall_clock
 from kilovar.notes import Note
+from kilovar.options import StudyOptions
 from kilovar.studies.encoding import Encoder
-from kilovar.studies.options import StudyOptions
 from kilovar.studies.problem import Problem
 from kilovar.studies.recipe import LOAD, MONTH
 
@@ -52,17 +52,11 @@ class FoldPlan:
 
 def plan_validation(problem: Problem, options: StudyOptions, default_folds: int = 5) -> FoldPlan:
     validation = options.validation or honest_validation(problem) or SHUFFLED
-    if validation not in (TIME, GROUP, SHUFFLED):
-        raise InputError("validation.unknown", option="validation", given=validation)
     if validation == TIME and problem.time is None:
         raise InputError("validation.needs_time", option="time")
     if validation == GROUP and problem.groups is None:
         raise InputError("validation.needs_group", option="group")
     count = default_folds if options.folds is None else options.folds
-    if not isinstance(count, int) or count < 2:
-        raise InputError("validation.bad_folds", option="folds", given=count)
-    if not isinstance(options.seed, int) or not 0 <= options.seed < 2**31:
-        raise InputError("validation.bad_seed", option="seed", most=2**31 - 1, given=options.seed)
     if options.holdout is None:
         return _plan(problem, validation, np.arange(len(problem)), count, options.seed)
     holdout, note = _holdout(problem, validation, options)
@@ -135,7 +129,8 @@ def _group_folds(groups: Integers, count: int, seed: int) -> Integers:
 
 
 def _holdout(problem: Problem, validation: str, options: StudyOptions) -> tuple[Split, Note]:
-    rows, share = np.arange(len(problem)), _share(options.holdout)
+    rows = np.arange(len(problem))
+    share = options.holdout if isinstance(options.holdout, float) else None
     by_time = share is None or validation == TIME
     if share is None:
         held = _from_date(problem, options.holdout)
@@ -149,7 +144,7 @@ def _holdout(problem: Problem, validation: str, options: StudyOptions) -> tuple[
             assert problem.time is not None
             order = micros(problem.time)
         held = order >= np.sort(order)[min(round((1 - share) * len(rows)), len(rows) - 1)]
-    given = str(options.holdout)
+    given = str(options.given.get("holdout", options.holdout))
     if held.all() or not held.any():
         raise InputError(
             "validation.nothing_to_train" if held.any() else "validation.nothing_to_test",
@@ -171,21 +166,8 @@ def holdout_validation(problem: Problem, plan: FoldPlan) -> str:
     return TIME if is_later else plan.validation
 
 
-def _share(holdout: object) -> float | None:
-    """None for what is no number, and may be a date."""
-    found = re.fullmatch(r"(-?\d{0,3}(?:\.\d+)?) ?(%?)", str(holdout).strip())
-    if not found or not found[1].strip("-"):
-        return None
-    share = float(found[1]) / (100 if found[2] else 1)
-    if not 0 < share < 1:
-        raise InputError("validation.bad_share", option="holdout", given=str(holdout))
-    return share
-
-
-def _from_date(problem: Problem, holdout: object) -> Flags:
-    start = pd.to_datetime(str(holdout), format="ISO8601", errors="coerce")
-    if pd.isna(start):
-        raise InputError("validation.bad_holdout", option="holdout", given=str(holdout))
+def _from_date(problem: Problem, holdout: datetime) -> Flags:
+    start = pd.Timestamp(holdout)
     if problem.time is None:
         raise InputError("validation.date_needs_time", option="time")
     if start.tz is not None and problem.time.tz is not None:

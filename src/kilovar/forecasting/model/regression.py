@@ -12,10 +12,10 @@ import numpy as np
 from kilovar.arrays import Flags, Floats, Integers
 from kilovar.forecasting.model.bands import PATHS, Centre
 from kilovar.forecasting.model.history import Conditions, LeadBlock
-from kilovar.forecasting.schedule import LONGEST_HORIZON
 from kilovar.learners.online import from_recent
 from kilovar.learners.presets import Preset, approximation
 from kilovar.notes import Note, Severity
+from kilovar.options.parsers import LONGEST_HORIZON
 from kilovar.predictors.presets import RecentLoad, bounded, preset_predictors
 
 #: Days of history at which a young series is refitted. From then on, at each multiple of a quarter.

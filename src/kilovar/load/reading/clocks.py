@@ -15,13 +15,13 @@ from kilovar.errors import InputError
 from kilovar.io.cells import sample_rows
 from kilovar.io.table import Table
 from kilovar.io.times import DAY, HOUR
-from kilovar.io.zones import ALL_YEAR_NAMES, named_zone, offset_text, seasons_of, written_offset
+from kilovar.io.zones import ALL_YEAR_NAMES, offset_text, seasons_of, written_offset
 from kilovar.load.grid import from_micros, in_zone, micros, wall_clock
-from kilovar.load.options import ReadOptions
 from kilovar.load.reading.stamps import Positions, Stamps, TimedTable
 from kilovar.load.reading.steps import in_order, steps_before, usual_step, without_jitter
 from kilovar.load.zones import offsets_of, zone_with_offsets
 from kilovar.notes import Note, Severity
+from kilovar.options import ReadOptions
 
 _TITLE_ZONE = r"(?i:time ?zone|times? (?:are |is )?in)\W+((?:UTC|GMT)(?: ?[-+][\d:]+)?|[A-Z]{3,4})\b(?!/)"
 
@@ -31,7 +31,7 @@ def table_zone(
 ) -> tzinfo | None:
     """The zone in which a table of load is written, if it or the user says."""
     option = "file_timezone"
-    file_zone = named_zone(options.file_timezone, option) if options.file_timezone else None
+    file_zone = options.file_timezone
     if file_zone and timed.stamps.offsets is not None:
         notes.append(Note("clock.zone_not_used", option=option))
     return written_zone(timed, zone, file_zone, option, notes)

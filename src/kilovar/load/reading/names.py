@@ -1,7 +1,7 @@
 """What a column's name says, columns that are renamed, and columns of flags."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -42,13 +42,13 @@ def stem(column: str) -> str:
 
 def renamed(
     tables: list[Table],
-    option: str | Sequence[str] | Mapping[str, str] | None,
+    pairs: Sequence[tuple[str, str]] | None,
     notes: list[Note],
     *,
     where_found: bool = False,
 ) -> list[Table]:
     """The tables with the columns that `rename` names renamed. Unless `where_found`, each must be in one."""
-    for old, new in _pairs(option):
+    for old, new in pairs or ():
         if not where_found and not any(table.find(old) for table in tables):
             names = list(dict.fromkeys(name for table in tables for name in table.columns))
             raise InputError(
@@ -69,18 +69,6 @@ def with_file_column(table: Table, series: str | None) -> Table:
     name = re.sub(r"(?i)\.[a-z]\w*(\.gz)?$", "", file)
     cells = pd.Categorical.from_codes(np.zeros(len(table.frame), dtype=np.int8), pd.Index([name]))
     return replace(table, frame=table.frame.assign(file=cells))
-
-
-def _pairs(option: str | Sequence[str] | Mapping[str, str] | None) -> list[tuple[str, str]]:
-    if isinstance(option, Mapping):
-        return [(str(old), str(new)) for old, new in option.items()]
-    pairs = []
-    for text in [option] if isinstance(option, str) else option or []:
-        old, _, new = (part.strip() for part in text.partition("="))
-        if not old or not new:
-            raise InputError("columns.half_a_rename", option="rename", text=text)
-        pairs.append((old, new))
-    return pairs
 
 
 def _rename(table: Table, old: str, new: str) -> Table:

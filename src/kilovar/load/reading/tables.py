@@ -18,7 +18,6 @@ from kilovar.io.cells import BLANK
 from kilovar.io.numbers import with_bad_cells_added_up
 from kilovar.io.sources import InputItem, check_folders, check_has_sheets
 from kilovar.io.table import Table, plain_name
-from kilovar.load.options import ReadOptions, each_of
 from kilovar.load.periods import Period
 from kilovar.load.reading.building import excluded_periods
 from kilovar.load.reading.clocks import table_zone
@@ -35,6 +34,7 @@ from kilovar.load.reading.time_columns import one_reading_a_row
 from kilovar.load.reading.times import TimeReader, marked_alike, note_passed_over, with_every_row_timed
 from kilovar.load.reading.values import DistinctTimes, TableValues, continued
 from kilovar.notes import Note
+from kilovar.options import ReadOptions, each_of
 
 #: Fewer files than this do not show that each series has a file of its own.
 _FEWEST_OWN_FILES = 5

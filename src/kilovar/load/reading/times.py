@@ -17,12 +17,12 @@ from kilovar.io.sources import Source, read_tables
 from kilovar.io.table import Table, words
 from kilovar.io.times import DateOrder, UnclearDateOrder, month_number
 from kilovar.load.grid import from_micros
-from kilovar.load.options import ReadOptions, names_in
 from kilovar.load.reading.clocks import Placed, SeriesClock, oldest_first, split_rows, written_zone
 from kilovar.load.reading.names import is_identifier, stem, with_unit
 from kilovar.load.reading.stamps import Marking, StampReader, Stamps, TimedTable, settle_marking
 from kilovar.load.reading.time_columns import DATE_PARTS, TimeColumns, find_time_columns, one_reading_a_row
 from kilovar.notes import Note, Severity
+from kilovar.options import ReadOptions, names_in
 
 #: A sheet of no more rows, with columns of its own, is a cover or a note.
 _MOST_COVER_ROWS = 3

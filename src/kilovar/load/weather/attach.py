@@ -11,7 +11,6 @@ from kilovar.arrays import Floats
 from kilovar.execution.store import TemporaryStore
 from kilovar.io.times import DAY, HOUR
 from kilovar.load.grid import Grid, in_micros, micros
-from kilovar.load.options import ReadOptions
 from kilovar.load.series import WEATHER_UNITS, Finding, LoadSeries
 from kilovar.load.weather.resampling import (
     LONGEST_BRIDGE,
@@ -28,6 +27,7 @@ from kilovar.load.weather.samples import WeatherColumn, WeatherSamples, as_stamp
 from kilovar.load.weather.sources import Location, OwnWeather, WeatherSource, WeatherSources
 from kilovar.load.weather.stations import station_named, with_stations
 from kilovar.notes import Note, Severity
+from kilovar.options import ReadOptions
 
 #: Values on a grid, by kind of weather and then by station. The empty name is for no station in particular.
 _Layer = dict[str, dict[str, Floats]]

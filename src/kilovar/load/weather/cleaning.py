@@ -22,7 +22,6 @@ from kilovar.load.weather.samples import (
     WeatherColumn,
     WeatherTable,
     as_stamps,
-    parse_name,
     run_edges,
     thinned,
 )
@@ -60,15 +59,6 @@ _DOUBTFUL, _PLAIN = ((8, 1 / 4), (13, 1 / 2.5)), ((12, 1 / 5), (25, 1 / 3))
 _LARGE_UNITS = {"humidity": "fractions", "cloud_cover": "fractions", "irradiance": "kW/m²"}
 #: Values in that unit stay below the first, and those in Kilovar's pass the second.
 _SMALL, _LARGE = 1.5, 30
-
-
-def parse_temperature_unit(text: str | None) -> Conversion | None:
-    if text is None:
-        return None
-    name = parse_name(f"temperature {text}", in_weather_file=False)
-    if name is None or name.unit is None:
-        raise InputError("weather.unknown_temperature_unit", option="temperature_unit", given=text)
-    return name.unit
 
 
 def unstated_units(

@@ -3,7 +3,6 @@
 import gzip
 import json
 import os
-import re
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -53,17 +52,6 @@ _FINAL_AFTER = 7 * DAY
 #: The forecast's past days bridge that delay, with room for an archive that has fallen behind.
 _PAST_DAYS, _FORECAST_DAYS = 21, 16
 _FORECAST_LASTS = HOUR
-
-
-def parse_location(location: str | tuple[float, float]) -> tuple[float, float]:
-    parts = re.split(r"\s*[,;]\s*|\s+", location.strip()) if isinstance(location, str) else location
-    try:
-        latitude, longitude = (round(float(part), 4) for part in parts)
-    except (TypeError, ValueError):
-        latitude = longitude = np.nan
-    if not (abs(latitude) <= 90 and abs(longitude) <= 180):
-        raise InputError("open_meteo.not_a_place", option="location", location=location)
-    return latitude, longitude
 
 
 def fetch_weather(

@@ -16,14 +16,14 @@ from kilovar.arrays import Floats, Integers
 from kilovar.errors import InputError
 from kilovar.execution.store import TemporaryStore
 from kilovar.io.times import DAY as DAY_US
-from kilovar.io.zones import named_zone
 from kilovar.load.grid import DAY, micros, wall_clock
-from kilovar.load.options import ReadOptions
 from kilovar.load.reading.times import read_stamped
 from kilovar.load.series import Finding
-from kilovar.load.weather.cleaning import check_units, clean_table, parse_temperature_unit, unstated_units
+from kilovar.load.weather.cleaning import check_units, clean_table, unstated_units
 from kilovar.load.weather.samples import (
     CELSIUS,
+    FAHRENHEIT,
+    KELVIN,
     LONGEST_STEP,
     Conversion,
     WeatherColumn,
@@ -37,7 +37,10 @@ from kilovar.load.weather.samples import (
     words,
 )
 from kilovar.notes import Note, Severity
+from kilovar.options import ReadOptions
+from kilovar.options.parsers import coordinates
 
+_TEMPERATURE_UNITS = {"C": CELSIUS, "F": FAHRENHEIT, "K": KELVIN}
 _ISSUE_NAMES = (
     *("issued_at", "issued", "issued_on", "issue", "published", "published_at", "created_at", "available_at"),
     *("as_of", "vintage", "model_run", "run", "init", "forecast_issued", "forecast_made", "made_at"),
@@ -120,7 +123,7 @@ class WeatherSources:
     def __init__(
         self, own: OwnWeather, start: pd.Timestamp, end: pd.Timestamp, options: ReadOptions, notes: list[Note]
     ) -> None:
-        named_unit = parse_temperature_unit(options.temperature_unit)
+        named_unit = _TEMPERATURE_UNITS.get(options.temperature_unit)
         self._own, self._start, self._end, self._notes = own, start, end, notes
         tables = {key: own.table(key) for key in own.sample}
         files = []
@@ -179,9 +182,9 @@ def _check_overlap(
 
 
 def _fetch(location: Location, start: pd.Timestamp, end: pd.Timestamp, notes: list[Note]) -> WeatherSource:
-    from kilovar.load.weather.open_meteo import fetch_weather, parse_location  # httpx is slow to import
+    from kilovar.load.weather.open_meteo import fetch_weather  # httpx is slow to import
 
-    place = parse_location(location)
+    place = coordinates(location, "location")
     if start.tz is None:
         raise InputError("open_meteo.needs_zone", option="timezone")
     table = fetch_weather(place, start - _FETCHED_BEFORE, end + _FETCHED_AFTER, notes)
@@ -225,8 +228,8 @@ def _written_zone(options: ReadOptions, zone: tzinfo | None) -> tzinfo | None:
     if options.weather_timezone and zone is None:
         raise InputError("weather.zone_alone", option="timezone")
     if options.weather_timezone:
-        return named_zone(options.weather_timezone, "weather_timezone")
-    return named_zone(options.file_timezone, "file_timezone") if options.file_timezone else zone
+        return options.weather_timezone
+    return options.file_timezone or zone
 
 
 def _note_night_warmth(table: WeatherTable, zone: tzinfo | None, notes: list[Note]) -> None:

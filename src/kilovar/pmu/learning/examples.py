@@ -13,9 +13,9 @@ from kilovar.arrays import Flags, Floats, Integers
 from kilovar.errors import InputError
 from kilovar.io.table import Table
 from kilovar.notes import Note, Severity
+from kilovar.options import TrainOptions
 from kilovar.pmu.channels import read_channel_map
 from kilovar.pmu.frames import Frames
-from kilovar.pmu.learning.choices import DEFAULT, Choices
 from kilovar.pmu.learning.features import (
     MEASURED,
     PHYSICAL,
@@ -37,13 +37,15 @@ from kilovar.pmu.learning.sources import (
     read_source,
     recording_columns,
 )
-from kilovar.pmu.options import TrainOptions
 from kilovar.pmu.table_times import time_column
 from kilovar.pmu.tables import is_simulated
 
 _Columns = dict[str, Floats]
 #: Frames at once.
 _BLOCK = 10_000
+
+#: The name of the boosted trees among the models.
+DEFAULT = "default"
 
 
 def have_phasors(sources: Sequence[LabelledTable]) -> bool:
@@ -54,7 +56,7 @@ def have_phasors(sources: Sequence[LabelledTable]) -> bool:
 
 
 def phasor_columns(
-    sources: Sequence[LabelledTable], kind: str, choices: Choices, notes: list[Note]
+    sources: Sequence[LabelledTable], kind: str, options: TrainOptions, notes: list[Note]
 ) -> tuple[Inputs, _Columns, Flags]:
     blocks = [source.frames for source in sources if source.frames is not None]
     layout = blocks[0].layout
@@ -62,10 +64,10 @@ def phasor_columns(
         kind=kind,
         circuits=[circuit.name for circuit in layout.circuits],
         pairs=[list(pair) for pair in circuit_pairs(layout)],
-        digitals=matching(choices.keep, layout.digitals),
+        digitals=matching(options.keep, layout.digitals),
     )
     if others := [
-        name for name in matching(choices.keep, sources[0].table.columns) if name not in layout.digitals
+        name for name in matching(options.keep, sources[0].table.columns) if name not in layout.digitals
     ]:
         raise InputError("event_training.not_digital", option="keep", column=others[0])
     notes.append(Note("event_training.phasor_inputs", circuits=inputs.circuits, digitals=inputs.digitals))
@@ -96,11 +98,11 @@ def plain_columns(
     group: str | None,
     codes: Integers,
     starts: Flags,
-    choices: Choices,
+    options: TrainOptions,
     notes: list[Note],
 ) -> _Columns:
-    table, screen = sources[0].table, ColumnScreen(choices.keep)
-    unwanted = {sources[0].label, group, *matching(choices.drop, table.columns)}
+    table, screen = sources[0].table, ColumnScreen(options.keep)
+    unwanted = {sources[0].label, group, *matching(options.drop, table.columns)}
     names = screen.by_name(
         table, [name for name in table.columns if name not in unwanted], time_column(table)
     )
@@ -249,12 +251,10 @@ class Examples:
     notes: list[Note]
 
 
-def read_examples(
-    tables: Sequence[Table], options: TrainOptions, choices: Choices, notes: list[Note]
-) -> Examples:
+def read_examples(tables: Sequence[Table], options: TrainOptions, notes: list[Note]) -> Examples:
     channel_map = read_channel_map(options.channels)
     sources = [
-        read_source(table, label, options.group, choices.drop, channel_map, notes)
+        read_source(table, label, options.group, options.drop, channel_map, notes)
         for table, label in labelled_tables(tables, options.label, notes)
     ]
     tables, label = [source.table for source in sources], sources[0].label
@@ -283,23 +283,21 @@ def read_examples(
         grouping = replace(grouping, groups=grouping.groups[rows])
     else:
         is_series = sources[0].clock != "rows" or sources[0].frames is not None
-        grouping = stretches(codes[rows], labelled_starts, normal, is_series, choices.folds)
+        grouping = stretches(codes[rows], labelled_starts, normal, is_series, options.folds)
 
     made: dict[str, tuple[Inputs, Floats]] = {}
     has_phasors, trusted = have_phasors(sources), np.ones(len(codes), dtype=bool)
-    kinds = {
-        name: (PHYSICAL if name == DEFAULT else RAW) if has_phasors else TABLE for name in choices.models
-    }
+    kinds = {name: (PHYSICAL if name == DEFAULT else RAW) if has_phasors else TABLE for name in options.model}
     names = [column for table in tables for column in table.columns]
     for kind in dict.fromkeys(kinds.values()):
         if has_phasors:
-            inputs, columns, trusted = phasor_columns(sources, kind, choices, notes)
+            inputs, columns, trusted = phasor_columns(sources, kind, options, notes)
         else:
-            columns = plain_columns(sources, grouping.column, codes, starts, choices, notes)
+            columns = plain_columns(sources, grouping.column, codes, starts, options, notes)
             inputs = Inputs(kind=TABLE)
         names += columns
-        made[kind] = as_matrix(inputs, columns, rows, choices.drop)
-    for option, patterns in (("drop", choices.drop), ("keep", choices.keep)):
+        made[kind] = as_matrix(inputs, columns, rows, options.drop)
+    for option, patterns in (("drop", options.drop), ("keep", options.keep)):
         if unknown := [pattern for pattern in patterns if not matching([pattern], set(names))]:
             raise InputError(
                 "event_training.unknown_column",

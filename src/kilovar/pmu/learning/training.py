@@ -13,8 +13,8 @@ from kilovar.execution.parallel import Progress, parallel_map
 from kilovar.learners.classifiers import BoostedClassifier, PaperClassifier
 from kilovar.learners.classifiers.base import probabilities, thinned
 from kilovar.learners.classifiers.preparation import group_folds, shuffled_folds
-from kilovar.pmu.learning.choices import DEFAULT, Choices
-from kilovar.pmu.learning.examples import Examples, groups_of_each_class
+from kilovar.options import TrainOptions
+from kilovar.pmu.learning.examples import DEFAULT, Examples, groups_of_each_class
 from kilovar.pmu.learning.model import QUIET, EventModel, check_rows, row_stretches, verdicts
 
 _CURVE_POINTS = 200
@@ -115,7 +115,7 @@ class EventTraining:
     """The scores of each model, and the first model refitted on all rows."""
 
     examples: Examples
-    choices: Choices
+    options: TrainOptions
     #: How many the recordings were dealt into.
     folds: int
     #: By class: `label`, `rows`, `recordings` and `scorable`.
@@ -130,33 +130,35 @@ class EventTraining:
     spreads: dict[str, Floats]
 
 
-def run_training(examples: Examples, choices: Choices, progress: Progress | None = None) -> EventTraining:
-    codes, saved = examples.codes, choices.models[0]
+def run_training(
+    examples: Examples, options: TrainOptions, progress: Progress | None = None
+) -> EventTraining:
+    codes, saved = examples.codes, options.model[0]
     folds = {
-        GROUP: group_folds(codes, examples.grouping.groups, choices.folds, choices.seed),
-        SHUFFLED: shuffled_folds(codes, choices.folds, choices.seed),
+        GROUP: group_folds(codes, examples.grouping.groups, options.folds, options.seed),
+        SHUFFLED: shuffled_folds(codes, options.folds, options.seed),
     }
     classes = pd.DataFrame({"label": examples.labels, "rows": np.bincount(codes)})
     classes["recordings"] = groups_of_each_class(codes, examples.grouping.groups)
     # A class in one fold only is never in both training and test.
-    scorable = (classes["rows"].to_numpy() >= choices.folds) & (groups_of_each_class(codes, folds[GROUP]) > 1)
+    scorable = (classes["rows"].to_numpy() >= options.folds) & (groups_of_each_class(codes, folds[GROUP]) > 1)
 
     parts = [
         (name, how, folds[how] == fold)
-        for name in choices.models
+        for name in options.model
         for how in folds
         for fold in np.unique(folds[how])
     ]
     work = examples.matrices[saved].size * (len(classes) - 1)
-    is_light = choices.models == [DEFAULT] and work < _WORK_FOR_WORKERS
+    is_light = options.model == (DEFAULT,) and work < _WORK_FOR_WORKERS
     *results, (estimator, shortcuts) = parallel_map(
-        partial(_fit, examples.matrices, codes, examples.grouping.groups, choices),
+        partial(_fit, examples.matrices, codes, examples.grouping.groups, options),
         [*parts, (saved, GROUP, None)],
-        jobs=1 if choices.jobs is None and is_light else choices.jobs,
+        jobs=1 if options.jobs is None and is_light else options.jobs,
         progress=progress,
     )
     tested, latest = {}, {}
-    for name in choices.models:
+    for name in options.model:
         chances = {how: np.empty((len(codes), len(classes)), dtype=np.float32) for how in folds}
         for (model, how, rows), result in zip(parts, results, strict=True):
             if model == name:
@@ -168,7 +170,7 @@ def run_training(examples: Examples, choices: Choices, progress: Progress | None
     importance, spreads = _describe(matrix, inputs.features, codes, estimator)
     return EventTraining(
         examples=examples,
-        choices=choices,
+        options=options,
         folds=len(np.unique(folds[GROUP])),
         classes=classes.assign(scorable=scorable),
         tested=tested,
@@ -249,7 +251,7 @@ def _fit(
     matrices: dict[str, Floats],
     codes: Integers,
     groups: Integers,
-    choices: Choices,
+    options: TrainOptions,
     part: tuple[str, str, Flags | None],
 ) -> tuple[Any, list[str]]:
     """The probabilities for the tested rows, or with none to test the estimator; and its shortcuts."""
@@ -259,9 +261,9 @@ def _fit(
     if tested is not None and tested.all():  # nothing could be held out
         return np.full((len(codes), count), 1 / count), []
     if name == DEFAULT:
-        estimator: Any = BoostedClassifier(random_state=choices.seed).fit(matrix[rows], codes[rows])
+        estimator: Any = BoostedClassifier(random_state=options.seed).fit(matrix[rows], codes[rows])
     else:
-        estimator = PaperClassifier(model=name, oversample=choices.oversample, random_state=choices.seed)
+        estimator = PaperClassifier(model=name, oversample=options.oversample, random_state=options.seed)
         estimator.fit(matrix[rows], codes[rows], groups[rows] if validation == GROUP else None)
     if tested is None:
         return estimator, estimator.shortcuts_

@@ -1,7 +1,6 @@
 """What is normal for each circuit: its nominal voltage, and its recent past."""
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,13 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from kilovar.arrays import Flags, Floats
-from kilovar.errors import InputError
 from kilovar.notes import Note, Severity
+from kilovar.options.parsers import NominalValue
 from kilovar.pmu.frames import Circuit, Layout, Phasors
 from kilovar.pmu.rules.measures import Measures, Setting, highest, lowest, middle, over_frames
 from kilovar.pmu.sequences import HIGH_VOLTS, TURN, sequence, turn_of
-
-_VALUE = re.compile(r"(?:(?P<place>.+)=)?\s*(?P<number>\d+\.?\d*|\.\d+)\s*(?P<unit>kv|v|hz|)", re.IGNORECASE)
 
 #: IEEE 1159's thresholds, per unit.
 INTERRUPTION, SAG, SWELL = 0.1, 0.9, 1.1
@@ -63,19 +60,14 @@ class Nominals:
         return [name for name in self.named if name.casefold() not in known]
 
 
-def read_nominals(option: str | float | Sequence[str | float] | None) -> Nominals:
-    """From `--nominal`, such as `138kV`, `R1=138kV` or `50Hz`."""
+def nominals_of(values: Sequence[NominalValue] | None) -> Nominals:
     hertz, named, general = None, {}, []
-    for item in [] if option is None else option if isinstance(option, list | tuple) else [option]:
-        found = _VALUE.fullmatch(str(item).strip())
-        if not found or not float(found["number"]):
-            raise InputError(f"--nominal {item} cannot be read. Write it like 138kV, R1=138kV or 50Hz.")
-        number, unit = float(found["number"]), found["unit"].lower()
-        voltage = Voltage(number * (1000 if unit == "kv" else 1), has_unit=bool(unit))
-        if unit == "hz" or (not unit and number in (50, 60)):
-            hertz = number
-        elif found["place"]:
-            named[found["place"].strip()] = voltage
+    for value in values or ():
+        voltage = Voltage(value.amount, has_unit=value.unit is not None)
+        if value.unit == "Hz":
+            hertz = value.amount
+        elif value.place:
+            named[value.place] = voltage
         else:
             general.append(voltage)
     return Nominals(hertz=hertz, named=named, general=general)

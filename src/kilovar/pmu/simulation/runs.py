@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from kilovar.arrays import Flags, Floats
+from kilovar.options import SimulateOptions
 from kilovar.pmu.frames import Phasors
 from kilovar.pmu.msu import COLUMNS, RELAYS
-from kilovar.pmu.options import SimulateOptions
 from kilovar.pmu.simulation.network import (
     BREAKERS,
     HERTZ,

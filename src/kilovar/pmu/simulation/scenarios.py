@@ -2,12 +2,11 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral, Real
 
 from kilovar.errors import InputError
-from kilovar.pmu.options import SimulateOptions
+from kilovar.options import SimulateOptions
 
 #: Each kind, with its class in the set's three-class labelling.
 MARKERS = {
@@ -70,13 +69,11 @@ SCENARIOS = {
 }
 
 
-def choose_scenarios(option: str | int | Iterable[str | int] | None) -> list[int]:
-    """The numbers meant by text such as `1-6,41,false_data`, in its order and with its repeats."""
-    if option is None:
+def choose_scenarios(words: Sequence[str] | None) -> list[int]:
+    """The numbers meant by words such as `1-6`, `41` and `false_data`, in their order and with repeats."""
+    if words is None:
         return list(SCENARIOS)
-    items = [option] if isinstance(option, str) or not isinstance(option, Iterable) else option
-    words = [word.strip() for item in items for word in str(item).split(",")]
-    return [number for word in [word for word in words if word] or [""] for number in _meant_by(word)]
+    return [number for word in words or [""] for number in _meant_by(word)]
 
 
 def _meant_by(word: str) -> list[int]:
@@ -86,24 +83,12 @@ def _meant_by(word: str) -> list[int]:
         kind = re.sub(r"[ -]", "_", word.lower())
         found = [number for number, scenario in SCENARIOS.items() if scenario.kind == kind]
     if not found:
-        raise InputError(
-            f"--scenarios has no {word!r}. Choose from 1-30 and 35-41, or the kinds {', '.join(MARKERS)}."
-        )
+        raise InputError("options.no_scenario", option="scenarios", word=word, kinds=tuple(MARKERS))
     return found
 
 
 #: About 1 GB, in memory and on disk. The real set has under 80,000.
 MOST_FRAMES = 1_000_000
-
-# The slowest clearing and the reclosing after it fit into 4 seconds.
-_LIMITS = {
-    "runs": (Integral, 1, MOST_FRAMES),
-    "per_run": (Integral, 1, MOST_FRAMES),
-    "seconds": (Real, 4, 600),
-    "rate": (Integral, 10, 240),
-    "noise": (Real, 0, 20),
-    "seed": (Integral, 0, 2**31 - 1),
-}
 
 
 def frames_per_scenario(options: SimulateOptions) -> int:
@@ -111,19 +96,9 @@ def frames_per_scenario(options: SimulateOptions) -> int:
 
 
 def plan_runs(options: SimulateOptions) -> list[list[int]]:
-    for name, (kind, least, most) in _LIMITS.items():
-        value = getattr(options, name)
-        if value is not None and not (isinstance(value, kind) and least <= value <= most):  # type: ignore[operator]
-            what = "a whole number" if kind is Integral else "a number"
-            raise InputError(
-                f"--{name.replace('_', '-')} must be {what} from {least} to {most:,}, not {value!r}."
-            )
     numbers, each = choose_scenarios(options.scenarios), options.per_run
     runs = options.runs or math.ceil(len(numbers) / each)
     frames = runs * each * frames_per_scenario(options)
     if frames > MOST_FRAMES:
-        raise InputError(
-            f"That makes {frames:,} frames, and the limit is {MOST_FRAMES:,}. "
-            "Lower --runs, --seconds or --rate, and make more with another --seed and --out."
-        )
+        raise InputError("options.too_many_frames", option="runs", frames=frames, most=MOST_FRAMES)
     return [[numbers[(run * each + turn) % len(numbers)] for turn in range(each)] for run in range(runs)]

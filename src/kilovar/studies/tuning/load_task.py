@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import partial
 from itertools import pairwise
 from typing import Protocol
@@ -22,12 +23,12 @@ from kilovar.load.calendar import Calendar
 from kilovar.load.grid import DAY, in_zone
 from kilovar.load.series import LoadData, LoadSeries
 from kilovar.notes import Note
+from kilovar.options import TuneOptions
 from kilovar.planning.model.fitting import RidgeResponse, WeatherResiduals, fit_past
 from kilovar.planning.model.growth import Rule
 from kilovar.planning.model.past import Past, read_past
 from kilovar.predictors.presets import bounded
 from kilovar.studies.load_model import FEWEST_DAYS, day_ahead, days_before, departures_to_load, planned
-from kilovar.studies.options import TuneOptions
 from kilovar.studies.problem import Problem
 from kilovar.studies.saved import FORECAST, PLAN, LoadModel, SavedModel
 from kilovar.studies.tuning.task import HELD_OUT_SHARE, Fold, TuningTask
@@ -95,8 +96,8 @@ def _test_start(problem: Problem, options: TuneOptions, tests_a_year: bool) -> p
     time = problem.time
     assert time is not None
 
-    def split_at(holdout: object) -> Split:
-        split = plan_validation(problem, replace(options, holdout=holdout, folds=None)).holdout  # type: ignore[arg-type]
+    def split_at(holdout: float | datetime) -> Split:
+        split = plan_validation(problem, options.replace(holdout=holdout, folds=None)).holdout
         assert split is not None
         return split
 
@@ -106,11 +107,9 @@ def _test_start(problem: Problem, options: TuneOptions, tests_a_year: bool) -> p
         if date - pd.DateOffset(years=1) <= local_date(time.min()):
             raise InputError("tune.plan_needs_years", option="holdout")
     else:
-        date = local_date(
-            time[split_at(HELD_OUT_SHARE if options.holdout is None else options.holdout).test[0]]
-        )
+        date = local_date(time[int(split_at(options.holdout or HELD_OUT_SHARE).test[0])])
         date = max(date, a_year_back) if options.holdout is None else date
-    split_at(date.date())  # refuses a date that leaves too few rows on either side
+    split_at(date)  # refuses a date that leaves too few rows on either side
     return in_zone(pd.DatetimeIndex([date]), time.tz)[0]
 
 

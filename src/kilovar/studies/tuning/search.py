@@ -11,7 +11,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
-from difflib import get_close_matches
 from importlib.metadata import version
 from pathlib import Path
 from time import perf_counter
@@ -33,7 +32,6 @@ from kilovar.execution.parallel import DONE, Task, TaskResult
 from kilovar.learners.presets import Preset
 from kilovar.learners.settings import Choice, Range, Values, space_of, untuned_point, values_at, with_values
 from kilovar.learners.swarms import SWARMS
-from kilovar.load.options import names_in
 from kilovar.studies.tuning.task import Fold, TuningTask, score
 
 COMPLETE, PRUNED, FAILED = "complete", "pruned", "failed"
@@ -189,22 +187,6 @@ class Journal:
                 "tune.cannot_write", option="out", folder=str(self._path.parent), reason=error.strerror
             ) from error
         self._mode = "a"
-
-
-OPTIMIZERS = (*SWARMS, "tpe", "random")
-DEFAULT_OPTIMIZER = "tpe"
-
-
-def chosen_optimizers(option: str | Sequence[str] | None) -> list[str]:
-    given = [name.lower() for name in names_in(option)] or [DEFAULT_OPTIMIZER]
-    names = [name for one in given for name in (OPTIMIZERS if one == "all" else [one])]
-    for name in names:
-        if name not in OPTIMIZERS:
-            close = get_close_matches(name, OPTIMIZERS, n=1)
-            raise InputError(
-                "tune.no_such_optimizer", option="optimizer", given=name, close=close, known=OPTIMIZERS
-            )
-    return list(dict.fromkeys(names))
 
 
 class Optimizer:

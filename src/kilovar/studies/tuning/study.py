@@ -14,8 +14,8 @@ from kilovar.execution.parallel import DONE, Progress, Steps, Task, Workers
 from kilovar.learners.presets import Preset
 from kilovar.learners.settings import Values, with_values
 from kilovar.notes import Note, Severity
+from kilovar.options import TuneOptions
 from kilovar.studies.comparison import start_workers
-from kilovar.studies.options import TuneOptions
 from kilovar.studies.saved import SavedModel
 from kilovar.studies.tuning.search import (
     COMPLETE,

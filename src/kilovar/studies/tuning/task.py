@@ -14,7 +14,7 @@ from kilovar.errors import InputError
 from kilovar.learners.presets import PRESETS, Preset
 from kilovar.learners.settings import LONGEST_WINDOW, Values, with_values
 from kilovar.notes import Note
-from kilovar.studies.options import TuneOptions
+from kilovar.options import TuneOptions
 from kilovar.studies.problem import Problem
 from kilovar.studies.saved import SavedModel, in_sequence
 from kilovar.studies.validation import (
@@ -33,7 +33,7 @@ from kilovar.studies.validation import (
 
 #: The purpose of a search that is for neither `forecast` nor `plan`.
 TABLE = "table"
-HELD_OUT_SHARE = "20%"
+HELD_OUT_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -107,8 +107,7 @@ def table_task(problem: Problem, preset: Preset, options: TuneOptions, folds: in
     if preset.reads_windows and validation != TIME:
         raise InputError("tune.lstm_needs_time", option="validation")
     # Whatever the folds do, the last test is on rows whose neighbours were not learned.
-    honest = replace(
-        options,
+    honest = options.replace(
         validation=None if validation == SHUFFLED else validation,
         folds=3 if folds == 1 else folds,
         holdout=HELD_OUT_SHARE if options.holdout is None else options.holdout,
@@ -186,7 +185,6 @@ def _encoded(problem: Problem, split: Split, in_runs: bool) -> tuple[Fold, Integ
 
 
 FITNESS = "fitness"
-OBJECTIVES = (FITNESS, "rmse", "mae", "mse", "mape", "smape")
 #: The smallest values rule a MAPE once they weigh this many times more than usual ones would.
 _MOST_LEVERAGE = 2.0
 
@@ -207,13 +205,6 @@ def score(objective: str, folds: Sequence[Fold], predictions: Sequence[Floats]) 
         return METRICS[objective](actual, predicted)
     extents = np.repeat([fold.extent or 1.0 for fold in folds], list(map(len, predictions)))
     return fitness(actual, predicted, extents)
-
-
-def check_objective(given: str | None) -> str | None:
-    name = None if given is None else str(given).strip().lower()
-    if name not in (None, *OBJECTIVES):
-        raise InputError("tune.bad_objective", option="objective", known=OBJECTIVES, given=given)
-    return name
 
 
 def default_objective(task: TuningTask) -> str:
