@@ -9,7 +9,7 @@ from benchmarks.cases import parser_with_data
 from benchmarks.kilovar_calls import executable
 from benchmarks.process import measure
 from benchmarks.tables import MEGABYTES, RATIO, SECONDS, formatted, print_table
-from kilovar.pmu.learning.choices import MODELS
+from kilovar.options.declarations import EVENT_MODELS as MODELS
 
 EXTRACT, SUBSTATION = "msu_extract.csv", "qut_substation.parquet"
 GROUPS = {EXTRACT: "block", SUBSTATION: "scenario"}

@@ -32,7 +32,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.cases import ROOT, parser_with_data, select_cases
 from benchmarks.tables import LOSS, RATIO, SECONDS, formatted, print_table
 from kilovar.learners.presets import PRESETS
-from kilovar.options import ReadOptions, StudyOptions
+from kilovar.options import StudyOptions
 from kilovar.studies.encoding import Encoder
 from kilovar.studies.problem import prepare
 
@@ -81,7 +81,7 @@ def plain_presets(columns: int, y: np.ndarray) -> dict[str, Any]:
 
 def day_ahead_table(data: Path) -> tuple[np.ndarray, np.ndarray]:
     [case] = select_cases(data, ["isone"])
-    problem = prepare(case.path, ReadOptions(**case.place), StudyOptions())
+    problem = prepare(case.path, StudyOptions(**case.place))
     predictors, y = problem.predictors.iloc[-ROWS:], problem.target[-ROWS:]
     return Encoder(cycles=problem.cycles).fit_transform(predictors, y), y
 

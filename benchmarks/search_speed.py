@@ -25,7 +25,7 @@ from benchmarks.tables import LOSS, RATIO, SECONDS, formatted, print_table
 from kilovar.learners.presets import LSTM
 from kilovar.learners.recurrent import PATIENCE
 from kilovar.learners.settings import space_of
-from kilovar.options import ReadOptions, TuneOptions
+from kilovar.options import TuneOptions
 from kilovar.studies.problem import prepare
 from kilovar.studies.tuning.search import SearchSettings
 from kilovar.studies.tuning.study import run_tuning
@@ -75,7 +75,7 @@ def main() -> None:
 
 def task_of(arguments: argparse.Namespace) -> TuningTask:
     frame = pd.read_csv(arguments.data / "long_term" / "isone_2003_2014.csv.gz").tail(24 * arguments.days)
-    return table_task(prepare(frame, ReadOptions(country="US"), TuneOptions()), LSTM, TuneOptions(), folds=1)
+    return table_task(prepare(frame, TuneOptions(country="US")), LSTM, TuneOptions(), folds=1)
 
 
 def search_with_kilovar(arguments: argparse.Namespace) -> dict[str, float]:

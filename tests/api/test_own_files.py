@@ -49,7 +49,7 @@ def test_a_command_refuses_before_it_reads_anything(run_kilovar, tmp_path, comma
 def test_save_replaces_its_own_files_until_one_is_edited(result, tmp_path):
     result.save(tmp_path, report=False)
     names = {path.name for path in result.save(tmp_path, report=False)}
-    assert names < {*next(one for one in COMMANDS if one.name == "forecast").writes}
+    assert names < {*COMMANDS["forecast"].writes}
     with (tmp_path / "peaks.csv").open("ab") as file:
         file.write(b"checked by me")
     before = contents(tmp_path)

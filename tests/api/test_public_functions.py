@@ -1,24 +1,14 @@
+import doctest
 import inspect
 import json
 import pydoc
+from importlib.util import find_spec
 
 import pandas as pd
 import pytest
-from kilovar.api.options import OPTIONS, option_fields
 
 import kilovar as kv
 from kilovar.api.demos import EXAMPLE
-from kilovar.options import (
-    BacktestOptions,
-    ForecastOptions,
-    PlanOptions,
-    PredictOptions,
-    ReadOptions,
-    SimulateOptions,
-    TrainOptions,
-    TuneOptions,
-    WatchOptions,
-)
 
 
 def test_a_path_a_frame_and_read_data_give_one_forecast(feeder_frame, feeder_csv):
@@ -40,20 +30,6 @@ def test_options_are_discoverable_and_a_misspelt_one_is_named(function):
     assert "Europe/London" in pydoc.render_doc(function)
     with pytest.raises(kv.InputError, match=r"no option 'time_zone'\. Did you mean timezone\?"):
         function("feeder.csv", time_zone="UTC")
-
-
-def test_every_option_is_described_and_every_description_is_used():
-    events = (WatchOptions, TrainOptions, SimulateOptions)
-    assert set(
-        option_fields(
-            ReadOptions, ForecastOptions, BacktestOptions, PlanOptions, TuneOptions, PredictOptions, *events
-        )
-    ) == set(OPTIONS)
-
-
-def test_every_exported_name_exists():
-    assert all(hasattr(kv, name) for name in dir(kv))
-    assert not hasattr(kv, "forcast")
 
 
 @pytest.mark.parametrize(("function", "options"), [(kv.forecast, {}), (kv.backtest, {"start": "2024-02-25"})])
@@ -83,3 +59,40 @@ def test_save_spares_the_file_that_the_data_was_read_from(feeder_csv):
 def test_the_example_is_small_and_credited():
     assert EXAMPLE.stat().st_size < 500_000
     assert "Pinson" in EXAMPLE.with_name("README.md").read_text(encoding="utf-8")
+
+
+EXPORTS = [(module, name) for module in (kv, kv.events) for name in dir(module)]
+
+
+@pytest.mark.parametrize("module", [kv, kv.events])
+def test_every_exported_name_exists(module):
+    assert all(hasattr(module, name) for name in dir(module))
+    assert not hasattr(module, "forcast")
+
+
+def test_events_is_a_module():
+    from kilovar.events import scan
+
+    assert scan is kv.events.scan
+
+
+def test_what_the_functions_return_is_exported(feeder_frame):
+    data = kv.read_load(feeder_frame(14), unit="MW")
+    assert isinstance(data, kv.LoadData)
+    assert isinstance(data.series["load"], kv.LoadSeries)
+    assert repr(data).startswith("1 load series from data frame: load")
+    result = kv.forecast(data, explain=False)
+    assert isinstance(result, kv.Result)
+    assert isinstance(result.series["load"], kv.SeriesForecast)
+    assert isinstance(result.series["load"].unit, kv.Unit)
+
+
+@pytest.mark.parametrize(("module", "name"), EXPORTS, ids=[name for _, name in EXPORTS])
+def test_the_examples_in_docstrings_run(module, name):
+    if name == "simulate" and not find_spec("power_grid_model"):
+        pytest.skip("needs the extra simulate")
+    exported = getattr(module, name)
+    example = doctest.DocTestParser().get_doctest(inspect.getdoc(exported) or "", {name: exported}, name, None, 0)
+    assert example.examples or not inspect.isfunction(exported)
+    said = []
+    assert not doctest.DocTestRunner().run(example, out=said.append).failed, "".join(said)

@@ -5,11 +5,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from kilovar.cli.commands import COMMANDS, EVENT_COMMANDS, WATCH_OPTIONS
-from kilovar.cli.parameters import OUTPUT_OPTIONS, flag, read_config
+from kilovar.cli.commands import COMMANDS, OUTPUT_OPTIONS
+from kilovar.cli.parameters import flag, read_config
 
 DOCS = Path(__file__).parents[2] / "docs"
-MANUAL = "".join(page.read_text(encoding="utf-8") for page in sorted(DOCS.glob("*.md")))
 
 JOB = """
 files = ["../feeder.csv"]
@@ -62,13 +61,19 @@ def test_a_bad_config_is_one_line(run_kilovar, tmp_path, text, said):
 def test_the_manuals_config_is_valid(tmp_path):
     page = (DOCS / "forecasting.md").read_text(encoding="utf-8")
     (tmp_path / "job.toml").write_text(re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1])
-    [forecast] = (command for command in COMMANDS if command.name == "forecast")
-    assert read_config(tmp_path / "job.toml", forecast.options | OUTPUT_OPTIONS)["day"] == "tomorrow"
+    forecast = COMMANDS["forecast"]
+    assert read_config(tmp_path / "job.toml", forecast.argument | forecast.options)["day"] == "tomorrow"
 
 
-def test_the_manual_names_every_option():
-    names = {name for command in COMMANDS for name in list(command.options)[1:]} | set(OUTPUT_OPTIONS)
-    assert [name for name in names if f"`{flag(name)}" not in MANUAL] == []
+def test_only_the_values_that_name_files_start_at_the_config_file(tmp_path):
+    (tmp_path / "outages.txt").touch()
+    (tmp_path / "job.toml").write_text(
+        'model = "linear, tuned/settings.json"\nexclude = ["flag", "outages.txt"]'
+    )
+    assert read_config(tmp_path / "job.toml", COMMANDS["backtest"].options) == {
+        "model": ["linear", str(tmp_path / "tuned" / "settings.json")],
+        "exclude": ["flag", str(tmp_path / "outages.txt")],
+    }
 
 
 @pytest.mark.parametrize(
@@ -76,6 +81,6 @@ def test_the_manual_names_every_option():
     [("scan", "events"), ("train", "events-train"), ("simulate", "events-simulate"), ("watch", "watch")],
 )
 def test_the_page_of_each_events_command_names_its_options(name, page):
-    options = {command.name: command.options for command in EVENT_COMMANDS} | {"watch": WATCH_OPTIONS}
     text = (DOCS / f"{page}.md").read_text(encoding="utf-8")
-    assert {option for option in options[name] if f"`{flag(option)}" not in text} <= {"files", "address"}
+    options = COMMANDS[f"events {name}"].options.keys() - OUTPUT_OPTIONS
+    assert not {option for option in options if f"`{flag(option)}" not in text}

@@ -9,7 +9,7 @@ import pytest
 from manual import PAGES, ROOT, Example, anchors, examples, inline_tokens, links, tokens
 
 import kilovar
-from kilovar.cli import app, main, watch
+from kilovar.cli import app, main
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 TARGETS = re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(encoding="utf-8"), re.MULTILINE)
@@ -39,7 +39,7 @@ def test_no_example_hides_under_another_language(page):
 @each_page
 def test_commands_that_do_not_run_here_name_what_exists(page, monkeypatch, capsys):
     monkeypatch.setattr(app, "_run", lambda command, values: 0)
-    monkeypatch.setattr(watch, "run", lambda **values: 0)
+    monkeypatch.setattr(app, "_watch", lambda values: 0)
     monkeypatch.setattr(app, "read_config", lambda path, options: {})
     in_text = [
         Example("sh", token.content, page.name)

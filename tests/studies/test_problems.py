@@ -5,14 +5,14 @@ import pandas as pd
 import pytest
 
 import kilovar as kv
-from kilovar.options import ReadOptions, StudyOptions
+from kilovar.options import StudyOptions
 from kilovar.studies.encoding import Encoder
 from kilovar.studies.problem import prepare
 from kilovar.studies.validation import counterpart, plan_validation
 
 
 def problem_of(source, reading=None, **options):
-    return prepare(source, ReadOptions(**(reading or {})), StudyOptions(**options))
+    return prepare(source, StudyOptions(**(reading or {}), **options))
 
 
 def compared(source, **options):

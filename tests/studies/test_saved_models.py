@@ -14,7 +14,7 @@ from sklearn.linear_model import LinearRegression
 from skops import io as skops
 
 import kilovar as kv
-from kilovar.options import ReadOptions, StudyOptions
+from kilovar.options import StudyOptions
 from kilovar.studies.problem import prepare
 
 #: Saved by release 0.1.0 from `bills()`. Never write it again: it stands for the files that users keep.
@@ -115,7 +115,7 @@ def test_lags_of_load_are_rebuilt_from_the_file_or_from_the_model(town, tmp_path
     is_last = frame["timestamp"] >= "2023-01-31"
     model = fitted(frame[~is_last], **reading, target="mw", series="feeder")
     model.save(tmp_path, report=False)
-    whole = prepare(frame, ReadOptions(**reading), StudyOptions(target="mw", series="feeder"))
+    whole = prepare(frame, StudyOptions(**reading, target="mw", series="feeder"))
     rows = np.flatnonzero(whole.time >= "2023-01-31")
     expected = model.model.pipeline.predict(
         whole.predictors.iloc[rows[np.argsort(whole.series[rows], kind="stable")]]

@@ -9,11 +9,11 @@ import pytest
 from kilovar import InputError
 from kilovar.execution.parallel import DONE, FAILED, TaskResult
 from kilovar.learners.presets import LEARNERS, LSTM
-from kilovar.options import ReadOptions, TuneOptions
+from kilovar.options import TuneOptions
+from kilovar.options.declarations import OPTIMIZERS
 from kilovar.studies.tuning.request import prepare_task
 from kilovar.studies.tuning.search import (
     FILE_NAME,
-    OPTIMIZERS,
     Journal,
     LearningCurve,
     MedianCurve,
@@ -38,7 +38,7 @@ def table(rows=240):
 
 
 def task_of(frame, preset=TREE, **options):
-    return prepare_task(frame, ReadOptions(), TuneOptions(**options), preset)
+    return prepare_task(frame, TuneOptions(**options), preset)
 
 
 @pytest.fixture(scope="module")

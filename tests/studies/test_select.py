@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import kilovar as kv
-from kilovar.options import ReadOptions, StudyOptions
+from kilovar.options import StudyOptions
 from kilovar.studies import screening, selection
 from kilovar.studies.problem import prepare
 from kilovar.studies.validation import Split
@@ -45,7 +45,7 @@ def known_table(rows=900):
 
 
 def problem_of(table):
-    return prepare(table, ReadOptions(), StudyOptions(target="kwh"))
+    return prepare(table, StudyOptions(target="kwh"))
 
 
 @pytest.fixture(scope="module")

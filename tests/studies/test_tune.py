@@ -8,7 +8,7 @@ import pytest
 import kilovar as kv
 from kilovar import metrics
 from kilovar.learners.presets import LEARNERS
-from kilovar.options import ReadOptions, TuneOptions
+from kilovar.options import TuneOptions
 from kilovar.studies.load_rows import LAGS
 from kilovar.studies.tuning.load_task import ForPlan
 from kilovar.studies.tuning.request import prepare_task
@@ -116,7 +116,7 @@ def test_a_trial_for_plan_scores_the_model_that_plan_fits(model, years):
         pytest.importorskip("torch")
     preset = replace(LEARNERS[model], settings={"effort": 0.02, "max_epochs": 2} if model == "lstm" else {})
     data = kv.read_load(years)
-    task = prepare_task(data, ReadOptions(), TuneOptions(for_="plan", holdout="2025-01-01"), preset)
+    task = prepare_task(data, TuneOptions(for_="plan", holdout="2025-01-01"), preset)
     [[fold]], [series] = task.stages, data.series.values()
     assert not set(LAGS) & set(task.problem.predictors)
     planned = ForPlan().replay(
@@ -126,7 +126,7 @@ def test_a_trial_for_plan_scores_the_model_that_plan_fits(model, years):
     assert metrics.mape(fold.actual, planned[: len(fold.actual)]) < 4
 
     later = years.assign(load=years["load"] * np.where(years["timestamp"] < "2025-01-01", 1, 1.5))
-    other = prepare_task(later, ReadOptions(), TuneOptions(for_="plan", holdout="2025-01-01"), preset)
+    other = prepare_task(later, TuneOptions(for_="plan", holdout="2025-01-01"), preset)
     assert fingerprint(task, preset, 0, "rmse") == fingerprint(other, preset, 0, "rmse")
     np.testing.assert_array_equal(task.test.predict(preset, 0), other.test.predict(preset, 0))
 

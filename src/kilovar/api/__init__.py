@@ -7,7 +7,7 @@ from importlib import import_module
 def lazy_exports(package: str, modules: Mapping[str, str]) -> Callable[[str], object]:
     """A module's `__getattr__` that imports each name on first use.
 
-    So `kilovar --help` does not wait for pandas, nor `forecast` for scikit-learn. `modules` gives the names
+    So the command's help does not wait for pandas, nor `forecast` for scikit-learn. `modules` gives the names
     that each module holds, with spaces between them.
     """
     homes = {name: module for module, names in modules.items() for name in names.split()}

@@ -2,8 +2,10 @@ import pandas as pd
 import pytest
 
 from kilovar.errors import InputError
-from kilovar.load.ratings import parse_ratings
+from kilovar.fleet.ratings import FleetRatings
+from kilovar.load.series import Fleet
 from kilovar.load.units import Unit, parse_unit, split_unit
+from kilovar.options import ForecastOptions
 
 MONTHS = pd.date_range("2024-01-01", periods=12, freq="MS")
 
@@ -26,9 +28,11 @@ def test_units_in_column_names(column, unit):
 
 
 def rated(rating, unit=None, season=None, power_factor=None):
-    ratings = parse_ratings(rating, season, power_factor)
+    ratings = FleetRatings.from_options(
+        ForecastOptions(rating=rating, season=season, power_factor=power_factor), Fleet()
+    ).usual
     limits, notes = ratings.at(MONTHS, unit and parse_unit(unit), pd.Timedelta(minutes=15))
-    return limits.tolist(), " ".join(notes)
+    return limits.tolist(), " ".join(map(str, notes))
 
 
 @pytest.mark.parametrize(
@@ -66,18 +70,18 @@ def test_seasons_may_span_the_new_year_and_a_plain_rating_covers_the_rest():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"rating": "20MVA"}, "--unit"),
+        ({"rating": "20MVA"}, 'unit="MW"'),
         ({"rating": "400A", "unit": "MW"}, "cannot be converted"),
         ({"rating": "20MVA", "unit": "A"}, "cannot be converted"),
         ({"rating": "20MWh", "unit": "MW"}, "cannot be converted"),
         ({"rating": "20MW", "unit": "pu"}, "cannot be converted"),
-        *(({"rating": text}, "Cannot read --rating") for text in ("-5", "0", "nan", "20kV", "1,5")),
+        *(({"rating": text}, "Cannot read rating=") for text in ("-5", "0", "nan", "20kV", "1,5")),
         ({"rating": ["1", "2"]}, "twice"),
-        ({"rating": "summer=1"}, "--season summer="),
+        ({"rating": "summer=1"}, 'season="summer='),
         ({"rating": "summer=1", "season": "summer=jan-nov"}, "No rating holds in December"),
         ({"rating": "1", "season": ["a=jan-mar", "b=mar"]}, "March in both a and b"),
-        ({"rating": "1", "season": "summer"}, "Cannot read --season"),
-        ({"rating": "1", "power_factor": 95}, "--power-factor"),
+        ({"rating": "1", "season": "summer"}, "Cannot read season="),
+        ({"rating": "1", "power_factor": 95}, "power_factor="),
     ],
 )
 def test_unusable_ratings_are_refused(options, message):
