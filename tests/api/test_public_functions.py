@@ -92,7 +92,9 @@ def test_the_examples_in_docstrings_run(module, name):
     if name == "simulate" and not find_spec("power_grid_model"):
         pytest.skip("needs the extra simulate")
     exported = getattr(module, name)
-    example = doctest.DocTestParser().get_doctest(inspect.getdoc(exported) or "", {name: exported}, name, None, 0)
+    example = doctest.DocTestParser().get_doctest(
+        inspect.getdoc(exported) or "", {name: exported}, name, None, 0
+    )
     assert example.examples or not inspect.isfunction(exported)
     said = []
     assert not doctest.DocTestRunner().run(example, out=said.append).failed, "".join(said)

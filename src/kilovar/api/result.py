@@ -74,7 +74,7 @@ class Result(ABC):
         return summary_text(self._summary)
 
     def to_dict(self) -> dict[str, Any]:
-        """The summary as plain values, as `--json` prints it."""
+        """The summary as plain values, as the command prints it in JSON."""
         said = {
             "warnings": self._summary.warnings(),
             "notes": list(self.notes),

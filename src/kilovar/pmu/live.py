@@ -66,7 +66,7 @@ class Address:
 def read_address(text: str) -> Address:
     found = re.fullmatch(r"(?:\[([\w:.%]+)\]|([\w.-]+)):([0-9]{1,5})", text.strip())
     if not found or not 0 < int(found[3]) < 1 << 16:
-        raise InputError(f"{text!r} is not HOST:PORT, such as 192.0.2.10:4712 or [2001:db8::7]:4712.")
+        raise InputError("options.address", text=text)
     return Address(found[1] or found[2], int(found[3]))
 
 
