@@ -19,8 +19,8 @@ from kilovar.notes import Note
 from kilovar.options import PlanOptions
 from kilovar.options.parsers import Moment, Span
 from kilovar.options.ratings import NewLoad
-from kilovar.planning.model.futures import Addition
 from kilovar.planning.model.growth import Drivers, Rule, read_drivers
+from kilovar.planning.model.scenarios import Addition
 from kilovar.planning.periods import Periods
 
 #: From the last reading to the end of a plan.

@@ -12,9 +12,9 @@ from kilovar.load.series import LoadSeries
 from kilovar.metrics import wape
 from kilovar.planning.choices import PlanChoices
 from kilovar.planning.model.fitting import PlanFit, fit_past
-from kilovar.planning.model.futures import Scenarios
 from kilovar.planning.model.growth import Rule
 from kilovar.planning.model.past import YEAR, read_past
+from kilovar.planning.model.scenarios import Scenarios
 from kilovar.planning.periods import Periods, month_numbers
 from kilovar.planning.results import PlanCheck
 from kilovar.planning.tables import hours_of, paths_of, project, to_energy

@@ -34,9 +34,9 @@ from kilovar.planning.hindsight import (
     transfer_sizes,
 )
 from kilovar.planning.model.fitting import VanillaResponse, fit_past
-from kilovar.planning.model.futures import Scenarios
 from kilovar.planning.model.growth import Growth, MonthlyFit, Rule, days_in, fit_months
 from kilovar.planning.model.past import SCENARIOS, YEAR, Past, read_past
+from kilovar.planning.model.scenarios import Scenarios
 from kilovar.planning.model.transfers import Exchanges
 from kilovar.planning.parents import CASE, ChildScenarios, ScenarioSampler, find_exchanges
 from kilovar.planning.periods import MonthlyTotals, month_numbers, month_starts

@@ -14,7 +14,7 @@ from kilovar.load.grid import HOUR, in_micros, micros
 from kilovar.load.series import LoadSeries
 from kilovar.metrics import wape
 from kilovar.planning.choices import PlanChoices
-from kilovar.planning.model.futures import Scenarios
+from kilovar.planning.model.scenarios import Scenarios
 from kilovar.planning.periods import ENERGY, PEAK, MonthlyTotals, month_numbers
 from kilovar.planning.results import PlanOutcome, SeriesPlan
 

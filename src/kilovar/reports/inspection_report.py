@@ -21,7 +21,6 @@ from kilovar.reports.page import (
     Section,
     Summary,
     Table,
-    as_notes,
     series_page,
 )
 
@@ -67,7 +66,7 @@ def summarise(result: Inspection) -> Summary:
         headline,
         attention_facts(result.overview),
         table,
-        as_notes(result.notes),
+        result.notes,
         result.failures,
         len(result.overview),
     )

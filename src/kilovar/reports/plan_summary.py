@@ -12,7 +12,7 @@ from kilovar.planning.results import Plan, PlanCheck, SeriesPlan
 from kilovar.reports import wording
 from kilovar.reports.attention import attention_facts
 from kilovar.reports.messages import counted
-from kilovar.reports.page import Summary, Table, as_notes, series_notes
+from kilovar.reports.page import Summary, Table, series_notes
 
 #: A check that holds a smaller share of its months in their 80% range is worth a warning.
 _POOR_CHECK = 0.5
@@ -25,7 +25,7 @@ def summarise(plan: Plan) -> Summary:
     facts = [growth_text(one), _basis(one), *([check_text(one, one.check)] if one.check else [])]
     if several:
         facts = [f"For {name}: {facts[0]}", *facts[1:], *attention_facts(plan.overview)]
-    own = {name: [*as_notes(each.notes), *_check_warnings(each)] for name, each in plan.briefs.items()}
+    own = {name: [*each.notes, *_check_warnings(each)] for name, each in plan.briefs.items()}
     return Summary(
         headline=_headline(plan, name),
         facts=facts,
