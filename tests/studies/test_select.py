@@ -216,7 +216,7 @@ def test_the_correlation_figure_holds_pandas_correlations(result):
     [
         ({"models": "fine-tree"}, "no model 'fine-tree'.*stepwise-network"),
         ({"models": "baseline"}, "baseline alone"),
-        ({"time_limit": "1min"}, "no time_limit="),
+        ({"time_limit": "1min"}, "no option 'time_limit'"),
     ],
 )
 def test_bad_options_get_one_clear_line(options, said):

@@ -18,6 +18,7 @@ from kilovar.load.units import Unit, parse_unit
 from kilovar.options.base import each_of, names_in
 
 LONGEST_HORIZON = timedelta(days=14)
+_CENTURY = timedelta(days=36525)
 _LONGEST_PLAN_YEARS = 20
 _FASTEST_GROWTH = 0.5
 _SPAN_PART = r"(\d{1,6}(?:\.\d+)?)\s*(?:(weeks?|w)|(days?|d)|(hours?|hrs?|h)|(minutes?|mins?|m))\s*"
@@ -67,45 +68,29 @@ class NominalValue:
 
 
 def span(value: str | timedelta, name: str) -> Span:
-    if isinstance(value, timedelta) and value >= timedelta(0):
-        return Span(elapsed=value)
-    return _span(value, InputError("options.span", option=name, name=name, value=str(value)))
-
-
-def _span(value: object, unreadable: InputError) -> Span:
-    text = str(value).strip().lower()
-    if text != "0" and not re.fullmatch(f"(?:{_SPAN_PART})+", text):
-        raise unreadable
-    days = minutes = 0.0
-    for number, week, day, hour, _ in re.findall(_SPAN_PART, text):
-        if week or day:
-            days += float(number) * (7 if week else 1)
-        else:
-            minutes += float(number) * (60 if hour else 1)
-    if days + minutes / 1440 > 36525:
-        name = unreadable.option
+    if (parsed := _span(value)) is None:
+        raise InputError("options.span", option=name, name=name, value=str(value))
+    if parsed.nominal > _CENTURY:
         raise InputError("options.over_a_century", option=name, name=name, value=str(value))
-    return Span(int(days), timedelta(seconds=round(days % 1 * 86400 + minutes * 60)))
+    return parsed
 
 
 def forecast_horizon(value: str | timedelta, name: str) -> Span:
-    if isinstance(value, timedelta):
-        horizon = span(value, name)
-    else:
-        horizon = _span(value, InputError("options.horizon", option=name, value=str(value)))
+    if (horizon := _span(value)) is None:
+        raise InputError("options.horizon", option=name, value=str(value))
     if horizon.nominal > LONGEST_HORIZON:
         raise InputError("options.horizon_too_long", option=name, value=str(value))
     return horizon
 
 
 def plan_horizon(value: str | timedelta, name: str) -> Span:
-    months = r"(\d{1,4}(?:\.\d+)?)\s*(?:(y|yrs?|years?)|m|mo|months?)"
-    if isinstance(value, timedelta):
-        horizon = span(value, name)
-    elif match := re.fullmatch(months, str(value).strip().lower()):
-        horizon = Span(months=round(float(match[1]) * (12 if match[2] else 1)))
-    else:
-        horizon = _span(value, InputError("options.plan_horizon", option=name, value=str(value)))
+    """Here `m` stands for months."""
+    match = re.fullmatch(
+        r"(\d{1,4}(?:\.\d+)?)\s*(?:(y|yrs?|years?)|m|mo|months?)", str(value).strip().lower()
+    )
+    horizon = Span(months=round(float(match[1]) * (12 if match[2] else 1))) if match else _span(value)
+    if horizon is None:
+        raise InputError("options.plan_horizon", option=name, value=str(value))
     if horizon.years > _LONGEST_PLAN_YEARS:
         raise InputError("options.plan_too_long", option=name, value=str(value))
     if horizon.years < 27 / 365:
@@ -115,21 +100,32 @@ def plan_horizon(value: str | timedelta, name: str) -> Span:
 
 def time_limit(value: str | float | timedelta, name: str) -> float:
     """In seconds. A bare number is seconds too."""
-    text, unusable = (
-        str(value).strip().lower(),
-        InputError("options.time_limit", option=name, value=str(value)),
-    )
-    if isinstance(value, timedelta):
-        seconds = value.total_seconds()
-    elif text in ("none", "inf"):
-        seconds = math.inf
-    elif match := re.fullmatch(r"(\d*\.?\d+) ?(?:s|secs?|seconds?)?", text):
+    text = str(value).strip().lower()
+    if text in ("none", "inf"):
+        return math.inf
+    if match := re.fullmatch(r"(\d*\.?\d+) ?(?:s|secs?|seconds?)?", text):
         seconds = float(match[1])
     else:
-        seconds = _span(value, unusable).nominal.total_seconds()
-    if seconds <= 0:
-        raise unusable
+        seconds = (_span(value) or Span()).nominal.total_seconds()
+    if not 0 < seconds < _CENTURY.total_seconds():
+        raise InputError("options.time_limit", option=name, value=str(value))
     return seconds
+
+
+def _span(value: object) -> Span | None:
+    """From such as `36h` or `1d 12h`. None for what is no length of time."""
+    if isinstance(value, timedelta):
+        return Span(elapsed=value) if value >= timedelta(0) else None
+    text = str(value).strip().lower()
+    if text != "0" and not re.fullmatch(f"(?:{_SPAN_PART}){{1,9}}", text):
+        return None
+    days = minutes = 0.0
+    for number, week, day, hour, _ in re.findall(_SPAN_PART, text):
+        if week or day:
+            days += float(number) * (7 if week else 1)
+        else:
+            minutes += float(number) * (60 if hour else 1)
+    return Span(int(days), timedelta(seconds=round(days % 1 * 86400 + minutes * 60)))
 
 
 def time_of_day(value: str | time, name: str) -> timedelta:

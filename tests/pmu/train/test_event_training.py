@@ -203,9 +203,9 @@ def test_the_three_labellings_of_the_mississippi_state_files(quiet, event, tmp_p
         (None, {"label": "oil"}, "360 different labels"),
         (None, {"normal": "fine"}, "normal= one of: hot, normal"),
         (None, {"drop": "oyl"}, "No column is named 'oyl'"),
-        (None, {"model": "forest"}, "Choose from: default, stack"),
+        (None, {"model": "forest"}, "one of default, stack"),
         (None, {"oversample": "smote"}, "for the paper's models"),
-        (None, {"folds": 1}, "--folds must be"),
+        (None, {"folds": 1}, "folds= must be"),
     ],
 )
 def test_bad_input_gets_a_message(spoil, options, said):
