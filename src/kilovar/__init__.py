@@ -28,10 +28,10 @@ if TYPE_CHECKING:
     from kilovar.forecasting.forecast import SeriesForecast
     from kilovar.forecasting.model.forecaster import Forecaster
     from kilovar.load.series import LoadData, LoadSeries
-    from kilovar.load.units import Unit
     from kilovar.options import options_schema
     from kilovar.planning.results import SeriesPlan
     from kilovar.studies.saved import SavedModel
+    from kilovar.units import Unit
 else:  # a type checker that saw `__getattr__` would accept any misspelt name
     __getattr__ = lazy_exports(
         __name__,
@@ -50,7 +50,7 @@ else:  # a type checker that saw `__getattr__` would accept any misspelt name
             "kilovar.forecasting.forecast": "SeriesForecast",
             "kilovar.forecasting.model.forecaster": "Forecaster",
             "kilovar.load.series": "LoadData LoadSeries",
-            "kilovar.load.units": "Unit",
+            "kilovar.units": "Unit",
             "kilovar.options": "options_schema",
             "kilovar.planning.results": "SeriesPlan",
             "kilovar.studies.saved": "SavedModel",

@@ -4,8 +4,8 @@ import pytest
 from kilovar.errors import InputError
 from kilovar.fleet.ratings import FleetRatings
 from kilovar.load.series import Fleet
-from kilovar.load.units import Unit, parse_unit, split_unit
 from kilovar.options import ForecastOptions
+from kilovar.units import Unit, parse_unit, split_unit
 
 MONTHS = pd.date_range("2024-01-01", periods=12, freq="MS")
 

@@ -14,8 +14,8 @@ from kilovar.fleet.runner import run_each
 from kilovar.load.audit.repair import Audit, audit
 from kilovar.load.calendar import Calendar
 from kilovar.load.series import LoadData, LoadSeries
-from kilovar.load.units import Unit
 from kilovar.options import ComputeOptions
+from kilovar.units import Unit
 
 Value = TypeVar("Value")
 

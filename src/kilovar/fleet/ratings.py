@@ -9,10 +9,10 @@ import pandas as pd
 from kilovar.errors import InputError
 from kilovar.fleet.trees import REST
 from kilovar.load.series import Fleet
-from kilovar.load.units import Unit
 from kilovar.notes import Note
 from kilovar.options import RatedOptions
 from kilovar.options.ratings import Rating, ratings, ratings_by_month
+from kilovar.units import Unit
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from kilovar.arrays import Flags, Floats, runs
 from kilovar.errors import InputError
 from kilovar.load.grid import HOUR, Grid, micros
 from kilovar.load.series import LoadSeries
-from kilovar.load.units import Unit, conversion
+from kilovar.units import Unit, conversion
 
 #: So many days of a child's latest readings tell how it follows the reference.
 _FITTED_DAYS = 28

@@ -31,9 +31,9 @@ from kilovar.forecasting.tables import (
 from kilovar.load.audit.repair import Audit, audit, repair_notes
 from kilovar.load.calendar import Calendar
 from kilovar.load.series import LoadData, LoadSeries
-from kilovar.load.units import Unit
 from kilovar.notes import Note, Severity
 from kilovar.options import BacktestOptions
+from kilovar.units import Unit
 
 #: Each forecast stamp holds its sample paths until its peak is found. A year of 5-minute days is one batch.
 STAMPS_PER_BATCH = 250_000

@@ -25,9 +25,9 @@ from kilovar.load.audit.repair import Audit, audit, recent_repairs, repair_notes
 from kilovar.load.calendar import Calendar
 from kilovar.load.grid import DAY, HOUR, wall_clock
 from kilovar.load.series import LoadData, LoadSeries
-from kilovar.load.units import Unit
 from kilovar.notes import Note
 from kilovar.options import ForecastOptions
+from kilovar.units import Unit
 
 RECENT_DAYS = 28
 _BAND_COLUMNS = [quantile_column(level) for level in BAND]

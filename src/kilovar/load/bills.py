@@ -16,10 +16,10 @@ from kilovar.io.times import month_number
 from kilovar.load.reading.columns import find_load, stated_unit
 from kilovar.load.reading.names import says
 from kilovar.load.reading.times import categories, read_time
-from kilovar.load.units import Unit, parse_unit
 from kilovar.load.weather.samples import weather_kind
 from kilovar.notes import Note
 from kilovar.options import ReadOptions, names_in
+from kilovar.units import Unit, parse_unit
 
 _MOST_ROWS = 5_000_000
 _NO_BEARING = ("weather", "location", "known", "exclude", "holidays", "fleet")

@@ -20,8 +20,8 @@ from kilovar.io.table import Table, words
 from kilovar.load.reading.columns import name_key
 from kilovar.load.reading.names import stem
 from kilovar.load.series import Fleet
-from kilovar.load.units import Unit, known_unit
 from kilovar.notes import Note, Severity
+from kilovar.units import Unit, known_unit
 
 #: From the lowest up, where the rows do not show which is above which.
 _LEVELS = (

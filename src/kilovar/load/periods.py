@@ -12,7 +12,7 @@ from kilovar.errors import InputError
 from kilovar.io.cells import CLOCK, COMPACT_DATE, DATE, Cells
 from kilovar.io.sources import read_cells
 from kilovar.io.times import DateOrder, parse_dates, parse_tails
-from kilovar.io.zones import written_offset
+from kilovar.zones import written_offset
 
 _TIME = rf"{CLOCK}(?:\.\d+)?(?: ?[ap]m\b)?"
 # After 10:00, -11:00 is the end of the period. It is an offset only where the stamp is plainly ISO 8601.

@@ -10,8 +10,8 @@ import pandas as pd
 from kilovar.arrays import Floats
 from kilovar.load.calendar import Calendar
 from kilovar.load.grid import Grid
-from kilovar.load.units import Unit
 from kilovar.notes import Note
+from kilovar.units import Unit
 
 #: Weather that is known ahead, by its name in Kilovar, with its unit.
 WEATHER_UNITS = {

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from kilovar.errors import InputError
-from kilovar.io.zones import named_zone
-from kilovar.load.units import Unit, parse_unit
 from kilovar.options.base import each_of, names_in
+from kilovar.units import Unit, parse_unit
+from kilovar.zones import named_zone
 
 LONGEST_HORIZON = timedelta(days=14)
 _CENTURY = timedelta(days=36525)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from kilovar.errors import InputError
-from kilovar.load.units import Unit, known_unit
 from kilovar.notes import Note
 from kilovar.options.base import each_of
 from kilovar.options.parsers import first_day, moment
+from kilovar.units import Unit, known_unit
 
 #: A usual planning figure for distribution load. It is always stated where it is used.
 ASSUMED_POWER_FACTOR = 0.95

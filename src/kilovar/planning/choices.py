@@ -14,7 +14,6 @@ from kilovar.io.table import plain_name
 from kilovar.learners.presets import LEARNERS, Preset
 from kilovar.load.grid import DAY
 from kilovar.load.series import Fleet
-from kilovar.load.units import Unit
 from kilovar.notes import Note
 from kilovar.options import PlanOptions
 from kilovar.options.parsers import Moment, Span
@@ -22,6 +21,7 @@ from kilovar.options.ratings import NewLoad
 from kilovar.planning.model.growth import Drivers, Rule, read_drivers
 from kilovar.planning.model.scenarios import Addition
 from kilovar.planning.periods import Periods
+from kilovar.units import Unit
 
 #: From the last reading to the end of a plan.
 _MOST_YEARS_AHEAD = 25

@@ -6,8 +6,8 @@ from typing import Literal
 import pandas as pd
 
 from kilovar.fleet.results import Outcome, Run
-from kilovar.load.units import Unit
 from kilovar.notes import Note
+from kilovar.units import Unit
 
 
 @dataclass(frozen=True)

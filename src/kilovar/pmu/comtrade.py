@@ -20,7 +20,6 @@ from kilovar.arrays import Flags, Floats, Integers, Numbers
 from kilovar.errors import InputError
 from kilovar.io.files import decode, read_bytes
 from kilovar.io.table import Table, plain_name
-from kilovar.io.zones import written_offset
 from kilovar.notes import Note
 from kilovar.pmu.channel_names import read_name, unit_of
 from kilovar.pmu.channels import Channel, ChannelMap, CircuitGrouping, group_channels
@@ -37,6 +36,7 @@ from kilovar.pmu.frames import Clock, Damage, Frames, Layout, Recording, Wavefor
 from kilovar.pmu.table_columns import NoPhasors
 from kilovar.pmu.table_times import SECOND, in_utc
 from kilovar.pmu.tables import table_frames
+from kilovar.zones import written_offset
 
 _SECTION = rb"-+ *file type:? *(%b)\b[^\r\n]*\r?\n"
 _COUNTS = re.compile(rb"[^\r\n]*[\r\n]+ *\d+ *, *\d+ *A *, *\d+ *D", re.IGNORECASE)

@@ -11,7 +11,6 @@ from kilovar.errors import InputError
 from kilovar.io.files import files_in, read_bytes
 from kilovar.io.sources import DATA_SUFFIXES, Source, read_tables
 from kilovar.io.table import Table
-from kilovar.io.zones import named_zone
 from kilovar.notes import Note, Severity
 from kilovar.pmu.c37118.files import HEAD_BYTES, looks_like_c37118, read_c37118
 from kilovar.pmu.channels import ChannelMap, read_channel_map
@@ -19,6 +18,7 @@ from kilovar.pmu.comtrade import configuration_of, is_companion, looks_like_comt
 from kilovar.pmu.frames import Recording
 from kilovar.pmu.table_columns import NoPhasors
 from kilovar.pmu.tables import table_recordings
+from kilovar.zones import named_zone
 
 OneSource = Path | pd.DataFrame | Table
 

@@ -14,10 +14,10 @@ from kilovar.io.cells import DAY, NUMBER, TIME, is_unnamed
 from kilovar.io.numbers import numbers
 from kilovar.io.table import Table, words
 from kilovar.io.times import DateOrder, UnclearDateOrder, parse_dates, parse_tails, split_stamps
-from kilovar.io.zones import written_offset
 from kilovar.notes import Note
 from kilovar.pmu.channels import ChannelMap
 from kilovar.pmu.frames import Clock
+from kilovar.zones import written_offset
 
 SECOND = 10**9
 _DAY = 86_400 * SECOND

@@ -8,7 +8,6 @@ from kilovar.forecasting.backtest import Backtest
 from kilovar.forecasting.choices import BASELINE
 from kilovar.learners.presets import PRESETS
 from kilovar.load.grid import DAY
-from kilovar.load.units import Unit
 from kilovar.reports import figures, wording
 from kilovar.reports.attention import attention_block, attention_facts, pressing_first
 from kilovar.reports.messages import counted
@@ -24,6 +23,7 @@ from kilovar.reports.page import (
     series_notes,
     series_page,
 )
+from kilovar.units import Unit
 
 #: With these bounds a report stays small enough to mail.
 MAX_SECTIONS = 16

@@ -8,7 +8,6 @@ import pandas as pd
 from kilovar import metrics
 from kilovar.execution.parallel import DONE
 from kilovar.learners.presets import PRESETS
-from kilovar.load.units import Unit, parse_unit
 from kilovar.notes import Note, Severity
 from kilovar.reports import figures, wording
 from kilovar.reports.figures import BLUE, GREY, INK, label
@@ -19,6 +18,7 @@ from kilovar.studies.prediction import PredictedRows
 from kilovar.studies.recipe import LOAD, Recipe
 from kilovar.studies.saved import PLAN
 from kilovar.studies.validation import GROUP, SHUFFLED, TIME
+from kilovar.units import Unit, parse_unit
 
 TESTED = {
     TIME: "on later rows than it trained on",

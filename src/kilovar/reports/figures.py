@@ -10,9 +10,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from kilovar.arrays import runs
-from kilovar.load.units import Unit
 from kilovar.reports import wording
 from kilovar.reports.page import Figure
+from kilovar.units import Unit
 
 Trace = dict[str, Any]
 

@@ -6,7 +6,6 @@ from kilovar.fleet.results import NOTABLE_CHANCE
 from kilovar.forecasting.forecast import Forecast, SeriesForecast
 from kilovar.load.grid import DAY
 from kilovar.load.series import WEATHER_UNITS
-from kilovar.load.units import Unit
 from kilovar.notes import Note, Severity
 from kilovar.reports import figures, wording
 from kilovar.reports.attention import attention_block, attention_facts, pressing_first
@@ -23,6 +22,7 @@ from kilovar.reports.page import (
     series_notes,
     series_page,
 )
+from kilovar.units import Unit
 
 #: Readings older than this are worth a warning.
 OLD_DATA = pd.Timedelta(days=2)

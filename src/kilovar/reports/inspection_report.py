@@ -9,7 +9,6 @@ from kilovar.fleet.inspection import Inspection, SeriesInspection
 from kilovar.fleet.results import NOTABLE_BAD_DATA
 from kilovar.load.audit.repair import Audit
 from kilovar.load.series import WEATHER_UNITS
-from kilovar.load.units import Unit
 from kilovar.reports import figures, wording
 from kilovar.reports.attention import attention_block, attention_facts
 from kilovar.reports.messages import counted, duration_text, finding_counts, finding_noun
@@ -23,6 +22,7 @@ from kilovar.reports.page import (
     Table,
     series_page,
 )
+from kilovar.units import Unit
 
 #: With these bounds a report stays small enough to mail.
 MAX_SECTIONS = 24

@@ -3,7 +3,7 @@
 import math
 from datetime import date, datetime, time
 
-from kilovar.load.units import Unit
+from kilovar.units import Unit
 
 MISSING = "–"
 #: Sample paths cannot tell smaller chances apart, nor show that anything is impossible.

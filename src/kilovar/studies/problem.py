@@ -15,13 +15,13 @@ from kilovar.load.read import read_named_tables
 from kilovar.load.reading.time_columns import one_reading_a_row
 from kilovar.load.reading.times import categories, read_time
 from kilovar.load.series import LoadData
-from kilovar.load.units import Unit, parse_unit
 from kilovar.notes import Note, Severity
 from kilovar.options import ReadOptions, StudyOptions, names_in
 from kilovar.studies.giveaways import Giveaway, find_giveaways
 from kilovar.studies.load_rows import DAY_TEMPERATURE, is_load_series, read_load_rows
 from kilovar.studies.recipe import DAY_OFF, LOAD, MONTHLY, Recipe, StudyRows, unsupported
 from kilovar.studies.table_rows import one_table, table_recipe, table_rows
+from kilovar.units import Unit, parse_unit
 
 _FOR_LOAD_ONLY = ("weather", "location", "exclude", "file_timezone", "weather_timezone")
 

@@ -31,8 +31,8 @@ from kilovar.load.reading.stamps import pick
 from kilovar.load.reading.steps import LONGEST_GAP, strays
 from kilovar.load.reading.values import RowCache, Segment, SeriesPart
 from kilovar.load.series import Finding, LoadSeries
-from kilovar.load.units import Unit
 from kilovar.notes import Note, Severity
+from kilovar.units import Unit
 
 _Span = tuple[pd.Timestamp, pd.Timestamp]
 

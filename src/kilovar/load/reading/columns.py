@@ -17,8 +17,8 @@ from kilovar.io.table import Table, names_a_series, plain_name, words
 from kilovar.io.times import DAY, MINUTE
 from kilovar.load.reading.names import is_identifier, says, stem, with_unit
 from kilovar.load.reading.stamps import TimedTable
-from kilovar.load.units import Unit, known_unit, split_unit
 from kilovar.notes import Note, Severity
+from kilovar.units import Unit, known_unit, split_unit
 
 #: These may differ between two rows for one time without making them two series.
 _REMARKS = r"status|quality|flag|version|revision|run|comments?|notes?|remarks?|estimated?|method"

@@ -18,8 +18,8 @@ from kilovar.load.reading.names import says
 from kilovar.load.reading.stamps import pick
 from kilovar.load.reading.steps import steps_after, usual_step
 from kilovar.load.reading.values import Segment
-from kilovar.load.units import Unit, conversion
 from kilovar.notes import Note, Severity
+from kilovar.units import Unit, conversion
 
 #: Where more of the stamps than this have two different readings, there are several series.
 _MOST_CONFLICTS = 0.25

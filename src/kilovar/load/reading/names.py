@@ -13,8 +13,8 @@ from kilovar.errors import InputError
 from kilovar.io.cells import TEXT
 from kilovar.io.numbers import numbers
 from kilovar.io.table import Table, names_a_series, plain_name, words
-from kilovar.load.units import split_unit
 from kilovar.notes import Note
+from kilovar.units import split_unit
 
 
 @lru_cache(maxsize=4096)

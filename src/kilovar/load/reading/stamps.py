@@ -32,12 +32,12 @@ from kilovar.io.times import (
     parse_times,
     split_stamps,
 )
-from kilovar.io.zones import ALL_YEAR_NAMES, written_offset
 from kilovar.load.grid import in_micros, micros, wall_clock
 from kilovar.load.reading.names import is_set, says
 from kilovar.load.reading.steps import usual_step
 from kilovar.load.reading.time_columns import END, PERIOD, START, TimeColumns
 from kilovar.notes import Note
+from kilovar.zones import ALL_YEAR_NAMES, written_offset
 
 #: Days from a spreadsheet's day 0 to 1970.
 _SERIAL_EPOCH = 25_569

@@ -23,11 +23,11 @@ from kilovar.io.cells import (
 )
 from kilovar.io.table import Table, words
 from kilovar.io.times import MINUTE, PERIODS_A_DAY, parse_times
-from kilovar.io.zones import written_offset
 from kilovar.load.grid import micros, wall_clock
 from kilovar.load.reading.names import is_identifier, says
-from kilovar.load.units import known_unit, split_unit
 from kilovar.notes import Note
+from kilovar.units import known_unit, split_unit
+from kilovar.zones import written_offset
 
 _SPAN = r"(?:hour|interval|period)?"
 START = rf"{_SPAN}(?:start|begin)\w*|from|hb|von|début|debut|desde|inicio|van"

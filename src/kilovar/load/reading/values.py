@@ -31,8 +31,8 @@ from kilovar.load.reading.columns import (
 from kilovar.load.reading.names import is_set, known_values, stem
 from kilovar.load.reading.stamps import Positions, TimedTable, pick
 from kilovar.load.reading.time_columns import TimeColumns
-from kilovar.load.units import Unit, known_unit
 from kilovar.notes import Note, Severity
+from kilovar.units import Unit, known_unit
 
 #: A value for each row, by what it is: `any` (a reading from whichever load column has one), `load NAME`,
 #: `weather NAME`, `known NAME`, `excluded` and `unit` (a position among the table's units).
