@@ -28,7 +28,7 @@ class Result(ABC):
     #: False where the work was cut short, and what was done is kept.
     is_complete = True
 
-    def __init__(self, provenance: Provenance, failures: Mapping[str, Note | str]) -> None:
+    def __init__(self, provenance: Provenance, failures: Mapping[str, Note]) -> None:
         self.provenance = provenance
         self._failures = failures
 

@@ -30,7 +30,7 @@ def try_each(
     failed = {name: one for name, one in answers.items() if isinstance(one, KilovarError)}
     if len(failed) == len(answers):
         raise _all_failed(failed)
-    reasons = _notes(data.failures) | {name: error.note for name, error in failed.items()}
+    reasons = data.failures | {name: error.note for name, error in failed.items()}
     return {name: one for name, one in answers.items() if not isinstance(one, KilovarError)}, reasons
 
 
@@ -40,8 +40,8 @@ def run_each(
     compute: ComputeOptions,
     progress: Progress | None,
     *,
-    notes: Iterable[Note | str],
-    failures: Mapping[str, Note | str],
+    notes: Iterable[Note],
+    failures: Mapping[str, Note],
     fleet: Fleet,
 ) -> Run[Details]:
     """For a job that sums nothing into parents."""
@@ -57,7 +57,7 @@ def run_fleet(
     data: LoadData,
     compute: ComputeOptions,
     progress: Progress | None,
-    notes: Iterable[Note | str],
+    notes: Iterable[Note],
 ) -> Run[Details]:
     """For a job whose results are summed into parents."""
     trees = Trees(data)
@@ -106,17 +106,11 @@ def _all_failed(failed: Mapping[str, KilovarError]) -> KilovarError:
     return type(first)(note)
 
 
-def _notes(failures: Mapping[str, Note | str]) -> dict[str, Note]:  # TRANSITION
-    return {
-        name: Note(one, Severity.ERROR) if isinstance(one, str) else one for name, one in failures.items()
-    }
-
-
 class _Gathered(Generic[Details]):
     """Outcomes as they come, with their long frames on disk."""
 
-    def __init__(self, failures: Mapping[str, Note | str], steps: Steps) -> None:
-        self.failures, self._steps = _notes(failures), steps
+    def __init__(self, failures: Mapping[str, Note], steps: Steps) -> None:
+        self.failures, self._steps = dict(failures), steps
         self._rows, self._series = TemporaryStore[pd.DataFrame](), TemporaryStore[Details]()
         self._briefs: dict[str, Details] = {}
         self._vitals: dict[str, Vitals] = {}
@@ -136,7 +130,7 @@ class _Gathered(Generic[Details]):
                 self._tables.setdefault(table, {})[name] = rows
         self._steps.advance()
 
-    def finish(self, notes: Iterable[Note | str], fleet: Fleet) -> Run[Details]:
+    def finish(self, notes: Iterable[Note], fleet: Fleet) -> Run[Details]:
         if not self._briefs:
             raise _all_failed(self._failed)
         return Run(
@@ -146,6 +140,6 @@ class _Gathered(Generic[Details]):
             overview=overview(self._vitals, self.failures, fleet.parents, fleet.unknowns),
             unknowns=fleet.unknowns,
             failures=dict(sorted(self.failures.items())),
-            notes=tuple(dict.fromkeys(Note(one) if isinstance(one, str) else one for one in notes)),
+            notes=tuple(dict.fromkeys(notes)),
             tables={table: stacked(dict(sorted(rows.items()))) for table, rows in self._tables.items()},
         )

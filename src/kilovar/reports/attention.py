@@ -8,7 +8,7 @@ import pandas as pd
 
 from kilovar.notes import Note, Severity
 from kilovar.reports import wording
-from kilovar.reports.page import Block, Summary, Table
+from kilovar.reports.page import Block, Summary, TextTable
 
 #: Of each concern, so that one does not crowd out the others.
 _MOST_LISTED = 25
@@ -76,7 +76,7 @@ def attention_block(overview: pd.DataFrame, bad_data: str, error: str = "") -> B
     text = ""
     if len(shown) < len(needy):
         text = f"Here are the first {len(shown):,} of {len(needy):,}; series.csv has them all."
-    return Block(title, text, table=Table(list(columns), rows, labels, flagged, sortable=True))
+    return Block(title, text, table=TextTable(list(columns), rows, labels, flagged, sortable=True))
 
 
 def pressing_first(overview: pd.DataFrame, names: list[str]) -> list[str]:

@@ -18,8 +18,7 @@ from kilovar.reports.page import (
     Page,
     Section,
     Summary,
-    Table,
-    as_notes,
+    TextTable,
     series_notes,
     series_page,
 )
@@ -50,8 +49,8 @@ def summarise(result: Backtest) -> Summary:
         facts=[*attention_facts(result.overview), _coverage(result), _band_coverage(result, overall)],
         table=score_table(result, overall, named=several),
         notes=[
-            *as_notes(result.notes),
-            *series_notes({name: as_notes(one.notes) for name, one in result.briefs.items()}),
+            *result.notes,
+            *series_notes({name: one.notes for name, one in result.briefs.items()}),
         ],
         failures=result.failures,
         series_count=len(result.briefs),
@@ -94,7 +93,7 @@ def error_phrase(result: Backtest, score: pd.Series) -> str:
     return phrase
 
 
-def score_table(result: Backtest, overall: pd.DataFrame, *, named: bool) -> Table:
+def score_table(result: Backtest, overall: pd.DataFrame, *, named: bool) -> TextTable:
     """With several series, the baseline shows only in each model's comparison with it."""
     shown = overall[overall["model"].isin(result.models)] if named else overall
     rows = [
@@ -111,7 +110,9 @@ def score_table(result: Backtest, overall: pd.DataFrame, *, named: bool) -> Tabl
     ]
     labels = ["Series", "Model"] if named else ["Model"]
     header = [*labels, "Mean error", "Of load", "Against naive", "Pinball", "In 80% range"]
-    return Table(header, rows, len(labels), frozenset(i for i, gain in enumerate(shown["gain"]) if gain < 0))
+    return TextTable(
+        header, rows, len(labels), frozenset(i for i, gain in enumerate(shown["gain"]) if gain < 0)
+    )
 
 
 def _subject(result: Backtest) -> str:
@@ -270,7 +271,7 @@ def _peak_sizes(peaks: pd.DataFrame, overall: pd.DataFrame, unit: Unit | None) -
         ]
         for _, score in overall.iterrows()
     ]
-    table = Table(["Model", "Mean error", "Of peak", "In 80% range", "Mean timing error"], rows)
+    table = TextTable(["Model", "Mean error", "Of peak", "In 80% range", "Mean timing error"], rows)
     return Block("Daily peaks: size", figure=figures.figure(traces, axis, "Daily peak", unit), table=table)
 
 

@@ -12,7 +12,7 @@ from kilovar.notes import Note, Severity
 from kilovar.reports import figures, wording
 from kilovar.reports.figures import BLUE, GREY, INK, label
 from kilovar.reports.messages import counted, listed
-from kilovar.reports.page import Block, Card, Figure, Page, Section, Summary, Table
+from kilovar.reports.page import Block, Card, Figure, Page, Section, Summary, TextTable
 from kilovar.studies.comparison import BASELINE, FOLDS, HOLDOUT, INTERRUPTED, Comparison, Explanation
 from kilovar.studies.prediction import PredictedRows
 from kilovar.studies.recipe import LOAD, Recipe
@@ -40,7 +40,7 @@ def score_text(row: pd.Series, unit: Unit | None) -> str:
     return f"RMSE {wording.amount(row['rmse'], unit)}, R² {r2_text(row['r2'])}"
 
 
-def leaderboard_table(board: pd.DataFrame, *, in_full: bool = False) -> Table:
+def leaderboard_table(board: pd.DataFrame, *, in_full: bool = False) -> TextTable:
     columns = {
         "RMSE": ("rmse", wording.number),
         "MAE": ("mae", wording.number),
@@ -57,7 +57,7 @@ def leaderboard_table(board: pd.DataFrame, *, in_full: bool = False) -> Table:
         scores = [show(row[name]) for name, show in columns.values()]
         rows.append([row["model"] + mark, how if row["status"] == DONE else row["status"], *scores])
     flagged = frozenset(np.flatnonzero(board["status"] != DONE).tolist())
-    return Table(["Model", "Validation", *columns], rows, labels=2, flagged=flagged, sortable=True)
+    return TextTable(["Model", "Validation", *columns], rows, labels=2, flagged=flagged, sortable=True)
 
 
 def model_row(found: Comparison, model: str) -> pd.Series:

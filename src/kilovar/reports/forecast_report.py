@@ -17,8 +17,7 @@ from kilovar.reports.page import (
     Page,
     Section,
     Summary,
-    Table,
-    as_notes,
+    TextTable,
     series_notes,
     series_page,
 )
@@ -47,10 +46,7 @@ _GLOSSARY = {
 def summarise(result: Forecast) -> Summary:
     worst = worst_peaks(result)
     several = len(result.briefs) > 1
-    own = {
-        name: [*_weather_warnings(one), *as_notes(one.warnings, Severity.WARNING), *as_notes(one.notes)]
-        for name, one in result.briefs.items()
-    }
+    own = {name: [*_weather_warnings(one), *one.warnings, *one.notes] for name, one in result.briefs.items()}
     return Summary(
         headline=" ".join([_headline(result, worst.iloc[0]), *_weather_caveats(result)]),
         facts=[
@@ -62,7 +58,7 @@ def summarise(result: Forecast) -> Summary:
         table=peak_table(result, worst if several else result.peaks, named=several),
         notes=[
             *_age_warnings(result),
-            *as_notes(result.notes),
+            *result.notes,
             *series_notes(own),
         ],
         failures=result.failures,
@@ -102,7 +98,7 @@ def peak_phrase(one: SeriesForecast, peak: pd.Series) -> str:
     return f"{wording.amount(peak['q50'], one.unit)} {when} (80% range {band})"
 
 
-def peak_table(result: Forecast, peaks: pd.DataFrame, *, named: bool) -> Table:
+def peak_table(result: Forecast, peaks: pd.DataFrame, *, named: bool) -> TextTable:
     rated = "p_over_rating" in peaks
     rows, flagged = [], set()
     for position, (_, peak) in enumerate(peaks.iterrows()):
@@ -122,7 +118,7 @@ def peak_table(result: Forecast, peaks: pd.DataFrame, *, named: bool) -> Table:
             flagged.add(position)
     labels = ["Series", "Day"] if named else ["Day"]
     header = [*labels, "Peak", "80% range", "Likely time", *(["Over rating"] if rated else [])]
-    return Table(header, rows, len(labels), frozenset(flagged))
+    return TextTable(header, rows, len(labels), frozenset(flagged))
 
 
 def _headline(result: Forecast, peak: pd.Series) -> str:

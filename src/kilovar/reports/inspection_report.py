@@ -19,7 +19,7 @@ from kilovar.reports.page import (
     Page,
     Section,
     Summary,
-    Table,
+    TextTable,
     series_page,
 )
 from kilovar.units import Unit
@@ -59,7 +59,7 @@ def summarise(result: Inspection) -> Summary:
         for name, one in worst_first.items()
     ]
     flagged = frozenset(row for row, one in enumerate(worst_first.values()) if _is_poor(one))
-    table = Table(
+    table = TextTable(
         ["Series", "Step", "Readings", "Usable", "Highest usable", "Findings"], rows, 2, flagged, True
     )
     return Summary(
@@ -186,5 +186,5 @@ def _findings(table: pd.DataFrame) -> Block:
         f"Here are {len(rows)} of {len(table):,}; audit.csv has them all." if len(rows) < len(table) else ""
     )
     return Block(
-        "Findings", text, table=Table(["What", "From", "Lasting", "Action", "Detail"], rows, labels=5)
+        "Findings", text, table=TextTable(["What", "From", "Lasting", "Action", "Detail"], rows, labels=5)
     )

@@ -27,7 +27,9 @@ _PLOTLY_SLOT = "<!-- plotly.js -->"
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
+    """A table as it is shown, with its cells already in words."""
+
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     #: How many columns at the left hold labels. The rest hold numbers.
@@ -47,7 +49,7 @@ class Summary:
     headline: str
     #: Sentences that qualify the headline.
     facts: Sequence[str]
-    table: Table | None
+    table: TextTable | None
     #: Of any severity, and in any order. They are ranked and worded only when they are shown.
     notes: Sequence[Note]
     #: The reason, for each series or file that failed while others did not.
@@ -69,8 +71,7 @@ class Summary:
         return sentences((note for note in self.notes if note.severity < Severity.WARNING), self.series_count)
 
     def _failed(self) -> list[Note]:
-        reasons = zip(self.failures, as_notes(self.failures.values(), Severity.ERROR), strict=True)
-        return [reason.about(name) for name, reason in reasons]
+        return [reason.about(name) for name, reason in self.failures.items()]
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class Block:
     title: str
     text: str = ""
     figure: Figure | None = None
-    table: Table | None = None
+    table: TextTable | None = None
 
 
 @dataclass(frozen=True)
@@ -107,11 +108,6 @@ class Page:
     sections: Sequence[Section]
     glossary: Mapping[str, str] = field(default_factory=dict)
     attention: Block | None = None
-
-
-def as_notes(said: Iterable[Note | str], severity: Severity = Severity.ASSUMPTION) -> list[Note]:
-    """TRANSITION: wraps the sentences that have yet to become notes."""
-    return [Note(one, severity) if isinstance(one, str) else one for one in said]
 
 
 def series_notes(by_series: Mapping[str, Iterable[Note]]) -> list[Note]:
@@ -150,7 +146,7 @@ def summary_text(summary: Summary) -> str:
     return "\n\n".join("\n".join(_CONTROL.sub(" ", line) for line in lines) for lines in paragraphs if lines)
 
 
-def table_lines(table: Table, most: int = MAX_ROWS) -> list[str]:
+def table_lines(table: TextTable, most: int = MAX_ROWS) -> list[str]:
     rows = [table.header, *table.rows[:most]]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     aligns = [str.ljust if i < table.labels else str.rjust for i in range(len(widths))]

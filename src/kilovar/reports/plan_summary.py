@@ -12,7 +12,7 @@ from kilovar.planning.results import Plan, PlanCheck, SeriesPlan
 from kilovar.reports import wording
 from kilovar.reports.attention import attention_facts
 from kilovar.reports.messages import counted
-from kilovar.reports.page import Summary, Table, series_notes
+from kilovar.reports.page import Summary, TextTable, series_notes
 
 #: A check that holds a smaller share of its months in their 80% range is worth a warning.
 _POOR_CHECK = 0.5
@@ -134,7 +134,7 @@ def check_text(one: SeriesPlan, check: PlanCheck) -> str:
     return text
 
 
-def period_table(one: SeriesPlan, periods: pd.DataFrame) -> Table:
+def period_table(one: SeriesPlan, periods: pd.DataFrame) -> TextTable:
     energy, peak = periods["energy_q50"].abs().max(), periods["peak_poe50"].abs().max()
     columns = {"Period": [_period_label(row) for row in periods.to_dict("records")]}
 
@@ -156,7 +156,7 @@ def period_table(one: SeriesPlan, periods: pd.DataFrame) -> Table:
         columns["Hours over"] = numbers("hours_over_rating", 100)
         columns["Energy over"] = numbers("energy_over_rating", max(periods["energy_over_rating"].max(), peak))
         flagged = frozenset(row for row, share in enumerate(periods["loading_poe10"]) if share > 1)
-    return Table(list(columns), list(zip(*columns.values(), strict=True)), flagged=flagged)
+    return TextTable(list(columns), list(zip(*columns.values(), strict=True)), flagged=flagged)
 
 
 def _headline(plan: Plan, name: str) -> str:
@@ -202,7 +202,7 @@ def _period_label(row: Mapping[Hashable, Any]) -> str:
     return f"{row['period']} (part)" if row["partial"] else str(row["period"])
 
 
-def _series_table(plan: Plan, ranked: pd.DataFrame) -> Table:
+def _series_table(plan: Plan, ranked: pd.DataFrame) -> TextTable:
     details = [plan.briefs[name] for name in ranked.index]
     pairs = list(zip(details, ranked.to_dict("records"), strict=True))
     columns = {
@@ -220,4 +220,4 @@ def _series_table(plan: Plan, ranked: pd.DataFrame) -> Table:
         columns["Over at POE10"] = [one.first_poe10 or wording.MISSING for one in details]
         columns["At POE50"] = [one.first_poe50 or wording.MISSING for one in details]
     flagged = frozenset(row for row, one in enumerate(details) if one.first_poe10)
-    return Table(list(columns), list(zip(*columns.values(), strict=True)), 2, flagged, sortable=True)
+    return TextTable(list(columns), list(zip(*columns.values(), strict=True)), 2, flagged, sortable=True)

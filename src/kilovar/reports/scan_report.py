@@ -24,7 +24,7 @@ from kilovar.reports.figures import (
     line,
 )
 from kilovar.reports.messages import counted
-from kilovar.reports.page import MAX_ROWS, Block, Figure, Page, Section, Summary, Table
+from kilovar.reports.page import MAX_ROWS, Block, Figure, Page, Section, Summary, TextTable
 from kilovar.reports.scan_summary import event_title, lasting, phrase, relay_cards, relay_table, size, when
 
 _MOST_PLOTTED = 2000
@@ -178,7 +178,7 @@ def scan_page(found: Scan, summary: Summary, zone: tzinfo | None) -> Page:
             "Timeline",
             text,
             timeline(found.recordings, zone),
-            Table(table.header, table.rows[:_MOST_ROWS], table.labels),
+            TextTable(table.header, table.rows[:_MOST_ROWS], table.labels),
         )
     elif len(found.traced_incidents) > 1:
         overview = Block(
@@ -273,7 +273,7 @@ def _section(traced: IncidentTraces, names_source: bool, zone: tzinfo | None) ->
     return Section(event_title(incident.lead), gist, relay_cards(relay), blocks)
 
 
-def _event_table(events: Sequence[Event], one: ScannedRecording, zone: tzinfo | None) -> Table:
+def _event_table(events: Sequence[Event], one: ScannedRecording, zone: tzinfo | None) -> TextTable:
     rows = [
         [
             event.kind,
@@ -286,6 +286,6 @@ def _event_table(events: Sequence[Event], one: ScannedRecording, zone: tzinfo | 
         ]
         for event in events
     ]
-    return Table(
+    return TextTable(
         ["Kind", "Place", "Phases", "Start", "Lasted", "Size", "Evidence"], rows, labels=7, wraps_last=True
     )

@@ -15,7 +15,7 @@ from kilovar.pmu.rules.measures import quantity
 from kilovar.pmu.scan import DATA_KINDS, Incident, Scan, ScannedRecording, end_of, gravity
 from kilovar.reports import wording
 from kilovar.reports.messages import counted, duration_text, listed
-from kilovar.reports.page import MAX_ROWS, Card, Summary, Table, series_notes
+from kilovar.reports.page import MAX_ROWS, Card, Summary, TextTable, series_notes
 
 _NOUNS = {
     "fault": "fault",
@@ -137,7 +137,7 @@ def relay_cards(relay: RelayRecord | None) -> list[Card]:
     return [*cards, Card("Clearing time", f"{fault.clearing_seconds * 1000:,.1f} ms", f"From {name}")]
 
 
-def relay_table(relay: RelayRecord) -> Table:
+def relay_table(relay: RelayRecord) -> TextTable:
     origin, name = _origin(relay)
     rows = [
         [
@@ -148,7 +148,7 @@ def relay_table(relay: RelayRecord) -> Table:
         ]
         for one in relay.changes[:_MOST_CHANGES]
     ]
-    return Table(["Channel", "Role, by its name", "Becomes", f"From {name}"], rows, labels=3)
+    return TextTable(["Channel", "Role, by its name", "Becomes", f"From {name}"], rows, labels=3)
 
 
 def relay_figures(one: ScannedRecording, zone: tzinfo | None) -> dict[str, Any] | None:
@@ -186,7 +186,7 @@ def summarise(found: Scan, zone: tzinfo | None) -> Summary:
     return Summary(_headline(recordings, zone), facts, table, _notes(found), found.failures, len(recordings))
 
 
-def incident_table(recordings: Sequence[ScannedRecording], zone: tzinfo | None) -> Table:
+def incident_table(recordings: Sequence[ScannedRecording], zone: tzinfo | None) -> TextTable:
     """In order of time, or with the gravest first where there are too many to read through."""
     incidents = [(one, incident) for one in recordings for incident in one.incidents]
     if len(incidents) > MAX_ROWS:
@@ -194,7 +194,7 @@ def incident_table(recordings: Sequence[ScannedRecording], zone: tzinfo | None) 
     skipped = int(len(recordings) == 1)
     rows = [_incident_row(one, incident, zone)[skipped:] for one, incident in incidents]
     header = ["Recording", "Start", "Incident", "With", "Lasted"][skipped:]
-    return Table(header, rows, labels=len(header) - 1)
+    return TextTable(header, rows, labels=len(header) - 1)
 
 
 def _fault_sentence(fault: RecordedFault) -> str:

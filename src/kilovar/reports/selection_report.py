@@ -10,7 +10,7 @@ from kilovar.notes import Note, Severity
 from kilovar.reports import figures, wording
 from kilovar.reports.comparison_report import TESTED, r2_text
 from kilovar.reports.messages import counted, listed
-from kilovar.reports.page import Block, Card, Figure, Page, Section, Summary, Table
+from kilovar.reports.page import Block, Card, Figure, Page, Section, Summary, TextTable
 from kilovar.studies.comparison import BASELINE, HOLDOUT
 from kilovar.studies.screening import (
     CORRELATION,
@@ -41,7 +41,7 @@ def summarise(selection: Selection) -> Summary:
     return Summary(_headline(selection), _facts(selection), table, notes, problem.failures)
 
 
-def score_table(selection: Selection, scores: pd.DataFrame) -> Table:
+def score_table(selection: Selection, scores: pd.DataFrame) -> TextTable:
     """The paper's six scores, and the usual R²."""
     rows = [
         [
@@ -60,7 +60,7 @@ def score_table(selection: Selection, scores: pd.DataFrame) -> Table:
     unit = selection.problem.unit
     rmse = f"RMSE ({unit.symbol})" if unit else "RMSE"
     header = ["Model", "Inputs", rmse, "R²", "MAPE", "NRMSE", "SMAPE", "Corr.²", "Accuracy"]
-    return Table(header, rows, labels=2, sortable=True)
+    return TextTable(header, rows, labels=2, sortable=True)
 
 
 def baseline_name(selection: Selection) -> str:
@@ -297,7 +297,7 @@ def _choices(selection: Selection) -> Block:
         text += f" Here are the {len(table)} most important; predictors.csv has them all."
     flagged = frozenset(row for row, name in enumerate(table["predictor"]) if name in giveaways)
     header = ["Predictor", "", "Correlation", "Inflation", "Stepwise", "Forest 0.01", "Forest 0.02"]
-    return Block("Which predictors each method kept", text, table=Table(header, rows, 2, flagged))
+    return Block("Which predictors each method kept", text, table=TextTable(header, rows, 2, flagged))
 
 
 def _remark(row: pd.Series, giveaways: set[str]) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 from kilovar.notes import Note, Severity
 from kilovar.options import SimulateOptions
 from kilovar.pmu.simulation.scenarios import MARKERS
-from kilovar.reports.page import Summary, Table
+from kilovar.reports.page import Summary, TextTable
 
 
 def summarise_simulation(
@@ -28,6 +28,6 @@ def summarise_simulation(
             f"A run lasts {options.seconds * options.per_run:g} s at {options.rate} frames a second. "
             f"The seed is {options.seed}."
         ],
-        Table(["kind", "marker", "scenarios", "frames"], rows, labels=2),
+        TextTable(["kind", "marker", "scenarios", "frames"], rows, labels=2),
         [Note("simulation.not_measured", Severity.WARNING), Note("simulation.labelling")],
     )

@@ -11,7 +11,7 @@ from kilovar.pmu.learning.training import GROUP, SHUFFLED, EventTraining, class_
 from kilovar.reports import figures, wording
 from kilovar.reports.figures import BLUE, GREY, PALETTE, label
 from kilovar.reports.messages import counted
-from kilovar.reports.page import Block, Card, Figure, Page, Section, Summary, Table
+from kilovar.reports.page import Block, Card, Figure, Page, Section, Summary, TextTable
 
 #: A shuffled score that is higher by this much gets a sentence.
 _FLATTERY = 0.02
@@ -70,13 +70,13 @@ def false_alarm_rate(found: EventTraining, model: str) -> str:
     return f"in {span} of normal operation ({scores['false_alarms_per_hour']:,.1f} an hour)"
 
 
-def scores_table(found: EventTraining) -> Table:
+def scores_table(found: EventTraining) -> TextTable:
     rows = [
         [name, how, *(score_text(scores.overall[key]) for key in ("auc", "macro_f1", "accuracy"))]
         for name, tested in found.tested.items()
         for how, scores in tested.rows.items()
     ]
-    return Table(["Model", "Validation", "AUC", "Macro-F1", "Accuracy"], rows, labels=2, sortable=True)
+    return TextTable(["Model", "Validation", "AUC", "Macro-F1", "Accuracy"], rows, labels=2, sortable=True)
 
 
 def roc_figure(found: EventTraining, model: str) -> Figure:
@@ -276,7 +276,7 @@ def _section(found: EventTraining, model: str) -> Section:
     )
 
 
-def _classes(found: EventTraining, model: str) -> Table:
+def _classes(found: EventTraining, model: str) -> TextTable:
     table = class_table(found)
     table = table[table["model"] == model].reset_index(drop=True)
     delays = found.tested[model].events.events.groupby("label")[["delay_seconds", "delay_rows"]].median()
@@ -294,7 +294,7 @@ def _classes(found: EventTraining, model: str) -> Table:
     ]
     header = ["Label", "Rows", "Recordings", "AUC", "Precision", "Recall", "F1", "Events found"]
     header.append(f"Median delay ({'ms' if is_timed else 'rows'})")
-    return Table(header, rows, flagged=frozenset(table.index[~table["scorable"]]), sortable=True)
+    return TextTable(header, rows, flagged=frozenset(table.index[~table["scorable"]]), sortable=True)
 
 
 def _inputs(found: EventTraining) -> list[Block]:

@@ -11,7 +11,7 @@ from kilovar.notes import Note, Severity
 from kilovar.reports import figures, wording
 from kilovar.reports.figures import BLUE, GREY, INK, ORANGE, PALETTE, label
 from kilovar.reports.messages import command, counted, option
-from kilovar.reports.page import Block, Card, Figure, Page, Section, Summary, Table
+from kilovar.reports.page import Block, Card, Figure, Page, Section, Summary, TextTable
 from kilovar.studies.saved import FORECAST, PLAN
 from kilovar.studies.tuning.search import COMPLETE, FAILED, PRUNED
 from kilovar.studies.tuning.study import DEFAULT, UNTUNED, Tuning
@@ -72,7 +72,7 @@ def change_text(own: float, other: float) -> str:
     return f"{wording.percent(100 * abs(own / other - 1))} {'below' if own < other else 'above'}"
 
 
-def scores_table(found: Tuning) -> Table:
+def scores_table(found: Tuning) -> TextTable:
     scores = found.scores
     numbers = {"objective": f"Folds' {objective_title(found)}", "mse": "MSE", "rmse": "RMSE", "mae": "MAE"}
     rows = [
@@ -83,7 +83,7 @@ def scores_table(found: Tuning) -> Table:
         ]
         for _, row in scores.iterrows()
     ]
-    return Table(["Technique", *numbers.values(), "MAPE"], rows, sortable=True)
+    return TextTable(["Technique", *numbers.values(), "MAPE"], rows, sortable=True)
 
 
 def _verdicts(found: Tuning, errors: pd.Series) -> list[Note]:
