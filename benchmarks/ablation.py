@@ -34,7 +34,7 @@ def unrepaired(series, calendar, until=None) -> Audit:
     return Audit(series, series.load.to_numpy())
 
 
-def plain_spread(conditions, median, disagreement):
+def plain_spread(conditions, median, disagreement, is_lull):
     return bands.plain_spread(conditions.block, median)
 
 

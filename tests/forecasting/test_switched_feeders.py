@@ -53,6 +53,16 @@ def test_a_shut_plant_is_forecast_at_nothing_and_opens_again(town):
     np.testing.assert_allclose(monday["q50"], monday["load"], rtol=0.05, atol=0.5)
 
 
+@pytest.mark.parametrize("standby", [0, 3])
+def test_a_plant_has_the_right_band_when_it_works_and_a_narrow_one_when_shut(town, standby):
+    frame = town(200, noise=0.04)
+    frame = plant(frame, standby * np.random.default_rng(0).uniform(0.9, 1.1, len(frame)))
+    table = kv.backtest(frame).table
+    working = table[table["actual"] > 10]
+    assert 0.72 < working["actual"].between(working["q10"], working["q90"]).mean() < 0.88
+    assert table["q95"].drop(working.index).max() < standby + 0.03 * working["actual"].mean()
+
+
 def test_a_plant_is_shut_on_holidays_but_a_working_day_of_zeros_is_an_outage(town):
     frame = changed(plant(town(100, start="2023-01-09")), lambda load: 0, "2023-04-07", "2023-04-08")
     frame = changed(frame, lambda load: 0, ORIGIN - DAY, ORIGIN)

@@ -10,7 +10,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from kilovar.arrays import Floats, Term, mean_of_present
+from kilovar.arrays import Flags, Floats, Term, mean_of_present
 from kilovar.forecasting.model.history import Conditions, LeadBlock
 from kilovar.learners.online import Design, fading_mean, fit_ridge
 from kilovar.notes import Note
@@ -36,16 +36,18 @@ class Centre:
     spread: Floats
     #: By the number of a query, any way in which the model stepped down for it.
     notes: Mapping[int, Note] = field(default_factory=dict)
+    #: Where the load hardly varies, as at a shut plant. Such errors would narrow the bands of all others.
+    is_lull: Flags | bool = False
 
 
 def plain_spread(block: LeadBlock, median: Floats) -> Floats:
     return block.usual_error(block.errors(median), 40)
 
 
-def learned_spread(conditions: Conditions, median: Floats, disagreement: Floats) -> Floats:
+def learned_spread(conditions: Conditions, median: Floats, disagreement: Floats, is_lull: Flags) -> Floats:
     """The usual error at each time of day, raised or lowered by signs of a harder or easier day."""
     block, count = conditions.block, conditions.block.past_rows
-    errors = np.abs(block.errors(median))
+    errors = np.where(is_lull[:count], np.nan, np.abs(block.errors(median)))
     sizes = np.minimum(errors, 2.5 * block.usual_error(errors, 30)[:count])
     usual = block.usual_error(sizes, 25, hours=0.7)
 
@@ -119,7 +121,8 @@ class Bands:
 
     def __init__(self, block: LeadBlock, centre: Centre) -> None:
         self.medians, self._spreads = centre.median[block.past_rows :], centre.spread[block.past_rows :]
-        self._errors = block.errors(centre.median) / centre.spread[: block.past_rows]
+        counted = np.where(centre.is_lull, np.nan, centre.median)
+        self._errors = block.errors(counted) / centre.spread[: block.past_rows]
         self._lag, self._slots = block.lag, block.history.slots
         self.notes = centre.notes
 

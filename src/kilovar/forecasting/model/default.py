@@ -56,10 +56,32 @@ class DefaultModel:
         experts = list(self._experts.forecasts(conditions).values())
         median, disagreement = blend(block, np.array(experts))
         median += similar_days(conditions, median)
-        spread = learned_spread(conditions, median, disagreement)
+        lulls, trust = weekly_lulls(block, median)
+        is_lull = trust > 0.5
+        spread = learned_spread(conditions, median, disagreement, is_lull)
         if block.is_near:
             median += boosted_trees(conditions, median, experts, self._seed)
-        return Centre(median, spread)
+        median, spread = median + trust * (lulls.median - median), spread + trust * (lulls.spread - spread)
+        return Centre(median, spread, is_lull=is_lull)
+
+
+def weekly_lulls(block: LeadBlock, forecast: Floats) -> tuple[Centre, Floats]:
+    """The load at that time of recent weeks, and from 0 to 1 how far to go by that alone.
+
+    That is where the load is low, and changes far less from week to week than the forecast errs, as when a
+    plant is shut.
+    """
+    load, undo = block.history.filled, block.history.view.scale.undo
+    lately = block.recent_alike(load, "weekday", 2)
+    is_low = np.abs(undo(lately)) < 0.35 * block.recent(np.abs(undo(load)).mean(axis=1, keepdims=True), 14)
+    is_low &= ~block.days.holiday & (block.origins[:, None] >= 21)
+    if not is_low.any():
+        return Centre(lately, np.zeros(block.shape)), np.zeros(block.shape)
+    changes = np.abs(load - np.roll(load, 7, axis=0))
+    changes[:7], changes[np.isnan(block.history.load)] = np.nan, np.nan
+    change = np.nan_to_num(block.recent_alike(changes, "weekday", 3), nan=1)
+    trust = (2 - 5 * change / block.usual_error(block.errors(forecast), 30)).clip(0, 1)
+    return Centre(lately, change + 1e-5), trust * is_low
 
 
 def blend(block: LeadBlock, experts: Floats) -> tuple[Floats, Floats]:
