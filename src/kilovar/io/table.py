@@ -46,12 +46,6 @@ class Table:
     #: In place of the frame's index, where the frame is no longer held.
     row_numbers: Integers | None = None
 
-    def error(self, message: str, row: object = None) -> InputError:  # TRANSITION
-        return InputError(f"{self.name}: {message}" if row is None else f"{self.name}, row {row}: {message}")
-
-    def error_at(self, position: int | np.integer, message: str) -> InputError:
-        return self.error(message, self.row_at(position))
-
     def row_at(self, position: int | np.integer) -> int:
         """The number that a spreadsheet would show for the row at this position."""
         return int((self.frame.index if self.row_numbers is None else self.row_numbers)[int(position)])
