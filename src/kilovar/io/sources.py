@@ -43,10 +43,8 @@ from kilovar.io.files import (
     unpack,
 )
 from kilovar.io.formats import WORKBOOK_MARKS, PlainReader, is_arff, read_arff, read_delimited, read_workbook
-from kilovar.io.table import Table, listed, plain_name
+from kilovar.io.table import Table, plain_name
 from kilovar.notes import Note, Severity
-
-__all__ = ["Source", "Table", "TableSource", "listed", "read_cells", "read_tables"]
 
 PARQUET_MARK = b"PAR1"
 #: From this size on, text is first tried with `PlainReader`; and how much of it shows its columns.

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -162,9 +162,3 @@ def words(name: str) -> str:
 
 def names_a_series(column: str) -> bool:
     return bool(re.fullmatch(rf"(?:{_THINGS}) ?(?:{_IDENTITY})?|name|id", words(column)))
-
-
-def listed(names: Sequence[object], most: int = 12) -> str:
-    """Names for a one-line message."""
-    shown = ", ".join(" ".join(str(name).split()) for name in names[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most} more"

@@ -91,32 +91,6 @@ def written_zone(
     return zone
 
 
-def _stated_zone(timed: TimedTable) -> str:
-    table = timed.table
-    caption = " ".join(f"{name} {table.units.get(name, '')}" for name in timed.time.used)
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z]{3})", " ", caption).upper()
-    found = re.findall(r"(?<![A-Z])((?:UTC|GMT) ?[-+]\d[\d:]*|[A-Z]{3,4})(?![A-Z])", spaced)
-    names = [name for name in found or [] if written_offset(name) is not None]
-    names = names or re.findall(_TITLE_ZONE, table.title)
-    # GMT/BST names a local clock.
-    return names[0] if len(set(names)) == 1 or (names and not names[0].startswith(("UTC", "GMT"))) else ""
-
-
-def _check_abbreviation(timed: TimedTable, stated: str, offset: timedelta, zone: tzinfo, option: str) -> None:
-    """A header that says EST may mean standard time all year, or the clock in New York."""
-    table, seasons = timed.table, seasons_of(zone).values()
-    said: dict[str, Any] = {"named_by": option, "file": table.name, "stated": stated, "zone": str(zone)}
-    if offset not in seasons or (stated in ALL_YEAR_NAMES and offset != min(seasons)):
-        raise InputError("clock.other_zone", option=option, offset=offset_text(offset), **said)
-    wall = from_micros(np.unique(timed.stamps.wall // HOUR) * HOUR)
-    if stated in ALL_YEAR_NAMES or (offsets_of(in_zone(wall, zone)) == offset).all():
-        return
-    # Where the clocks go forward among the stamps, those show which it is.
-    hours = pd.date_range(wall[0], wall[-1], freq="h")
-    if (wall_clock(in_zone(hours, zone)) == hours).all():
-        raise InputError("clock.other_season", option=option, offset=offset_text(offset), **said)
-
-
 def load_zone(
     tables: Sequence[TimedTable],
     written: Sequence[tzinfo | None],
@@ -195,34 +169,6 @@ def localise(wall: Integers, zone: tzinfo, flags: Flags | None, values: Floats) 
     if usual_step(in_order(wall[max(near[0] - 200, 0) : near[0] + 200])) > HOUR:
         return Placed(starts, np.zeros_like(skipped))
     return Placed(starts, skipped, bool(repeats.any() and not is_second.any()))
-
-
-def _away_from_changes(wall: Integers, zone: tzinfo) -> tuple[Integers, Integers]:
-    """Instants by each day's offset, which is quick; and the rows so near a change that it may be wrong."""
-    days = wall // DAY
-    first = int(days.min())
-    noons = np.arange(first - 1, days.max() + 2) * DAY + DAY // 2
-    offsets = noons - micros(in_zone(from_micros(noons), zone))
-    days -= first
-    return wall - offsets[1:][days], np.flatnonzero((offsets[:-2] != offsets[2:])[days])
-
-
-def _second_showing(wall: Integers, repeated: Integers, flags: Flags | None, values: Floats) -> Flags:
-    times = wall[repeated].tolist()
-    if flags is not None and flags.any():
-        own = flags[repeated]
-        if len(set(zip(times, own.tolist(), strict=True))) == len(times):
-            marks_summer = flags.sum() > own.sum()
-            return ~own if marks_summer else own
-    counts, first_values = Counter(times), dict[int, float]()
-    seconds, previous, stepped_back = [], 0, False
-    for time, value in zip(times, np.nan_to_num(values[repeated]).tolist(), strict=True):
-        # Where its twin is missing, a stamp is the second if the file has already stepped back that night.
-        stepped_back = abs(time - previous) <= HOUR and (stepped_back or time <= previous)
-        is_twin, previous = time in first_values, time
-        differs = first_values.setdefault(time, value) != value
-        seconds.append({1: stepped_back, 2: is_twin}.get(counts[time], differs))
-    return np.array(seconds, dtype=bool)
 
 
 @dataclass(frozen=True)
@@ -363,3 +309,57 @@ def split_rows(codes: Integers) -> list[Integers]:
     # NumPy sorts short integers in linear time.
     order = np.argsort(codes.astype(np.min_scalar_type(len(counts))), kind="stable")
     return np.split(order, np.cumsum(counts)[:-1])
+
+
+def _stated_zone(timed: TimedTable) -> str:
+    table = timed.table
+    caption = " ".join(f"{name} {table.units.get(name, '')}" for name in timed.time.used)
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z]{3})", " ", caption).upper()
+    found = re.findall(r"(?<![A-Z])((?:UTC|GMT) ?[-+]\d[\d:]*|[A-Z]{3,4})(?![A-Z])", spaced)
+    names = [name for name in found or [] if written_offset(name) is not None]
+    names = names or re.findall(_TITLE_ZONE, table.title)
+    # GMT/BST names a local clock.
+    return names[0] if len(set(names)) == 1 or (names and not names[0].startswith(("UTC", "GMT"))) else ""
+
+
+def _check_abbreviation(timed: TimedTable, stated: str, offset: timedelta, zone: tzinfo, option: str) -> None:
+    """A header that says EST may mean standard time all year, or the clock in New York."""
+    table, seasons = timed.table, seasons_of(zone).values()
+    said: dict[str, Any] = {"named_by": option, "file": table.name, "stated": stated, "zone": str(zone)}
+    if offset not in seasons or (stated in ALL_YEAR_NAMES and offset != min(seasons)):
+        raise InputError("clock.other_zone", option=option, offset=offset_text(offset), **said)
+    wall = from_micros(np.unique(timed.stamps.wall // HOUR) * HOUR)
+    if stated in ALL_YEAR_NAMES or (offsets_of(in_zone(wall, zone)) == offset).all():
+        return
+    # Where the clocks go forward among the stamps, those show which it is.
+    hours = pd.date_range(wall[0], wall[-1], freq="h")
+    if (wall_clock(in_zone(hours, zone)) == hours).all():
+        raise InputError("clock.other_season", option=option, offset=offset_text(offset), **said)
+
+
+def _away_from_changes(wall: Integers, zone: tzinfo) -> tuple[Integers, Integers]:
+    """Instants by each day's offset, which is quick; and the rows so near a change that it may be wrong."""
+    days = wall // DAY
+    first = int(days.min())
+    noons = np.arange(first - 1, days.max() + 2) * DAY + DAY // 2
+    offsets = noons - micros(in_zone(from_micros(noons), zone))
+    days -= first
+    return wall - offsets[1:][days], np.flatnonzero((offsets[:-2] != offsets[2:])[days])
+
+
+def _second_showing(wall: Integers, repeated: Integers, flags: Flags | None, values: Floats) -> Flags:
+    times = wall[repeated].tolist()
+    if flags is not None and flags.any():
+        own = flags[repeated]
+        if len(set(zip(times, own.tolist(), strict=True))) == len(times):
+            marks_summer = flags.sum() > own.sum()
+            return ~own if marks_summer else own
+    counts, first_values = Counter(times), dict[int, float]()
+    seconds, previous, stepped_back = [], 0, False
+    for time, value in zip(times, np.nan_to_num(values[repeated]).tolist(), strict=True):
+        # Where its twin is missing, a stamp is the second if the file has already stepped back that night.
+        stepped_back = abs(time - previous) <= HOUR and (stepped_back or time <= previous)
+        is_twin, previous = time in first_values, time
+        differs = first_values.setdefault(time, value) != value
+        seconds.append({1: stepped_back, 2: is_twin}.get(counts[time], differs))
+    return np.array(seconds, dtype=bool)

@@ -16,6 +16,9 @@ from kilovar.io.table import Table, names_a_series, plain_name, words
 from kilovar.notes import Note
 from kilovar.units import split_unit
 
+_UNSET = r"0+([.,]0*)?|f|false|n|no|nein|non|falsch|faux|off|normal|ok|good|valid|-|n/?a|nan|null|none|"
+_ANSWERS = {"yes": 1, "y": 1, "true": 1, "on": 1, "no": 0, "n": 0, "false": 0, "off": 0}
+
 
 @lru_cache(maxsize=4096)
 def says(column: str, pattern: str) -> bool:
@@ -71,24 +74,6 @@ def with_file_column(table: Table, series: str | None) -> Table:
     return replace(table, frame=table.frame.assign(file=cells))
 
 
-def _rename(table: Table, old: str, new: str) -> Table:
-    # The readings stay in the unit of their old name.
-    unit, new_unit = split_unit(old)[1], split_unit(new)[1]
-    units = {**table.units, new: unit.symbol if unit else table.units.get(old, "")}
-    frame = table.frame
-    if new != old and new in frame.columns:
-        both = frame[old].notna() & frame[new].notna() & (frame[old] != frame[new])
-        if both.any() or (unit and new_unit and unit != new_unit):
-            raise InputError("columns.both_names", option="rename", file=table.name, old=old, new=new)
-        frame = frame.assign(**{new: frame[new].fillna(frame[old])}).drop(columns=old)
-    groups = {**table.groups, new: table.groups.get(old, "")}
-    return replace(table, frame=frame.rename(columns={old: new}), units=units, groups=groups)
-
-
-_UNSET = r"0+([.,]0*)?|f|false|n|no|nein|non|falsch|faux|off|normal|ok|good|valid|-|n/?a|nan|null|none|"
-_ANSWERS = {"yes": 1, "y": 1, "true": 1, "on": 1, "no": 0, "n": 0, "false": 0, "off": 0}
-
-
 def is_set(table: Table, column: str) -> Flags:
     """Any mark sets a flag, but for blanks and the usual ways to say no."""
     codes, texts = table.distinct(column)
@@ -106,3 +91,17 @@ def known_values(table: Table, column: str, notes: list[Note]) -> Floats:
             "columns.known_words", option="known", file=table.name, column=column, example=others[0][:40]
         )
     return np.array([*(_ANSWERS[text.lower()] for text in texts), np.nan])[codes]
+
+
+def _rename(table: Table, old: str, new: str) -> Table:
+    # The readings stay in the unit of their old name.
+    unit, new_unit = split_unit(old)[1], split_unit(new)[1]
+    units = {**table.units, new: unit.symbol if unit else table.units.get(old, "")}
+    frame = table.frame
+    if new != old and new in frame.columns:
+        both = frame[old].notna() & frame[new].notna() & (frame[old] != frame[new])
+        if both.any() or (unit and new_unit and unit != new_unit):
+            raise InputError("columns.both_names", option="rename", file=table.name, old=old, new=new)
+        frame = frame.assign(**{new: frame[new].fillna(frame[old])}).drop(columns=old)
+    groups = {**table.groups, new: table.groups.get(old, "")}
+    return replace(table, frame=frame.rename(columns={old: new}), units=units, groups=groups)

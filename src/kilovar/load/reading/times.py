@@ -26,6 +26,15 @@ from kilovar.options import ReadOptions, names_in
 
 #: A sheet of no more rows, with columns of its own, is a cover or a note.
 _MOST_COVER_ROWS = 3
+_YEAR, _MONTH, _ = DATE_PARTS
+_FULL_YEAR = r"(?:19|20)\d\d"
+_MONTH_FORMS = (
+    rf"(?P<year>{_FULL_YEAR})[-/. ]?m?(?P<month>0[1-9]|1[0-2])",
+    rf"(?P<year>{_FULL_YEAR})[-/ m](?P<month>[1-9]|[^\W\d]{{3,}})",
+    rf"(?P<month>0?[1-9]|1[0-2]|[^\W\d]{{3,}}\.?)[-/ ](?P<year>{_FULL_YEAR})",
+    r"(?P<month>[^\W\d]{3})-(?P<year>\d\d)",
+)
+_ZONE_OPTION = "weather_timezone"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,41 +132,6 @@ def note_passed_over(names: Sequence[str], notes: list[Note]) -> None:
         notes.append(Note("files.passed_over", Severity.CAUTION, names=tuple(names)))
 
 
-def _no_time(table: Table) -> InputError:
-    if len(table.columns) == 1:
-        return InputError("time.one_column", file=table.name)
-    return InputError("time.no_column", option="time", file=table.name, columns=tuple(table.columns))
-
-
-def _holds_readings(table: Table, columns: TimeColumns) -> bool:
-    return any(kind == NUMBER and name not in columns.all for name, kind in table.kinds.items())
-
-
-def _other_sheets(tables: list[Table], wanted: list[str]) -> list[Table]:
-    """The sheets of workbooks that do not belong to the history."""
-    books: dict[tuple[int, str], list[Table]] = {}
-    for table in tables:
-        if table.sheet and table.is_incidental:
-            book = table.name.removesuffix(f", sheet {table.sheet}")
-            books.setdefault((table.origin, book), []).append(table)
-    return [table for (_, book), sheets in books.items() for table in _other_sheets_of(book, sheets, wanted)]
-
-
-def _other_sheets_of(book: str, sheets: list[Table], wanted: list[str]) -> list[Table]:
-    """Sheets with the same columns, give or take some, are one history. Of others, the user must choose."""
-
-    def shape(table: Table) -> set[str]:
-        return {stem(name) for name in table.columns if not is_unnamed(name)}
-
-    likely = [table for table in sheets if any(table.find(name) for name in wanted)] or sheets
-    main = shape(max(likely, key=lambda table: len(table.frame)))
-    kept = {table.sheet for table in likely if shape(table) <= main or main <= shape(table)}
-    if any(table.sheet not in kept and len(table.frame) > _MOST_COVER_ROWS for table in likely):
-        names = tuple(table.sheet for table in likely)
-        raise InputError("files.different_sheets", option="sheet", file=book, sheets=names)
-    return [table for table in sheets if table.sheet not in kept]
-
-
 def with_every_row_timed(table: Table, columns: TimeColumns, notes: list[Note]) -> Table:
     """With a date that stands only in its day's first row filled down, and without rows that lack a time."""
     frame = table.frame
@@ -175,16 +149,6 @@ def with_every_row_timed(table: Table, columns: TimeColumns, notes: list[Note]) 
         name = next(name for name in columns.used if frame[name].isna().iloc[position])
         raise InputError("time.blank", file=table.name, row=table.row_at(position), column=name)
     return replace(table, frame=frame[~blank])
-
-
-_YEAR, _MONTH, _ = DATE_PARTS
-_FULL_YEAR = r"(?:19|20)\d\d"
-_MONTH_FORMS = (
-    rf"(?P<year>{_FULL_YEAR})[-/. ]?m?(?P<month>0[1-9]|1[0-2])",
-    rf"(?P<year>{_FULL_YEAR})[-/ m](?P<month>[1-9]|[^\W\d]{{3,}})",
-    rf"(?P<month>0?[1-9]|1[0-2]|[^\W\d]{{3,}}\.?)[-/ ](?P<year>{_FULL_YEAR})",
-    r"(?P<month>[^\W\d]{3})-(?P<year>\d\d)",
-)
 
 
 def categories(table: Table, names: Sequence[str]) -> pd.Categorical:
@@ -228,6 +192,70 @@ def wall_stamps(
     return from_micros(wall)
 
 
+def read_stamped(
+    source: Source,
+    *,
+    zone: tzinfo | None,
+    file_zone: tzinfo | None,
+    date_order: str | None,
+    notes: list[Note],
+    other_times: Sequence[str] = (),
+) -> pd.DataFrame:
+    """The rows in file order, indexed by instants in `zone`, with numbers as floats and text as text.
+
+    Stamps without an offset are in UTC if their header says so, else in `file_zone`, else in `zone`.
+    Columns named in `other_times` become instants too. Hours that run across the columns are temperatures.
+    """
+    reader = TimeReader(
+        order=DateOrder(date_order), zone=zone, value_name="temperature", other_times=other_times
+    )
+    found, passed_over = reader.find(read_tables(source, notes), notes)
+    if not found:
+        raise next(iter(passed_over.values()))
+    note_passed_over(list(passed_over), notes)
+    tables = [reader.read(table, columns, notes) for table, columns in found]
+    frames = []
+    for timed in marked_alike([reader.settled(one, notes) for one in tables]):
+        written = written_zone(timed, None, None, _ZONE_OPTION, notes) or file_zone or zone
+        frames.append(_frame(timed, reader, written, notes))
+    return pd.concat(frames)
+
+
+def _no_time(table: Table) -> InputError:
+    if len(table.columns) == 1:
+        return InputError("time.one_column", file=table.name)
+    return InputError("time.no_column", option="time", file=table.name, columns=tuple(table.columns))
+
+
+def _holds_readings(table: Table, columns: TimeColumns) -> bool:
+    return any(kind == NUMBER and name not in columns.all for name, kind in table.kinds.items())
+
+
+def _other_sheets(tables: list[Table], wanted: list[str]) -> list[Table]:
+    """The sheets of workbooks that do not belong to the history."""
+    books: dict[tuple[int, str], list[Table]] = {}
+    for table in tables:
+        if table.sheet and table.is_incidental:
+            book = table.name.removesuffix(f", sheet {table.sheet}")
+            books.setdefault((table.origin, book), []).append(table)
+    return [table for (_, book), sheets in books.items() for table in _other_sheets_of(book, sheets, wanted)]
+
+
+def _other_sheets_of(book: str, sheets: list[Table], wanted: list[str]) -> list[Table]:
+    """Sheets with the same columns, give or take some, are one history. Of others, the user must choose."""
+
+    def shape(table: Table) -> set[str]:
+        return {stem(name) for name in table.columns if not is_unnamed(name)}
+
+    likely = [table for table in sheets if any(table.find(name) for name in wanted)] or sheets
+    main = shape(max(likely, key=lambda table: len(table.frame)))
+    kept = {table.sheet for table in likely if shape(table) <= main or main <= shape(table)}
+    if any(table.sheet not in kept and len(table.frame) > _MOST_COVER_ROWS for table in likely):
+        names = tuple(table.sheet for table in likely)
+        raise InputError("files.different_sheets", option="sheet", file=book, sheets=names)
+    return [table for table in sheets if table.sheet not in kept]
+
+
 def _months(table: Table, free: list[str], are_named: bool) -> tuple[list[str], pd.DatetimeIndex] | None:
     """Times without a day: 2024-03, Mar 2024, 202403, or a column of years with or without one of months."""
     for name in free:
@@ -257,38 +285,6 @@ def _month_start(text: str) -> str | None:
             year = int(found["year"])
             return f"{year if year > 99 else 2000 + year}-{month:02}" if month else None
     return None
-
-
-_ZONE_OPTION = "weather_timezone"
-
-
-def read_stamped(
-    source: Source,
-    *,
-    zone: tzinfo | None,
-    file_zone: tzinfo | None,
-    date_order: str | None,
-    notes: list[Note],
-    other_times: Sequence[str] = (),
-) -> pd.DataFrame:
-    """The rows in file order, indexed by instants in `zone`, with numbers as floats and text as text.
-
-    Stamps without an offset are in UTC if their header says so, else in `file_zone`, else in `zone`.
-    Columns named in `other_times` become instants too. Hours that run across the columns are temperatures.
-    """
-    reader = TimeReader(
-        order=DateOrder(date_order), zone=zone, value_name="temperature", other_times=other_times
-    )
-    found, passed_over = reader.find(read_tables(source, notes), notes)
-    if not found:
-        raise next(iter(passed_over.values()))
-    note_passed_over(list(passed_over), notes)
-    tables = [reader.read(table, columns, notes) for table, columns in found]
-    frames = []
-    for timed in marked_alike([reader.settled(one, notes) for one in tables]):
-        written = written_zone(timed, None, None, _ZONE_OPTION, notes) or file_zone or zone
-        frames.append(_frame(timed, reader, written, notes))
-    return pd.concat(frames)
 
 
 def _frame(timed: TimedTable, reader: TimeReader, written: tzinfo | None, notes: list[Note]) -> pd.DataFrame:
