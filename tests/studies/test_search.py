@@ -11,7 +11,6 @@ from kilovar.execution.parallel import DONE, FAILED, TaskResult
 from kilovar.learners.presets import LEARNERS, LSTM
 from kilovar.options import TuneOptions
 from kilovar.options.declarations import OPTIMIZERS
-from kilovar.studies.tuning.request import prepare_task
 from kilovar.studies.tuning.search import (
     FILE_NAME,
     Journal,
@@ -24,6 +23,7 @@ from kilovar.studies.tuning.search import (
     run_trial,
     trials_table,
 )
+from kilovar.studies.tuning.study import prepare_task
 from kilovar.studies.tuning.task import default_objective, fitness
 
 TREE = LEARNERS["coarse-tree"]

@@ -9,10 +9,10 @@ import kilovar as kv
 from kilovar import metrics
 from kilovar.learners.presets import LEARNERS
 from kilovar.options import TuneOptions
-from kilovar.studies.load_rows import LAGS
+from kilovar.predictors.presets import LAGS
 from kilovar.studies.tuning.load_task import ForPlan
-from kilovar.studies.tuning.request import prepare_task
 from kilovar.studies.tuning.search import fingerprint
+from kilovar.studies.tuning.study import prepare_task
 
 
 def test_the_command_tunes_a_forecaster_and_its_files_work(run_kilovar, town, tmp_path):

@@ -18,9 +18,8 @@ from kilovar.options import TuneOptions, takes_options
 from kilovar.options.declarations import TuneKeywords
 from kilovar.reports.page import Page, Summary
 from kilovar.reports.tuning_report import summarise_tuning, tuning_figures, tuning_page
-from kilovar.studies.tuning.request import chosen_preset, prepare_task
 from kilovar.studies.tuning.search import SearchSettings
-from kilovar.studies.tuning.study import Tuning, run_tuning
+from kilovar.studies.tuning.study import Tuning, chosen_preset, prepare_task, run_tuning
 from kilovar.studies.tuning.task import default_objective
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ import pandas as pd
 from kilovar.errors import InputError
 from kilovar.fleet.summing import Common
 from kilovar.forecasting.request import Request
-from kilovar.forecasting.times import NO_TIME, after, before, local_date, now_in, shift_days, stamp_of
-from kilovar.load.grid import DAY, in_zone, micros, wall_clock
+from kilovar.forecasting.times import NO_TIME, after, before, local_date, now_in, stamp_of
+from kilovar.load.grid import DAY, in_zone, micros, shift_days, wall_clock
 from kilovar.load.series import LoadSeries
 from kilovar.notes import Note
 from kilovar.options import BacktestOptions, ForecastOptions, ShortTermOptions

@@ -2,12 +2,10 @@
 
 from datetime import tzinfo
 
-import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from kilovar.errors import InputError
-from kilovar.load.grid import in_zone, wall_clock
+from kilovar.load.grid import in_zone, shift_days, wall_clock
 from kilovar.options.parsers import Moment, Span
 
 NO_TIME = pd.Timedelta(0)
@@ -21,17 +19,6 @@ def after(stamps: pd.DatetimeIndex, span: Span) -> pd.DatetimeIndex:
 
 def before(stamps: pd.DatetimeIndex, span: Span) -> pd.DatetimeIndex:
     return shift_days(stamps - span.elapsed, -span.days)
-
-
-def shift_days(stamps: pd.DatetimeIndex, days: ArrayLike) -> pd.DatetimeIndex:
-    """The same local time of day, that many days later."""
-    if not np.any(days):
-        return stamps  # the clock time alone would lose which of two repeated hours this is
-    wall = wall_clock(stamps)
-    dates = wall.normalize()
-    # Where the clocks skip midnight a day starts at 01:00, but the other days still start at midnight.
-    wall = wall.where(stamps != in_zone(dates, stamps.tz), dates)
-    return in_zone(pd.DatetimeIndex(wall.to_numpy() + np.asarray(days).astype("timedelta64[D]")), stamps.tz)
 
 
 def stamp_of(moment: Moment, zone: tzinfo | None) -> pd.Timestamp:

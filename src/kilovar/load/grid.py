@@ -5,7 +5,7 @@ from datetime import tzinfo
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from kilovar.arrays import Integers
 
@@ -21,6 +21,17 @@ def wall_clock(stamps: pd.DatetimeIndex) -> pd.DatetimeIndex:
 def in_zone(wall: pd.DatetimeIndex, zone: tzinfo | None) -> pd.DatetimeIndex:
     """The first instant at which the local clock shows each time, or jumps past it."""
     return wall.tz_localize(zone, ambiguous=np.ones(len(wall), dtype=bool), nonexistent="shift_forward")
+
+
+def shift_days(stamps: pd.DatetimeIndex, days: ArrayLike) -> pd.DatetimeIndex:
+    """The same local time of day, that many days later."""
+    if not np.any(days):
+        return stamps  # the clock time alone would lose which of two repeated hours this is
+    wall = wall_clock(stamps)
+    dates = wall.normalize()
+    # Where the clocks skip midnight a day starts at 01:00, but the other days still start at midnight.
+    wall = wall.where(stamps != in_zone(dates, stamps.tz), dates)
+    return in_zone(pd.DatetimeIndex(wall.to_numpy() + np.asarray(days).astype("timedelta64[D]")), stamps.tz)
 
 
 def micros(stamps: pd.DatetimeIndex) -> NDArray[np.int64]:

@@ -1,13 +1,34 @@
-"""The predictors that a regression preset or the LSTM is given for a load series."""
+"""The predictors that a regression preset or the LSTM is given for load, for every command.
+
+`preset_predictors` is the matrix of `forecast`, `backtest`, `plan` and `tune`. `named_predictors` is the
+frame of `compare` and `select`, whose columns users choose by name. Saved models hold those names, so their
+meanings are fixed.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from kilovar.arrays import Floats, Integers, Numbers
+from kilovar.load.audit.repair import Audit
+from kilovar.load.calendar import Calendar
 from kilovar.load.conditions import degree_curves
+from kilovar.load.grid import DAY, HOUR, Grid, micros, shift_days, wall_clock
+from kilovar.load.series import LoadSeries
 from kilovar.predictors.terms import Predictors
+
+HOUR_OF_DAY, WEEKDAY, DAY_OFF, HOLIDAY, MONTH = "hour", "weekday", "day_off", "holiday", "month_of_year"
+CYCLES = {HOUR_OF_DAY: 24.0, MONTH: 12.0}
+_WEEKDAYS = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
+YESTERDAY = "load_1_day_before"
+LAGS = (YESTERDAY, "load_2_days_before", "load_1_week_before", "load_mean_of_day_before")
+#: Set where the reading of a day before is missing, so that an older one stands in.
+STALE = "stale"
+DAY_TEMPERATURE = "temperature_mean_of_day"
+#: Set where that mean is of only a part of the day.
+PART_OF_DAY = "part of day"
 
 
 @dataclass(frozen=True)
@@ -60,3 +81,115 @@ def bounded(expected: Floats, seen: Floats) -> Floats:
     """Clips to a quarter of the `seen` range beyond it: polynomials and networks run wild in new weather."""
     margin = np.ptp(seen) / 4
     return np.clip(expected, seen.min() - margin, seen.max() + margin)
+
+
+def named_predictors(
+    series: LoadSeries,
+    stamps: pd.DatetimeIndex,
+    calendar: Calendar,
+    found: Audit | None,
+    more: pd.DataFrame,
+    earlier: pd.Series | None = None,
+) -> pd.DataFrame:
+    """A row for each stamp: calendar, weather, known and `more` columns, and load at least a day old."""
+    weather = series.weather
+    if "temperature" in weather:
+        days = wall_clock(pd.DatetimeIndex(weather.index)).normalize()
+        by_day = weather["temperature"].groupby(days)
+        is_part = by_day.transform("count").between(1, 0.75 * (DAY / series.step))
+        weather = weather.assign(**{DAY_TEMPERATURE: by_day.transform("mean"), PART_OF_DAY: is_part})
+    parts = [
+        pd.DataFrame(calendar_predictors(stamps, calendar), index=stamps),
+        weather.reindex(stamps),
+        series.known.reindex(stamps),
+        more,
+        _day_ahead_lags(stamps, series.grid, found, earlier),
+    ]
+    frame = pd.concat(parts, axis=1)
+    return frame.loc[:, ~frame.columns.duplicated(keep="last")]
+
+
+def calendar_predictors(stamps: pd.DatetimeIndex, calendar: Calendar) -> dict[str, Floats | pd.Categorical]:
+    """By the local clock. A row without a time gets missing cells."""
+    wall = wall_clock(stamps)
+    midnights = wall.normalize()
+    codes, dates = pd.factorize(midnights)
+    days = calendar.days(pd.DatetimeIndex(dates))
+    free = days["holiday"] | days["own"]
+
+    def by_row(by_day: pd.Series) -> Floats:
+        return np.append(by_day.to_numpy(dtype=np.float64), np.nan)[codes]
+
+    weekdays = np.nan_to_num(wall.day_of_week.to_numpy(), nan=-1).astype(np.int8)
+    return {
+        HOUR_OF_DAY: ((wall - midnights) / HOUR).to_numpy(),
+        WEEKDAY: pd.Categorical.from_codes(weekdays, pd.Index(_WEEKDAYS, dtype=object)),
+        DAY_OFF: by_row(free | days["weekend"]),
+        HOLIDAY: by_row(free & ~days["weekend"]),
+        MONTH: wall.month.to_numpy(dtype=np.float64),
+    }
+
+
+def unsupported(stamps: pd.DatetimeIndex) -> list[str]:
+    """The calendar's predictors that these times are too coarse or too few to learn from."""
+    days = wall_clock(stamps).dropna().normalize().unique().sort_values()
+    is_daily = len(days) > 1 and days.to_series().diff().median() < pd.Timedelta(days=7)
+    # Within a single year, the month only tells a model which stretch of the data a row is from.
+    has_years = len(days) > 1 and days[-1] - days[0] >= pd.Timedelta(days=500)
+    supported = {WEEKDAY: is_daily, DAY_OFF: is_daily, HOLIDAY: is_daily, MONTH: has_years}
+    return [name for name, is_supported in supported.items() if not is_supported]
+
+
+def readings_as_known(
+    found: Audit, positions: Integers, seen: Integers | int, transfers: bool = True
+) -> Floats:
+    """These readings, as a forecaster had them once `seen` readings were in. NaN where one was masked.
+
+    A change of unit is always undone, as it is for the target: it only chooses the unit of the results.
+    """
+    values = found.values[positions]
+    for step in found.steps if transfers else ():
+        factor, offset = step.as_known(seen)
+        values = np.where(positions < step.first, values * factor + offset, values)
+    is_fit = (seen < found.masked_from[positions]) & (seen >= found.doubted_until[positions])
+    return np.where(is_fit, values, np.nan)
+
+
+def _day_ahead_lags(
+    stamps: pd.DatetimeIndex, grid: Grid, found: Audit | None, earlier: pd.Series | None = None
+) -> pd.DataFrame:
+    """`LAGS` and `STALE` for each stamp. `earlier` holds repaired readings from before the audited ones."""
+    starts = [
+        stamps.min(),
+        *(() if found is None else found.edges[:1]),
+        *(() if earlier is None else earlier.index[:1]),
+    ]
+    steps = grid.between(min(starts), stamps.max() + grid.step)
+    wall = wall_clock(steps)
+    time_of_day = wall - wall.normalize()
+    before = {days: shift_days(steps, -days) for days in (1, 2, 7)}
+
+    def lag(days: int) -> pd.Series:
+        values = np.full(len(steps), np.nan)
+        if found is not None:
+            index = micros(found.edges[:-1])
+            positions = pd.Index(index).get_indexer(pd.Index(micros(before[days])))
+            seen = np.searchsorted(index, micros(before[1]), side="right")
+            values = np.where(positions >= 0, readings_as_known(found, positions, seen), np.nan)
+        if earlier is not None:
+            values = np.where(np.isnan(values), earlier.reindex(before[days]).to_numpy(), values)
+        return pd.Series(values, index=steps)
+
+    exact = lag(1)
+    yesterday = exact.groupby(time_of_day).ffill()
+    if earlier is not None:  # rows from before those readings get this series' size, and not a typical one
+        then = wall_clock(pd.DatetimeIndex(earlier.index))
+        usual = earlier.groupby(then - then.normalize()).mean().reindex(time_of_day)
+        yesterday = yesterday.fillna(usual.set_axis(steps))
+    columns = (
+        yesterday,
+        lag(2).fillna(yesterday),
+        lag(7).groupby([wall.day_of_week, time_of_day]).ffill().fillna(yesterday),
+        yesterday.rolling(DAY).mean(),
+    )
+    return pd.DataFrame({**dict(zip(LAGS, columns, strict=True)), STALE: exact.isna()}).reindex(stamps)

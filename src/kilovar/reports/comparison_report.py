@@ -27,6 +27,18 @@ TESTED = {
 }
 #: A smaller gain over the baseline is within what picking the best of many models gives by chance.
 _LEAST_GAIN = 0.02
+_MOST_BARS, _LONGEST_LABEL = 20, 40
+_CLOUD = "rgba(0,114,178,0.45)"
+_GLOSSARY = {
+    "RMSE": "Root mean squared error. It ranks the models, and weighs large errors most.",
+    "MAE": "Mean absolute error.",
+    "R²": "1 is perfect, and 0 is no better than the mean of the tested rows.",
+    "MAPE": "Mean absolute error in percent of each actual value. It skips zeros, and is large near them.",
+    "SMAPE": "The same in percent of actual plus predicted, from 0 to 100.",
+    "time": "Each fold trains on the past and is tested on what followed.",
+    "group": "Each fold is tested on whole groups that it did not train on.",
+    "shuffled": "Test rows are drawn at random. Their neighbours are in training, which flatters a forecast.",
+}
 
 
 def r2_text(value: float) -> str:
@@ -68,26 +80,6 @@ def model_row(found: Comparison, model: str) -> pd.Series:
 def gain(row: pd.Series, baseline: pd.Series) -> float:
     """The share by which the RMSE is below the baseline's."""
     return 1 - row["rmse"] / baseline["rmse"] if baseline["rmse"] > 0 else -np.inf
-
-
-def _against(row: pd.Series, baseline: pd.Series, unit: Unit | None) -> str:
-    share = gain(row, baseline)
-    how = (
-        f"{wording.percent(100 * abs(share), int(0.99 < share < 1))} {'below' if share >= 0 else 'above'}"
-        if share > -np.inf
-        else "above"
-    )
-    return f"{how} the baseline's {wording.amount(baseline['rmse'], unit)}"
-
-
-def _task(recipe: Recipe, has_lags: bool = True) -> str:
-    if recipe.kind != LOAD or not (has_lags or recipe.present):
-        return f"predicts {recipe.target}"
-    return (
-        f"estimates the present {recipe.target}"
-        if recipe.present
-        else f"forecasts {recipe.target} a day ahead"
-    )
 
 
 def summarise_comparison(found: Comparison) -> Summary:
@@ -172,20 +164,6 @@ def summarise_prediction(found: PredictedRows) -> Summary:
     return Summary(headline, facts, None, notes)
 
 
-_MOST_BARS, _LONGEST_LABEL = 20, 40
-_CLOUD = "rgba(0,114,178,0.45)"
-_GLOSSARY = {
-    "RMSE": "Root mean squared error. It ranks the models, and weighs large errors most.",
-    "MAE": "Mean absolute error.",
-    "R²": "1 is perfect, and 0 is no better than the mean of the tested rows.",
-    "MAPE": "Mean absolute error in percent of each actual value. It skips zeros, and is large near them.",
-    "SMAPE": "The same in percent of actual plus predicted, from 0 to 100.",
-    "time": "Each fold trains on the past and is tested on what followed.",
-    "group": "Each fold is tested on whole groups that it did not train on.",
-    "shuffled": "Test rows are drawn at random. Their neighbours are in training, which flatters a forecast.",
-}
-
-
 def comparison_page(found: Comparison, summary: Summary) -> Page:
     text = "Click a heading to sort. Every ranked model was tested on the same rows."
     if any(note.code == "compare.approximation" for note in summary.notes):
@@ -193,6 +171,59 @@ def comparison_page(found: Comparison, summary: Summary) -> Page:
     overview = Block("Leaderboard", text, table=leaderboard_table(found.board.table, in_full=True))
     models = sorted(found.board.ranking, key=lambda name: name != found.winner)
     return Page("Model comparison", summary, overview, [_section(found, name) for name in models], _GLOSSARY)
+
+
+def response_figure(found: Comparison, model: str) -> Figure:
+    problem, rows = found.problem, found.board.in_a_row
+    draw = figures.line if _is_one_series(found) else _dots
+    x: list[Any] = (rows + 1).tolist()
+    axis = _number_axis("Row")
+    if problem.time is not None:
+        x, axis = figures.local_times(problem.time[rows]), figures.time_axis(problem.time)
+    traces = [
+        draw("Actual", x, problem.target[rows], INK, 1.2),
+        draw("Predicted", x, found.board.predictions[model][1], BLUE, 1.6),
+    ]
+    return _figure(found, traces, axis, problem.target_name)
+
+
+def scatter_figure(found: Comparison, model: str) -> Figure:
+    actual = found.problem.target[found.board.scattered]
+    ends: list[Any] = figures.values([actual.min(), actual.max()])
+    traces = [
+        _dots("Rows", figures.values(actual), found.board.predictions[model][0], _CLOUD),
+        figures.line("Perfect", ends, ends, INK, 1) | {"mode": "lines"},
+    ]
+    axis = _number_axis(wording.titled("Actual", found.problem.unit))
+    return _figure(found, traces, axis, "Predicted", hovermode="closest", showlegend=False)
+
+
+def residual_figure(found: Comparison, model: str) -> Figure:
+    predicted = found.board.predictions[model][0]
+    residuals = found.problem.target[found.board.scattered] - predicted
+    axis = _number_axis(wording.titled("Predicted", found.problem.unit))
+    traces = [_dots("Rows", figures.values(predicted), residuals, _CLOUD)]
+    return _figure(found, traces, axis, "Actual minus predicted", hovermode="closest", showlegend=False)
+
+
+def _against(row: pd.Series, baseline: pd.Series, unit: Unit | None) -> str:
+    share = gain(row, baseline)
+    how = (
+        f"{wording.percent(100 * abs(share), int(0.99 < share < 1))} {'below' if share >= 0 else 'above'}"
+        if share > -np.inf
+        else "above"
+    )
+    return f"{how} the baseline's {wording.amount(baseline['rmse'], unit)}"
+
+
+def _task(recipe: Recipe, has_lags: bool = True) -> str:
+    if recipe.kind != LOAD or not (has_lags or recipe.present):
+        return f"predicts {recipe.target}"
+    return (
+        f"estimates the present {recipe.target}"
+        if recipe.present
+        else f"forecasts {recipe.target} a day ahead"
+    )
 
 
 def _section(found: Comparison, model: str) -> Section:
@@ -254,41 +285,8 @@ def _number_axis(title: str) -> dict[str, Any]:
     return {"title": {"text": label(title)}, "tickformat": ",~r", "hoverformat": ",.5~r"}
 
 
-def response_figure(found: Comparison, model: str) -> Figure:
-    problem, rows = found.problem, found.board.in_a_row
-    draw = figures.line if _is_one_series(found) else _dots
-    x: list[Any] = (rows + 1).tolist()
-    axis = _number_axis("Row")
-    if problem.time is not None:
-        x, axis = figures.local_times(problem.time[rows]), figures.time_axis(problem.time)
-    traces = [
-        draw("Actual", x, problem.target[rows], INK, 1.2),
-        draw("Predicted", x, found.board.predictions[model][1], BLUE, 1.6),
-    ]
-    return _figure(found, traces, axis, problem.target_name)
-
-
 def _dots(name: str, x: list[Any], y: Any, colour: str, width: float = 0) -> figures.Trace:
     return figures.dots(name, x, y, colour, 5)
-
-
-def scatter_figure(found: Comparison, model: str) -> Figure:
-    actual = found.problem.target[found.board.scattered]
-    ends: list[Any] = figures.values([actual.min(), actual.max()])
-    traces = [
-        _dots("Rows", figures.values(actual), found.board.predictions[model][0], _CLOUD),
-        figures.line("Perfect", ends, ends, INK, 1) | {"mode": "lines"},
-    ]
-    axis = _number_axis(wording.titled("Actual", found.problem.unit))
-    return _figure(found, traces, axis, "Predicted", hovermode="closest", showlegend=False)
-
-
-def residual_figure(found: Comparison, model: str) -> Figure:
-    predicted = found.board.predictions[model][0]
-    residuals = found.problem.target[found.board.scattered] - predicted
-    axis = _number_axis(wording.titled("Predicted", found.problem.unit))
-    traces = [_dots("Rows", figures.values(predicted), residuals, _CLOUD)]
-    return _figure(found, traces, axis, "Actual minus predicted", hovermode="closest", showlegend=False)
 
 
 def _explained(found: Comparison, explanation: Explanation) -> list[Block]:

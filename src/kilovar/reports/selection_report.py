@@ -31,6 +31,22 @@ METHOD_TITLES = {
     FOREST_SMALLER: "Forest above 0.02",
 }
 _MOST_NAMED = 6
+#: The most important so many are drawn.
+MAX_PREDICTORS = 30
+#: An exact copy's inflation is infinite.
+MAX_INFLATION = 1e4
+_ROW_HEIGHT = 24
+MAX_LISTED = 300
+_GLOSSARY = {
+    "RMSE": "Root mean squared error, in the target's unit. Models are ranked by it.",
+    "R²": "1 − squared error / the target's variance. 1 is perfect, and the mean scores 0.",
+    "MAPE": "The mean of |error| / |actual|, without the zeros. Small actual values can make it huge.",
+    "NRMSE": "RMSE / the range of the actual values.",
+    "SMAPE": "The mean of |error| / (|actual| + |predicted|), from 0 to 100%.",
+    "Corr.²": "The squared correlation of actual and predicted, which the paper calls R². It ignores bias.",
+    "Accuracy": "1 − |the mean of error / actual|, as in the paper. Opposite errors cancel.",
+    "The paper": "Kesornsit and Sirisathitkul (2022), doi:10.1155/2022/1562942.",
+}
 
 
 def summarise(selection: Selection) -> Summary:
@@ -65,6 +81,76 @@ def score_table(selection: Selection, scores: pd.DataFrame) -> TextTable:
 
 def baseline_name(selection: Selection) -> str:
     return selection.problem.baseline_name or "the mean"
+
+
+def importance_figure(selection: Selection) -> Figure:
+    table = selection.predictors.head(MAX_PREDICTORS)
+    axis = {"title": {"text": "Fall in R² when the predictor is shuffled"}, "hoverformat": ".4f"}
+    kept, kinds = table[FOREST_LARGER], ("Kept", "Dropped")
+    return _bars(table["predictor"], table["importance"], kept, kinds, axis, THRESHOLDS.values())
+
+
+def inflation_figure(selection: Selection) -> Figure:
+    table = selection.predictors.head(MAX_PREDICTORS).sort_values("vif", ascending=False)
+    factors, limit = table["vif"].clip(upper=MAX_INFLATION), selection.choices.inflation.max_inflation
+    axis = {
+        "title": {"text": "Variance inflation factor among all predictors"},
+        "type": "log",
+        "range": [-0.05, np.log10(np.fmax(factors.max(), limit)) + 0.1],
+        "tickvals": [size * 10**power for power in range(5) for size in (1, 2, 5)],
+        "tickformat": ",~r",
+    }
+    kept, kinds = table[INFLATION], ("Kept by the screens", "Dropped by the screens")
+    return _bars(table["predictor"], factors, kept, kinds, axis, [limit])
+
+
+def correlation_figure(selection: Selection) -> Figure:
+    """Pearson's below the diagonal and Spearman's above, with the target first."""
+    screen, names = selection.choices.correlation, selection.predictors["predictor"].head(MAX_PREDICTORS)
+    places = [-1, *map(screen.group_labels_.index, names)]
+    shown = np.ix_(places, places)
+    matrix = np.tril(screen.pearson_[shown], -1) + np.triu(screen.spearman_[shown], 1)
+    np.fill_diagonal(matrix, np.nan)
+    labels = [figures.label(name) for name in (selection.problem.target_name, *names)]
+    heatmap = {
+        "type": "heatmap",
+        "x": labels,
+        "y": labels,
+        "z": [figures.values(row.round(3)) for row in matrix],
+        "zmin": -1,
+        "zmax": 1,
+        "colorscale": [[0, figures.ORANGE], [0.5, "#f7f9fa"], [1, figures.BLUE]],
+        "colorbar": {"thickness": 12, "outlinewidth": 0},
+        "texttemplate": "%{z:.2f}",
+        "textfont": {"size": 11 if len(labels) < 20 else 8},
+        "hovertemplate": "%{y} and %{x}: %{z}<extra></extra>",
+        "hoverongaps": False,
+        "xgap": 1,
+        "ygap": 1,
+    }
+    return _by_predictor([heatmap], figures.category_axis(""), labels, 180 + (_ROW_HEIGHT + 2) * len(labels))
+
+
+def components_figure(selection: Selection) -> Figure:
+    shares = 100 * selection.choices.components.cumulative_variance_
+    counts = [str(count + 1) for count in range(len(shares))]
+    trace = figures.line("Variance held", counts, shares, figures.BLUE) | {"mode": "lines+markers"}
+    axis = {"type": "linear", "title": {"text": "Principal components"}, "rangemode": "tozero"}
+    drawn = figures.figure([trace], axis, "", None, showlegend=False)
+    drawn["layout"]["yaxis"] |= {"title": {"text": "Cumulative variance (%)"}, "range": [0, 104]}
+    drawn["layout"]["shapes"] = [_rule("y", 100 * one.variance) for one in HYBRIDS.values() if one.variance]
+    return drawn
+
+
+def selection_page(selection: Selection, summary: Summary) -> Page:
+    folds = f"{counted(len(selection.plan.folds), 'fold')}, validation “{selection.plan.validation}”"
+    text = f"Over the test rows of {folds}. Each fold chose its own predictors, from its training rows."
+    blocks = [_choices(selection), Block("How well each set predicts", text, table=summary.table)]
+    if selection.plan.holdout:
+        table = score_table(selection, selection.scores(HOLDOUT))
+        blocks.append(Block("On the held-out rows", "These had no part in choosing the winner.", table=table))
+    section = Section(selection.problem.target_name, "", _cards(selection), blocks + _figures(selection))
+    return Page("Predictor selection", summary, None, [section], _GLOSSARY)
 
 
 def _headline(selection: Selection) -> str:
@@ -136,72 +222,6 @@ def _fraction(value: float) -> str:
     return wording.number(value, like=0.1)
 
 
-#: The most important so many are drawn.
-MAX_PREDICTORS = 30
-#: An exact copy's inflation is infinite.
-MAX_INFLATION = 1e4
-_ROW_HEIGHT = 24
-
-
-def importance_figure(selection: Selection) -> Figure:
-    table = selection.predictors.head(MAX_PREDICTORS)
-    axis = {"title": {"text": "Fall in R² when the predictor is shuffled"}, "hoverformat": ".4f"}
-    kept, kinds = table[FOREST_LARGER], ("Kept", "Dropped")
-    return _bars(table["predictor"], table["importance"], kept, kinds, axis, THRESHOLDS.values())
-
-
-def inflation_figure(selection: Selection) -> Figure:
-    table = selection.predictors.head(MAX_PREDICTORS).sort_values("vif", ascending=False)
-    factors, limit = table["vif"].clip(upper=MAX_INFLATION), selection.choices.inflation.max_inflation
-    axis = {
-        "title": {"text": "Variance inflation factor among all predictors"},
-        "type": "log",
-        "range": [-0.05, np.log10(np.fmax(factors.max(), limit)) + 0.1],
-        "tickvals": [size * 10**power for power in range(5) for size in (1, 2, 5)],
-        "tickformat": ",~r",
-    }
-    kept, kinds = table[INFLATION], ("Kept by the screens", "Dropped by the screens")
-    return _bars(table["predictor"], factors, kept, kinds, axis, [limit])
-
-
-def correlation_figure(selection: Selection) -> Figure:
-    """Pearson's below the diagonal and Spearman's above, with the target first."""
-    screen, names = selection.choices.correlation, selection.predictors["predictor"].head(MAX_PREDICTORS)
-    places = [-1, *map(screen.group_labels_.index, names)]
-    shown = np.ix_(places, places)
-    matrix = np.tril(screen.pearson_[shown], -1) + np.triu(screen.spearman_[shown], 1)
-    np.fill_diagonal(matrix, np.nan)
-    labels = [figures.label(name) for name in (selection.problem.target_name, *names)]
-    heatmap = {
-        "type": "heatmap",
-        "x": labels,
-        "y": labels,
-        "z": [figures.values(row.round(3)) for row in matrix],
-        "zmin": -1,
-        "zmax": 1,
-        "colorscale": [[0, figures.ORANGE], [0.5, "#f7f9fa"], [1, figures.BLUE]],
-        "colorbar": {"thickness": 12, "outlinewidth": 0},
-        "texttemplate": "%{z:.2f}",
-        "textfont": {"size": 11 if len(labels) < 20 else 8},
-        "hovertemplate": "%{y} and %{x}: %{z}<extra></extra>",
-        "hoverongaps": False,
-        "xgap": 1,
-        "ygap": 1,
-    }
-    return _by_predictor([heatmap], figures.category_axis(""), labels, 180 + (_ROW_HEIGHT + 2) * len(labels))
-
-
-def components_figure(selection: Selection) -> Figure:
-    shares = 100 * selection.choices.components.cumulative_variance_
-    counts = [str(count + 1) for count in range(len(shares))]
-    trace = figures.line("Variance held", counts, shares, figures.BLUE) | {"mode": "lines+markers"}
-    axis = {"type": "linear", "title": {"text": "Principal components"}, "rangemode": "tozero"}
-    drawn = figures.figure([trace], axis, "", None, showlegend=False)
-    drawn["layout"]["yaxis"] |= {"title": {"text": "Cumulative variance (%)"}, "range": [0, 104]}
-    drawn["layout"]["shapes"] = [_rule("y", 100 * one.variance) for one in HYBRIDS.values() if one.variance]
-    return drawn
-
-
 def _bars(
     names: pd.Series,
     sizes: pd.Series,
@@ -235,31 +255,6 @@ def _rule(axis: str, level: float) -> dict[str, Any]:
     other = "y" if axis == "x" else "x"
     ends = {f"{axis}0": level, f"{axis}1": level, f"{other}0": 0, f"{other}1": 1, f"{other}ref": "paper"}
     return {"type": "line", "line": {"color": figures.INK, "width": 1, "dash": "dot"}, **ends}
-
-
-MAX_LISTED = 300
-
-_GLOSSARY = {
-    "RMSE": "Root mean squared error, in the target's unit. Models are ranked by it.",
-    "R²": "1 − squared error / the target's variance. 1 is perfect, and the mean scores 0.",
-    "MAPE": "The mean of |error| / |actual|, without the zeros. Small actual values can make it huge.",
-    "NRMSE": "RMSE / the range of the actual values.",
-    "SMAPE": "The mean of |error| / (|actual| + |predicted|), from 0 to 100%.",
-    "Corr.²": "The squared correlation of actual and predicted, which the paper calls R². It ignores bias.",
-    "Accuracy": "1 − |the mean of error / actual|, as in the paper. Opposite errors cancel.",
-    "The paper": "Kesornsit and Sirisathitkul (2022), doi:10.1155/2022/1562942.",
-}
-
-
-def selection_page(selection: Selection, summary: Summary) -> Page:
-    folds = f"{counted(len(selection.plan.folds), 'fold')}, validation “{selection.plan.validation}”"
-    text = f"Over the test rows of {folds}. Each fold chose its own predictors, from its training rows."
-    blocks = [_choices(selection), Block("How well each set predicts", text, table=summary.table)]
-    if selection.plan.holdout:
-        table = score_table(selection, selection.scores(HOLDOUT))
-        blocks.append(Block("On the held-out rows", "These had no part in choosing the winner.", table=table))
-    section = Section(selection.problem.target_name, "", _cards(selection), blocks + _figures(selection))
-    return Page("Predictor selection", summary, None, [section], _GLOSSARY)
 
 
 def _cards(selection: Selection) -> list[Card]:

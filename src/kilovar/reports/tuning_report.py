@@ -23,6 +23,16 @@ _DEFAULTS = {
     PLAN: "the default planning model",
     TABLE: "untuned LightGBM",
 }
+_ERRORS = ("mse", "rmse", "mape")
+_MOST_MONTHS, _MOST_POINTS_A_MONTH = 12, 1500
+_GLOSSARY = {
+    "Trial": "One set of settings, scored on the folds. Each optimiser's first is the untuned model.",
+    "Cut short": "It trailed the median of its optimiser's complete trials. Its objective is an estimate.",
+    "Fitness": "(MSE + RMSE + MAPE) / 3, on values divided by their range, with MAPE as a fraction.",
+    "PSO, GWO": "Particle swarm and grey wolf optimisation.",
+    "HPO, OHPO": "Hunter-prey optimisation, and the same from a start that also tries each agent's opposite.",
+    "TPE": "Tree-structured Parzen estimator: it tries settings like those of the best trials so far.",
+}
 
 
 def summarise_tuning(found: Tuning) -> Summary:
@@ -86,6 +96,34 @@ def scores_table(found: Tuning) -> TextTable:
     return TextTable(["Technique", *numbers.values(), "MAPE"], rows, sortable=True)
 
 
+def tuning_page(found: Tuning, summary: Summary) -> Page:
+    drawn, space = tuning_figures(found), space_of(found.search.preset)
+    text = "All on the same held-out rows. Only the first column had a part in choosing the settings."
+    blocks = [Block(f"{name.upper()} by technique", "", drawn[name]) for name in _ERRORS if name in drawn]
+    blocks.append(Block("Convergence", "The best objective on the folds so far.", drawn["convergence"]))
+    caution = "Each dot is a trial, and its other settings differ too. Lower is better. "
+    caution += "The worst tenth may lie above the frame."
+    blocks += [Block(f"Effect of {name}", "" if n else caution, drawn[name]) for n, name in enumerate(space)]
+    sections = [Section("Search", settings_text(found), _cards(found), blocks)]
+    if "months" in drawn:
+        means = Block(
+            "Actual against predicted by month", "The mean of each month's held-out rows.", drawn["months"]
+        )
+        sections.append(Section("Months", "actual against predicted", [], [means, *_month_blocks(found)]))
+    return Page("Tuning", summary, Block("The last test", text, table=summary.table), sections, _GLOSSARY)
+
+
+def tuning_figures(found: Tuning) -> dict[str, Figure]:
+    trials = found.table
+    drawn = {"convergence": _convergence(found, trials)}
+    drawn |= {name: _effect(found, trials, name) for name in space_of(found.search.preset)}
+    if len(found.scores):
+        drawn |= {name: _by_technique(found, name) for name in _ERRORS}
+        if found.held["timestamp"].notna().any():
+            drawn["months"] = _monthly_means(found)
+    return drawn
+
+
 def _verdicts(found: Tuning, errors: pd.Series) -> list[Note]:
     own, notes = errors[found.best.optimizer], []
     if errors.get(UNTUNED, own) < 0.995 * own:
@@ -121,46 +159,6 @@ def _notes(found: Tuning) -> list[Note]:
     if found.model and found.task.purpose != TABLE:
         notes.append(Note("tune.keeps_readings"))
     return notes
-
-
-_ERRORS = ("mse", "rmse", "mape")
-_MOST_MONTHS, _MOST_POINTS_A_MONTH = 12, 1500
-_GLOSSARY = {
-    "Trial": "One set of settings, scored on the folds. Each optimiser's first is the untuned model.",
-    "Cut short": "It trailed the median of its optimiser's complete trials. Its objective is an estimate.",
-    "Fitness": "(MSE + RMSE + MAPE) / 3, on values divided by their range, with MAPE as a fraction.",
-    "PSO, GWO": "Particle swarm and grey wolf optimisation.",
-    "HPO, OHPO": "Hunter-prey optimisation, and the same from a start that also tries each agent's opposite.",
-    "TPE": "Tree-structured Parzen estimator: it tries settings like those of the best trials so far.",
-}
-
-
-def tuning_page(found: Tuning, summary: Summary) -> Page:
-    drawn, space = tuning_figures(found), space_of(found.search.preset)
-    text = "All on the same held-out rows. Only the first column had a part in choosing the settings."
-    blocks = [Block(f"{name.upper()} by technique", "", drawn[name]) for name in _ERRORS if name in drawn]
-    blocks.append(Block("Convergence", "The best objective on the folds so far.", drawn["convergence"]))
-    caution = "Each dot is a trial, and its other settings differ too. Lower is better. "
-    caution += "The worst tenth may lie above the frame."
-    blocks += [Block(f"Effect of {name}", "" if n else caution, drawn[name]) for n, name in enumerate(space)]
-    sections = [Section("Search", settings_text(found), _cards(found), blocks)]
-    if "months" in drawn:
-        means = Block(
-            "Actual against predicted by month", "The mean of each month's held-out rows.", drawn["months"]
-        )
-        sections.append(Section("Months", "actual against predicted", [], [means, *_month_blocks(found)]))
-    return Page("Tuning", summary, Block("The last test", text, table=summary.table), sections, _GLOSSARY)
-
-
-def tuning_figures(found: Tuning) -> dict[str, Figure]:
-    trials = found.table
-    drawn = {"convergence": _convergence(found, trials)}
-    drawn |= {name: _effect(found, trials, name) for name in space_of(found.search.preset)}
-    if len(found.scores):
-        drawn |= {name: _by_technique(found, name) for name in _ERRORS}
-        if found.held["timestamp"].notna().any():
-            drawn["months"] = _monthly_means(found)
-    return drawn
 
 
 def _cards(found: Tuning) -> list[Card]:

@@ -1,1 +1,1 @@
-"""Regression on tables: comparing models, choosing predictors, and applying a saved model."""
+"""Regression on tables: comparing models, choosing predictors, tuning, and applying a saved model."""

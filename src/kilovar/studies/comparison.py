@@ -19,8 +19,8 @@ from kilovar.learners.presets import PRESETS, Preset, approximation
 from kilovar.learners.settings import read_settings
 from kilovar.notes import Note, Severity
 from kilovar.options import StudyOptions
+from kilovar.predictors.presets import DAY_OFF, HOLIDAY, WEEKDAY
 from kilovar.studies.problem import Problem
-from kilovar.studies.recipe import DAY_OFF, HOLIDAY, WEEKDAY
 from kilovar.studies.saved import SavedModel
 from kilovar.studies.validation import (
     COLUMNS,
@@ -39,8 +39,18 @@ from kilovar.studies.validation import (
     run_fold,
 )
 
+#: The sizes of the samples that explain the winner.
 _ROWS, _REPEATS = 2_000, 3
 _CURVES, _CURVE_ROWS, _CURVE_POINTS = 6, 300, 24
+BASELINE = "baseline"
+# Each worker holds the table, its encoded copy and a model's own copies. Unasked, all stay within this.
+_MEMORY_BYTES, _BYTES_A_CELL = 8e9, 80
+FOLDS, HOLDOUT, INTERRUPTED = "folds", "holdout", "interrupted"
+#: The rows that a scatter plot and a plot over time show.
+_SCATTERED, _IN_A_ROW = 1_200, 700
+#: Called with the leaderboard so far, each time that a model ends.
+Watch = Callable[[pd.DataFrame], None]
+_BESIDE, _EXAMINE, _REFIT = "beside", "examine", "refit"
 
 
 @dataclass(frozen=True)
@@ -51,7 +61,77 @@ class Explanation:
     dependence: dict[str, pd.Series]
 
 
+class Leaderboard:
+    """The models' scores as they finish, and the few of their predictions that plots need."""
+
+    def __init__(self, problem: Problem, plan: FoldPlan, seed: int) -> None:
+        self._problem, self._plan = problem, plan
+        self._ranked: list[dict[str, Any]] = []
+        self._beside: list[dict[str, Any]] = []
+        self._unfinished: list[dict[str, Any]] = []
+        #: Tested rows: a sample of all, and the latest of the largest series.
+        self.scattered = np.sort(np.random.default_rng(seed).permutation(plan.tested)[:_SCATTERED])
+        self.in_a_row = self.scattered[:: 1 + len(self.scattered) // _IN_A_ROW]
+        if problem.time is not None and (latest := _latest_of_one_series(problem, plan)) is not None:
+            self.in_a_row = latest
+        #: By model, for those two sets of rows. All predictions of all models might not fit in memory.
+        self.predictions: dict[str, tuple[Floats, Floats]] = {}
+
+    def add(self, model: str, tested: OutOfSample, note: str = "") -> None:
+        self._ranked.append(self._row(model, self._plan.validation, tested, FOLDS, note))
+        self._ranked.sort(key=lambda row: (row["rmse"], row["model"]))
+        by_row = np.full(len(self._problem), np.nan)
+        by_row[tested.rows] = tested.predicted
+        self.predictions[model] = by_row[self.scattered], by_row[self.in_a_row]
+
+    def add_beside(self, model: str, validation: str, tested: OutOfSample, scored_on: str, note: str) -> None:
+        """A score that has no part in the ranking."""
+        self._beside.append(self._row(model, validation, tested, scored_on, note))
+        self._beside.sort(key=lambda row: row["scored_on"])
+
+    def add_unfinished(self, model: str, status: str, reason: str) -> None:
+        row = {"model": model, "validation": self._plan.validation, "scored_on": FOLDS}
+        self._unfinished.append(row | {"status": status, "note": reason})
+
+    def scores(self, model: str) -> dict[str, Any]:
+        row = next(row for row in self._ranked if row["model"] == model)
+        return {name: row[name] for name in ("validation", *METRICS)}
+
+    @property
+    def ranking(self) -> list[str]:
+        return [row["model"] for row in self._ranked]
+
+    @property
+    def table(self) -> pd.DataFrame:
+        ranked = [row | {"rank": rank} for rank, row in enumerate(self._ranked, 1)]
+        columns = [*COLUMNS, "rank", "scored_on", "status", "note"]
+        return pd.DataFrame([*ranked, *self._beside, *self._unfinished], columns=columns).astype(
+            {"rank": "Int64"}
+        )
+
+    def _row(
+        self, model: str, validation: str, tested: OutOfSample, scored_on: str, note: str
+    ) -> dict[str, Any]:
+        row = leaderboard_row(self._problem, model, validation, tested)
+        return row | {"scored_on": scored_on, "status": DONE, "note": note}
+
+
+@dataclass
+class Comparison:
+    problem: Problem
+    plan: FoldPlan
+    board: Leaderboard
+    #: The best model other than the baseline.
+    winner: str = ""
+    #: Refitted on all rows. None if that failed or was interrupted.
+    model: SavedModel | None = None
+    explanation: Explanation | None = None
+    interrupted: bool = False
+    notes: list[Note] = field(default_factory=list)
+
+
 def explain(problem: Problem, pipeline: Pipeline, unseen: Integers, seed: int) -> Explanation:
+    """Permutation importance and partial dependence, on rows that the model did not train on."""
     generator = np.random.default_rng(seed)
     rows = generator.permutation(unseen)[:_ROWS]
     sample, actual = problem.predictors.iloc[rows].reset_index(drop=True), problem.target[rows]
@@ -66,43 +146,6 @@ def explain(problem: Problem, pipeline: Pipeline, unseen: Integers, seed: int) -
     importance = importance.sort_values("rmse_increase", ascending=False, kind="stable", ignore_index=True)
     curves = {name: _dependence(pipeline, sample, groups[name]) for name in importance["predictor"][:_CURVES]}
     return Explanation(importance, {name: curve for name, curve in curves.items() if len(curve) > 1})
-
-
-def _with(sample: pd.DataFrame, columns: dict[str, Any]) -> pd.DataFrame:
-    changed = sample.copy(deep=False)
-    for name, values in columns.items():
-        changed[name] = values
-    return changed
-
-
-def _tied_columns(names: list[str]) -> dict[str, list[str]]:
-    """Each predictor, with those that must change with it. No model has seen a Sunday that is a workday."""
-    followers = [name for name in (DAY_OFF, HOLIDAY) if name in names and {WEEKDAY, DAY_OFF} <= {*names}]
-    return {
-        name: [name, *followers] if name == WEEKDAY else [name] for name in names if name not in followers
-    }
-
-
-def _dependence(pipeline: Pipeline, sample: pd.DataFrame, tied: list[str]) -> pd.Series:
-    name, *followers = tied
-    column = sample[name].dropna()
-    if column.dtype.kind != "f":
-        counts = column.value_counts()
-        points = counts[counts > 0].head(_CURVE_POINTS).sort_index().index.astype("str").tolist()
-    elif column.nunique() <= _CURVE_POINTS:
-        points = sorted(column.unique())
-    else:
-        points = sorted(set(column.quantile(np.linspace(0.02, 0.98, _CURVE_POINTS))))
-    means = {}
-    for point in points:
-        usual = {one: sample.loc[sample[name] == point, one].mode().max() for one in followers}
-        means[point] = pipeline.predict(_with(sample[:_CURVE_ROWS], {name: point, **usual})).mean()
-    return pd.Series(means)
-
-
-BASELINE = "baseline"
-# Each worker holds the table, its encoded copy and a model's own copies. Unasked, all stay within this.
-_MEMORY_BYTES, _BYTES_A_CELL = 8e9, 80
 
 
 def chosen_presets(options: StudyOptions) -> list[Preset]:
@@ -162,93 +205,6 @@ def refit(problem: Problem, preset: Preset, seed: int) -> Pipeline:
     return fit_rows(problem, make_pipeline(problem, preset.make(seed)))
 
 
-FOLDS, HOLDOUT, INTERRUPTED = "folds", "holdout", "interrupted"
-_SCATTERED, _IN_A_ROW = 1_200, 700
-
-
-class Leaderboard:
-    def __init__(self, problem: Problem, plan: FoldPlan, seed: int) -> None:
-        self._problem, self._plan = problem, plan
-        self._ranked: list[dict[str, Any]] = []
-        self._beside: list[dict[str, Any]] = []
-        self._unfinished: list[dict[str, Any]] = []
-        #: Tested rows: a sample of all, and the latest of the largest series.
-        self.scattered = np.sort(np.random.default_rng(seed).permutation(plan.tested)[:_SCATTERED])
-        self.in_a_row = self.scattered[:: 1 + len(self.scattered) // _IN_A_ROW]
-        if problem.time is not None and (latest := _latest_of_one_series(problem, plan)) is not None:
-            self.in_a_row = latest
-        #: By model, for those two sets of rows. All predictions of all models might not fit in memory.
-        self.predictions: dict[str, tuple[Floats, Floats]] = {}
-
-    def add(self, model: str, tested: OutOfSample, note: str = "") -> None:
-        self._ranked.append(self._row(model, self._plan.validation, tested, FOLDS, note))
-        self._ranked.sort(key=lambda row: (row["rmse"], row["model"]))
-        by_row = np.full(len(self._problem), np.nan)
-        by_row[tested.rows] = tested.predicted
-        self.predictions[model] = by_row[self.scattered], by_row[self.in_a_row]
-
-    def add_beside(self, model: str, validation: str, tested: OutOfSample, scored_on: str, note: str) -> None:
-        """A score that has no part in the ranking."""
-        self._beside.append(self._row(model, validation, tested, scored_on, note))
-        self._beside.sort(key=lambda row: row["scored_on"])
-
-    def add_unfinished(self, model: str, status: str, reason: str) -> None:
-        row = {"model": model, "validation": self._plan.validation, "scored_on": FOLDS}
-        self._unfinished.append(row | {"status": status, "note": reason})
-
-    def scores(self, model: str) -> dict[str, Any]:
-        row = next(row for row in self._ranked if row["model"] == model)
-        return {name: row[name] for name in ("validation", *METRICS)}
-
-    @property
-    def ranking(self) -> list[str]:
-        return [row["model"] for row in self._ranked]
-
-    @property
-    def table(self) -> pd.DataFrame:
-        ranked = [row | {"rank": rank} for rank, row in enumerate(self._ranked, 1)]
-        columns = [*COLUMNS, "rank", "scored_on", "status", "note"]
-        return pd.DataFrame([*ranked, *self._beside, *self._unfinished], columns=columns).astype(
-            {"rank": "Int64"}
-        )
-
-    def _row(
-        self, model: str, validation: str, tested: OutOfSample, scored_on: str, note: str
-    ) -> dict[str, Any]:
-        row = leaderboard_row(self._problem, model, validation, tested)
-        return row | {"scored_on": scored_on, "status": DONE, "note": note}
-
-
-def _latest_of_one_series(problem: Problem, plan: FoldPlan) -> Integers | None:
-    """None where rows share their times and no series tells them apart."""
-    rows = np.sort(plan.tested)
-    if problem.series is not None:
-        codes = problem.series.codes[rows] + 1
-        rows = rows[codes == np.bincount(codes, np.abs(problem.target[rows])).argmax()]
-    rows = rows[-_IN_A_ROW:]
-    return rows if problem.time is not None and len(rows) > 2 and problem.time[rows].is_unique else None
-
-
-#: Called with the leaderboard so far, each time that a model ends.
-Watch = Callable[[pd.DataFrame], None]
-
-_BESIDE, _EXAMINE, _REFIT = "beside", "examine", "refit"
-
-
-@dataclass
-class Comparison:
-    problem: Problem
-    plan: FoldPlan
-    board: Leaderboard
-    #: The best model other than the baseline.
-    winner: str = ""
-    #: Refitted on all rows. None if that failed or was interrupted.
-    model: SavedModel | None = None
-    explanation: Explanation | None = None
-    interrupted: bool = False
-    notes: list[Note] = field(default_factory=list)
-
-
 def run_comparison(
     problem: Problem,
     presets: Sequence[Preset],
@@ -282,6 +238,48 @@ def run_comparison(
     if found.model is None:
         found.notes.append(Note("compare.not_refitted", Severity.WARNING))
     return found
+
+
+def _with(sample: pd.DataFrame, columns: dict[str, Any]) -> pd.DataFrame:
+    changed = sample.copy(deep=False)
+    for name, values in columns.items():
+        changed[name] = values
+    return changed
+
+
+def _tied_columns(names: list[str]) -> dict[str, list[str]]:
+    """Each predictor, with those that must change with it. No model has seen a Sunday that is a workday."""
+    followers = [name for name in (DAY_OFF, HOLIDAY) if name in names and {WEEKDAY, DAY_OFF} <= {*names}]
+    return {
+        name: [name, *followers] if name == WEEKDAY else [name] for name in names if name not in followers
+    }
+
+
+def _dependence(pipeline: Pipeline, sample: pd.DataFrame, tied: list[str]) -> pd.Series:
+    name, *followers = tied
+    column = sample[name].dropna()
+    if column.dtype.kind != "f":
+        counts = column.value_counts()
+        points = counts[counts > 0].head(_CURVE_POINTS).sort_index().index.astype("str").tolist()
+    elif column.nunique() <= _CURVE_POINTS:
+        points = sorted(column.unique())
+    else:
+        points = sorted(set(column.quantile(np.linspace(0.02, 0.98, _CURVE_POINTS))))
+    means = {}
+    for point in points:
+        usual = {one: sample.loc[sample[name] == point, one].mode().max() for one in followers}
+        means[point] = pipeline.predict(_with(sample[:_CURVE_ROWS], {name: point, **usual})).mean()
+    return pd.Series(means)
+
+
+def _latest_of_one_series(problem: Problem, plan: FoldPlan) -> Integers | None:
+    """None where rows share their times and no series tells them apart."""
+    rows = np.sort(plan.tested)
+    if problem.series is not None:
+        codes = problem.series.codes[rows] + 1
+        rows = rows[codes == np.bincount(codes, np.abs(problem.target[rows])).argmax()]
+    rows = rows[-_IN_A_ROW:]
+    return rows if problem.time is not None and len(rows) > 2 and problem.time[rows].is_unique else None
 
 
 def _baseline(problem: Problem) -> str:

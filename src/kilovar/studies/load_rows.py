@@ -5,88 +5,33 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from kilovar.arrays import Floats, Integers
+from kilovar.arrays import Floats
 from kilovar.errors import InputError
-from kilovar.forecasting.times import shift_days
 from kilovar.io import cells
 from kilovar.io.table import Table
 from kilovar.load.audit.repair import Audit, audit
 from kilovar.load.calendar import Calendar
-from kilovar.load.grid import DAY, Grid, commonest, in_micros, micros, wall_clock
+from kilovar.load.grid import DAY, commonest, in_micros, micros
 from kilovar.load.read import read_load_parts
 from kilovar.load.reading.times import categories
 from kilovar.load.reading.values import SeriesPart
 from kilovar.load.series import LoadData, LoadSeries
 from kilovar.notes import Note, Severity
 from kilovar.options import ReadOptions, StudyOptions, names_in
-from kilovar.studies.recipe import CATEGORY, CYCLES, LOAD, NUMBER, Recipe, StudyRows, calendar_predictors
+from kilovar.predictors.presets import (
+    CYCLES,
+    DAY_TEMPERATURE,
+    LAGS,
+    PART_OF_DAY,
+    STALE,
+    calendar_predictors,
+    named_predictors,
+    readings_as_known,
+)
+from kilovar.studies.recipe import CATEGORY, LOAD, NUMBER, Recipe, StudyRows
 
-YESTERDAY = "load_1_day_before"
-LAGS = (YESTERDAY, "load_2_days_before", "load_1_week_before", "load_mean_of_day_before")
-#: Set where the reading of a day before is missing, so that an older one stands in.
-STALE = "stale"
-
-
-def readings_as_known(
-    found: Audit, positions: Integers, seen: Integers | int, transfers: bool = True
-) -> Floats:
-    """These readings, as a forecaster had them once `seen` readings were in. NaN where one was masked.
-
-    A change of unit is always undone, as it is for the target: it only chooses the unit of the results.
-    """
-    values = found.values[positions]
-    for step in found.steps if transfers else ():
-        factor, offset = step.as_known(seen)
-        values = np.where(positions < step.first, values * factor + offset, values)
-    is_fit = (seen < found.masked_from[positions]) & (seen >= found.doubted_until[positions])
-    return np.where(is_fit, values, np.nan)
-
-
-def day_ahead_lags(
-    stamps: pd.DatetimeIndex, grid: Grid, found: Audit | None, earlier: pd.Series | None = None
-) -> pd.DataFrame:
-    """`LAGS` and `STALE` for each stamp. `earlier` holds repaired readings from before the audited ones."""
-    starts = [
-        stamps.min(),
-        *(() if found is None else found.edges[:1]),
-        *(() if earlier is None else earlier.index[:1]),
-    ]
-    steps = grid.between(min(starts), stamps.max() + grid.step)
-    wall = wall_clock(steps)
-    time_of_day = wall - wall.normalize()
-    before = {days: shift_days(steps, -days) for days in (1, 2, 7)}
-
-    def lag(days: int) -> pd.Series:
-        values = np.full(len(steps), np.nan)
-        if found is not None:
-            index = micros(found.edges[:-1])
-            positions = pd.Index(index).get_indexer(pd.Index(micros(before[days])))
-            seen = np.searchsorted(index, micros(before[1]), side="right")
-            values = np.where(positions >= 0, readings_as_known(found, positions, seen), np.nan)
-        if earlier is not None:
-            values = np.where(np.isnan(values), earlier.reindex(before[days]).to_numpy(), values)
-        return pd.Series(values, index=steps)
-
-    exact = lag(1)
-    yesterday = exact.groupby(time_of_day).ffill()
-    if earlier is not None:  # rows from before those readings get this series' size, and not a typical one
-        then = wall_clock(pd.DatetimeIndex(earlier.index))
-        usual = earlier.groupby(then - then.normalize()).mean().reindex(time_of_day)
-        yesterday = yesterday.fillna(usual.set_axis(steps))
-    columns = (
-        yesterday,
-        lag(2).fillna(yesterday),
-        lag(7).groupby([wall.day_of_week, time_of_day]).ffill().fillna(yesterday),
-        yesterday.rolling(DAY).mean(),
-    )
-    return pd.DataFrame({**dict(zip(LAGS, columns, strict=True)), STALE: exact.isna()}).reindex(stamps)
-
-
-SERIES, DAY_TEMPERATURE = "series", "temperature_mean_of_day"
-#: Set where that mean is of only a part of the day.
-PART_OF_DAY = "part of day"
+SERIES = "series"
 SeriesParts = Mapping[str, Sequence[SeriesPart]]
-
 _SHORTEST_STEP, _SHORTEST_SPAN, _HISTORY = pd.Timedelta(minutes=5), 4 * DAY, 9 * DAY
 #: What a model remembers of how its files were read. Paths are left out, as they would not travel with it.
 _REMEMBERED = ("time", "timezone", "file_timezone", "stamps", "temperature_unit")
@@ -179,21 +124,8 @@ def load_predictors(
     earlier: pd.Series | None = None,
 ) -> pd.DataFrame:
     """A row for each stamp. `texts` are the known columns that hold no numbers."""
-    weather = series.weather
-    if "temperature" in weather:
-        days = wall_clock(pd.DatetimeIndex(weather.index)).normalize()
-        by_day = weather["temperature"].groupby(days)
-        is_part = by_day.transform("count").between(1, 0.75 * (DAY / series.step))
-        weather = weather.assign(**{DAY_TEMPERATURE: by_day.transform("mean"), PART_OF_DAY: is_part})
-    parts = [
-        pd.DataFrame(calendar_predictors(stamps, calendar), index=stamps),
-        weather.reindex(stamps),
-        series.known.reindex(stamps),
-        pd.DataFrame({name: _texts_at(series_parts, name, stamps) for name in texts}, index=stamps),
-        day_ahead_lags(stamps, series.grid, found, earlier),
-    ]
-    frame = pd.concat(parts, axis=1)
-    return frame.loc[:, ~frame.columns.duplicated(keep="last")]
+    more = pd.DataFrame({name: _texts_at(series_parts, name, stamps) for name in texts}, index=stamps)
+    return named_predictors(series, stamps, calendar, found, more, earlier)
 
 
 def _with_predictors(

@@ -1,4 +1,4 @@
-"""Applies a saved model to new rows."""
+"""Reads new rows as a saved model's own were read, and applies the model to them."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -24,10 +24,19 @@ from kilovar.load.reading.times import read_time
 from kilovar.load.series import WEATHER_UNITS, LoadSeries
 from kilovar.notes import Note
 from kilovar.options import PredictOptions, ReadOptions
-from kilovar.studies.load_rows import DAY_TEMPERATURE, PART_OF_DAY, SERIES, STALE, YESTERDAY, load_predictors
+from kilovar.predictors.presets import DAY_TEMPERATURE, PART_OF_DAY, STALE, YESTERDAY
+from kilovar.studies.load_rows import SERIES, load_predictors
 from kilovar.studies.recipe import CATEGORY, LOAD, NUMBER, Recipe
 from kilovar.studies.saved import FORECAST, LoadModel, SavedModel, in_sequence, usual_weather
 from kilovar.studies.table_rows import column_kind, one_table, table_rows
+
+PREDICTION, OUTSIDE, OUTSIDE_COLUMNS, MISSING = (
+    "prediction",
+    "outside_range",
+    "outside_columns",
+    "missing_columns",
+)
+_ROWS_AT_ONCE = 50_000
 
 
 @dataclass(frozen=True)
@@ -43,6 +52,20 @@ class NewRows:
     #: For load, the series as they were read, by the names that the model knows them by.
     read: dict[str, LoadSeries] = field(default_factory=dict)
     calendar: Calendar = field(default_factory=Calendar)
+
+
+@dataclass(frozen=True)
+class PredictedRows:
+    model: SavedModel
+    #: The rows as they came, and then the four columns of `predict`.
+    table: pd.DataFrame
+    predicted: Floats
+    #: NaN where the rows do not hold the target.
+    actual: Floats
+    #: For each row and predictor: whether it is beyond what the model was trained on, or is blank.
+    outside: pd.DataFrame
+    missing: pd.DataFrame
+    notes: list[Note]
 
 
 def read_new_rows(
@@ -77,6 +100,35 @@ def read_new_rows(
     )
     rows = table_rows(own, stamps, present, reading, calendar, notes, model.history)
     return NewRows(_as_given(table), rows.predictors, rows.target, stamps, rows.series, rows.stale)
+
+
+def run_prediction(model: SavedModel, source: Source, options: PredictOptions) -> PredictedRows:
+    notes: list[Note] = []
+    if options.normal_weather and model.normals is None:
+        raise InputError("predict.no_normals", option="normal_weather")
+    new = read_new_rows(model, source, options, options.normal_weather, notes)
+    if options.normal_weather:
+        new = _with_normal_weather(new, model, notes)
+    predictors = new.predictors[list(model.encoder.columns_)]
+    predicted = (
+        _of_load(model.load_model, new, predictors)
+        if model.load_model
+        else _of_pipeline(model, new, predictors)
+    )
+    outside, missing = model.encoder.outside(predictors), predictors.isna()
+    if model.load_model and model.load_model.purpose == FORECAST:
+        missing[YESTERDAY] = False
+    for name in set(new.stale) & set(missing.columns):
+        missing[name] |= new.stale[name]
+    added = (predicted, outside.any(axis=1).to_numpy(), _names_by_row(outside), _names_by_row(missing))
+    table = new.shown.reset_index(drop=True)
+    for name, values in zip((PREDICTION, OUTSIDE, OUTSIDE_COLUMNS, MISSING), added, strict=True):
+        if name in table:
+            free = next(f"{name}_{n}" for n in range(2, len(table.columns) + 3) if f"{name}_{n}" not in table)
+            notes.append(Note("predict.column_taken", column=name, name=free))
+            name = free
+        table[name] = values
+    return PredictedRows(model, table, predicted, new.actual, outside, missing, list(dict.fromkeys(notes)))
 
 
 def _missing_columns(table: Table, absent: Sequence[str], recipe: Recipe) -> InputError:
@@ -206,58 +258,6 @@ def _kept_readings(
         raise InputError("predict.one_zone", option="timezone")
     stamps = stamps if stamps.tz is None else stamps.tz_convert(series.grid.zone)
     return name, pd.Series(own["value"].to_numpy(), stamps) if len(own) else None
-
-
-PREDICTION, OUTSIDE, OUTSIDE_COLUMNS, MISSING = (
-    "prediction",
-    "outside_range",
-    "outside_columns",
-    "missing_columns",
-)
-_ROWS_AT_ONCE = 50_000
-
-
-@dataclass(frozen=True)
-class PredictedRows:
-    model: SavedModel
-    #: The rows as they came, and then the four columns above.
-    table: pd.DataFrame
-    predicted: Floats
-    #: NaN where the rows do not hold the target.
-    actual: Floats
-    #: For each row and predictor: whether it is beyond what the model was trained on, or is blank.
-    outside: pd.DataFrame
-    missing: pd.DataFrame
-    notes: list[Note]
-
-
-def run_prediction(model: SavedModel, source: Source, options: PredictOptions) -> PredictedRows:
-    notes: list[Note] = []
-    if options.normal_weather and model.normals is None:
-        raise InputError("predict.no_normals", option="normal_weather")
-    new = read_new_rows(model, source, options, options.normal_weather, notes)
-    if options.normal_weather:
-        new = _with_normal_weather(new, model, notes)
-    predictors = new.predictors[list(model.encoder.columns_)]
-    predicted = (
-        _of_load(model.load_model, new, predictors)
-        if model.load_model
-        else _of_pipeline(model, new, predictors)
-    )
-    outside, missing = model.encoder.outside(predictors), predictors.isna()
-    if model.load_model and model.load_model.purpose == FORECAST:
-        missing[YESTERDAY] = False
-    for name in set(new.stale) & set(missing.columns):
-        missing[name] |= new.stale[name]
-    added = (predicted, outside.any(axis=1).to_numpy(), _names_by_row(outside), _names_by_row(missing))
-    table = new.shown.reset_index(drop=True)
-    for name, values in zip((PREDICTION, OUTSIDE, OUTSIDE_COLUMNS, MISSING), added, strict=True):
-        if name in table:
-            free = next(f"{name}_{n}" for n in range(2, len(table.columns) + 3) if f"{name}_{n}" not in table)
-            notes.append(Note("predict.column_taken", column=name, name=free))
-            name = free
-        table[name] = values
-    return PredictedRows(model, table, predicted, new.actual, outside, missing, list(dict.fromkeys(notes)))
 
 
 def _of_pipeline(model: SavedModel, new: NewRows, predictors: pd.DataFrame) -> Floats:

@@ -17,70 +17,20 @@ from kilovar.load.reading.times import categories, read_time
 from kilovar.load.series import LoadData
 from kilovar.notes import Note, Severity
 from kilovar.options import ReadOptions, StudyOptions, names_in
+from kilovar.predictors.presets import DAY_OFF, DAY_TEMPERATURE, unsupported
 from kilovar.studies.giveaways import Giveaway, find_giveaways
-from kilovar.studies.load_rows import DAY_TEMPERATURE, is_load_series, read_load_rows
-from kilovar.studies.recipe import DAY_OFF, LOAD, MONTHLY, Recipe, StudyRows, unsupported
+from kilovar.studies.load_rows import is_load_series, read_load_rows
+from kilovar.studies.recipe import LOAD, MONTHLY, Recipe, StudyRows
 from kilovar.studies.table_rows import one_table, table_recipe, table_rows
 from kilovar.units import Unit, parse_unit
 
 _FOR_LOAD_ONLY = ("weather", "location", "exclude", "file_timezone", "weather_timezone")
-
-
-def read_rows(
-    source: Source | LoadData,
-    options: StudyOptions,
-    notes: list[Note],
-    failures: dict[str, Note],
-) -> StudyRows:
-    if isinstance(source, LoadData):
-        options.check_nothing_to_read()
-        return read_load_rows(source, options, options, notes, failures)
-    tables = read_named_tables(source, options, notes)
-    main, as_read = max(tables, key=lambda table: len(table.frame)), options.replace(rename=None, sheet=None)
-    if options.target is None:
-        _check_is_load(main, options)
-        return read_load_rows(tables, as_read, options, notes, failures)
-
-    dropped = [column for name in names_in(options.drop, main.columns) for column in main.find(name)]
-    others, found = [main.column(options.target, "target"), *dropped], list[Note]()
-    time = read_time(main, options, found, others)
-    series = [main.column(name, "series") for name in names_in(options.series, main.columns)]
-    if is_load_series(main, time[1], series, found):
-        return read_load_rows(tables, as_read, options, notes, failures)
-    if given := [name for name in _FOR_LOAD_ONLY if getattr(options, name) is not None]:
-        raise InputError("study.for_load_only", option=given[0], file=main.name, name=given[0])
-
-    notes += found
-    table = one_table(tables, notes)
-    time = time if table is main else read_time(table, options, notes, others)
-    calendar = make_calendar(options.country, options.subdivision, options.holidays, options.date_order)
-    recipe = table_recipe(table, time, options, notes).with_calendar(calendar)
-    recipe = replace(
-        recipe, columns={name: kind for name, kind in recipe.columns.items() if name not in dropped}
-    )
-    rows = replace(table_rows(table, time[1], recipe, options, calendar, notes), unused=dropped)
-    if rows.time is not None and DAY_OFF not in unsupported(rows.time):
-        notes.append(calendar.describe())
-    if options.group is not None:
-        rows = replace(rows, groups=categories(table, [table.column(options.group, "group")]))
-    return rows
-
-
-def _check_is_load(table: Table, reading: ReadOptions) -> None:
-    """Ask for the target where the load reader would only complain of the times."""
-    if one_reading_a_row(table, "load", []) is not table:
-        return
-    stamps = read_time(table, reading, [])[1]
-    if stamps is None or (stamps.dropna() == stamps.dropna().normalize()).all():
-        raise InputError("study.no_load_series", option="target", file=table.name, columns=table.columns)
-
-
 FEWEST_ROWS = 12
 
 
 @dataclass(frozen=True, kw_only=True)
 class Problem:
-    """Rows are in order of time, where there is one."""
+    """The predictors and target of a regression. Rows are in order of time, where there is one."""
 
     #: Each column is of floats or a pandas category. Missing cells are NaN.
     predictors: pd.DataFrame
@@ -138,6 +88,46 @@ class Problem:
         return notes
 
 
+def read_rows(
+    source: Source | LoadData,
+    options: StudyOptions,
+    notes: list[Note],
+    failures: dict[str, Note],
+) -> StudyRows:
+    if isinstance(source, LoadData):
+        options.check_nothing_to_read()
+        return read_load_rows(source, options, options, notes, failures)
+    tables = read_named_tables(source, options, notes)
+    main, as_read = max(tables, key=lambda table: len(table.frame)), options.replace(rename=None, sheet=None)
+    if options.target is None:
+        _check_is_load(main, options)
+        return read_load_rows(tables, as_read, options, notes, failures)
+
+    dropped = [column for name in names_in(options.drop, main.columns) for column in main.find(name)]
+    others, found = [main.column(options.target, "target"), *dropped], list[Note]()
+    time = read_time(main, options, found, others)
+    series = [main.column(name, "series") for name in names_in(options.series, main.columns)]
+    if is_load_series(main, time[1], series, found):
+        return read_load_rows(tables, as_read, options, notes, failures)
+    if given := [name for name in _FOR_LOAD_ONLY if getattr(options, name) is not None]:
+        raise InputError("study.for_load_only", option=given[0], file=main.name, name=given[0])
+
+    notes += found
+    table = one_table(tables, notes)
+    time = time if table is main else read_time(table, options, notes, others)
+    calendar = make_calendar(options.country, options.subdivision, options.holidays, options.date_order)
+    recipe = table_recipe(table, time, options, notes).with_calendar(calendar)
+    recipe = replace(
+        recipe, columns={name: kind for name, kind in recipe.columns.items() if name not in dropped}
+    )
+    rows = replace(table_rows(table, time[1], recipe, options, calendar, notes), unused=dropped)
+    if rows.time is not None and DAY_OFF not in unsupported(rows.time):
+        notes.append(calendar.describe())
+    if options.group is not None:
+        rows = replace(rows, groups=categories(table, [table.column(options.group, "group")]))
+    return rows
+
+
 def prepare(source: Source | LoadData, options: StudyOptions) -> Problem:
     """Read a table or a load series, and make its predictors. Nothing here is learned from the target."""
     notes: list[Note] = []
@@ -181,6 +171,15 @@ def problem_of(
         notes=tuple(dict.fromkeys(notes)),
         failures=failures,
     )
+
+
+def _check_is_load(table: Table, reading: ReadOptions) -> None:
+    """Ask for the target where the load reader would only complain of the times."""
+    if one_reading_a_row(table, "load", []) is not table:
+        return
+    stamps = read_time(table, reading, [])[1]
+    if stamps is None or (stamps.dropna() == stamps.dropna().normalize()).all():
+        raise InputError("study.no_load_series", option="target", file=table.name, columns=table.columns)
 
 
 def _chosen(rows: StudyRows, options: StudyOptions, notes: list[Note]) -> list[str]:

@@ -1,7 +1,4 @@
-"""Runs every way of choosing predictors on one set of training rows.
-
-Consumption is skewed: a rule on the target alone would drop the largest customers, who matter most.
-"""
+"""Runs every way of choosing predictors on one set of training rows, within bounded time and memory."""
 
 from dataclasses import dataclass
 from time import perf_counter
@@ -34,50 +31,9 @@ _FOREST_ROWS, _FOREST_CELLS = 30_000, 600_000
 _FEWEST_ROWS = 5_000
 #: Rows times predictors times trees. The forest then takes a few seconds.
 _FOREST_WORK = 50_000_000
-
-
-@dataclass(frozen=True)
-class SampleSizes:
-    #: Unless the option `folds` says otherwise.
-    folds: int
-    model_rows: int
-    forest_rows: int
-    trees: int
-
-
-def sample_sizes(rows: int, predictors: int) -> SampleSizes:
-    model_rows = min(rows, _MODEL_ROWS, max(_MODEL_CELLS // predictors, _FEWEST_ROWS))
-    forest_rows = min(rows, _FOREST_ROWS, max(_FOREST_CELLS // predictors, _FEWEST_ROWS))
-    trees = int(np.clip(_FOREST_WORK // (forest_rows * predictors), _FEWEST_TREES, PAPER_TREES))
-    return SampleSizes(3 if rows > _LARGE_ROWS else 5, model_rows, forest_rows, trees)
-
-
 #: Tukey's outer fences, in interquartile ranges beyond the quartiles.
 FENCE = 3
 _FEWEST_PEERS, _MOST_TREE_ROWS = 10, 20_000
-
-
-def find_outliers(problem: Problem, rows: Integers, seed: int) -> Flags:
-    """For each of these rows, whether it is beyond the fences both of them all and of those like it."""
-    target = problem.target[rows]
-    low, high = np.quantile(target, [0.25, 0.75])
-    is_far = _beyond(target, low, high) & (high > low)
-    if not is_far.any():
-        return is_far
-    # Learned from ranks, the groups of like rows do not bend around the outliers themselves.
-    ranks = pd.Series(target).rank().to_numpy()
-    table = Encoder(cycles=problem.cycles).fit_transform(problem.predictors.iloc[rows], ranks)
-    some = sample(len(rows), _MOST_TREE_ROWS, np.random.default_rng(seed))
-    tree = DecisionTreeRegressor(min_samples_leaf=_FEWEST_PEERS, random_state=seed)
-    peers = pd.Series(target).groupby(tree.fit(table[some], ranks[some]).apply(table))
-    lows, highs = (peers.transform("quantile", level).to_numpy() for level in (0.25, 0.75))
-    return is_far & _beyond(target, lows, highs)
-
-
-def _beyond(values: Floats, low: Floats, high: Floats) -> Flags:
-    return np.maximum(low - values, values - high) > FENCE * (high - low)
-
-
 #: The methods, as `predictors.csv` names them. Each of the first three starts from what the last left.
 CORRELATION, INFLATION, STEPWISE = "correlation_screen", "inflation_screen", "stepwise"
 FOREST_LARGER, FOREST_SMALLER = "forest_0.01", "forest_0.02"
@@ -85,17 +41,15 @@ THRESHOLDS = {FOREST_LARGER: 0.01, FOREST_SMALLER: 0.02}
 METHODS = (CORRELATION, INFLATION, STEPWISE, *THRESHOLDS)
 
 
-def shortcuts(effort: SampleSizes, rows: int, are_folds_given: bool) -> list[Note]:
-    """A note of the limits that make this fall short of the paper, if any do."""
-    limits: dict[str, Any] = {
-        "model_rows": effort.model_rows if effort.model_rows < rows else None,
-        "forest_rows": effort.forest_rows if effort.forest_rows < effort.model_rows else None,
-        "trees": effort.trees if effort.trees < PAPER_TREES else None,
-        "folds": effort.folds if rows > _LARGE_ROWS and not are_folds_given else None,
-    }
-    if not any(limits.values()):
-        return []
-    return [Note("select.large_table", Severity.CAUTION, rows=rows, paper_trees=PAPER_TREES, **limits)]
+@dataclass(frozen=True)
+class SampleSizes:
+    """How much of a large table each fit sees."""
+
+    #: Unless the option `folds` says otherwise.
+    folds: int
+    model_rows: int
+    forest_rows: int
+    trees: int
 
 
 @dataclass(frozen=True)
@@ -111,6 +65,46 @@ class Screening:
     inflation: InflationScreen
     components: PrincipalComponents
     forest: ForestSelector
+
+
+def sample_sizes(rows: int, predictors: int) -> SampleSizes:
+    model_rows = min(rows, _MODEL_ROWS, max(_MODEL_CELLS // predictors, _FEWEST_ROWS))
+    forest_rows = min(rows, _FOREST_ROWS, max(_FOREST_CELLS // predictors, _FEWEST_ROWS))
+    trees = int(np.clip(_FOREST_WORK // (forest_rows * predictors), _FEWEST_TREES, PAPER_TREES))
+    return SampleSizes(3 if rows > _LARGE_ROWS else 5, model_rows, forest_rows, trees)
+
+
+def find_outliers(problem: Problem, rows: Integers, seed: int) -> Flags:
+    """For each of these rows, whether it is beyond the fences both of them all and of those like it.
+
+    Consumption is skewed: a rule on the target alone would drop the largest customers, who matter most.
+    """
+    target = problem.target[rows]
+    low, high = np.quantile(target, [0.25, 0.75])
+    is_far = _beyond(target, low, high) & (high > low)
+    if not is_far.any():
+        return is_far
+    # Learned from ranks, the groups of like rows do not bend around the outliers themselves.
+    ranks = pd.Series(target).rank().to_numpy()
+    table = Encoder(cycles=problem.cycles).fit_transform(problem.predictors.iloc[rows], ranks)
+    some = sample(len(rows), _MOST_TREE_ROWS, np.random.default_rng(seed))
+    tree = DecisionTreeRegressor(min_samples_leaf=_FEWEST_PEERS, random_state=seed)
+    peers = pd.Series(target).groupby(tree.fit(table[some], ranks[some]).apply(table))
+    lows, highs = (peers.transform("quantile", level).to_numpy() for level in (0.25, 0.75))
+    return is_far & _beyond(target, lows, highs)
+
+
+def shortcuts(effort: SampleSizes, rows: int, are_folds_given: bool) -> list[Note]:
+    """A note of the limits that make this fall short of the paper, if any do."""
+    limits: dict[str, Any] = {
+        "model_rows": effort.model_rows if effort.model_rows < rows else None,
+        "forest_rows": effort.forest_rows if effort.forest_rows < effort.model_rows else None,
+        "trees": effort.trees if effort.trees < PAPER_TREES else None,
+        "folds": effort.folds if rows > _LARGE_ROWS and not are_folds_given else None,
+    }
+    if not any(limits.values()):
+        return []
+    return [Note("select.large_table", Severity.CAUTION, rows=rows, paper_trees=PAPER_TREES, **limits)]
 
 
 def choose(problem: Problem, training: Integers, effort: SampleSizes, seed: int) -> Screening:
@@ -146,6 +140,10 @@ def choose(problem: Problem, training: Integers, effort: SampleSizes, seed: int)
     inflation = InflationScreen(groups=sources[screened]).fit(table[:, screened], target)
     components = PrincipalComponents().fit(table)
     return Screening(rows, int(is_outlier.sum()), kept, seconds, correlation, inflation, components, forest)
+
+
+def _beyond(values: Floats, low: Floats, high: Floats) -> Flags:
+    return np.maximum(low - values, values - high) > FENCE * (high - low)
 
 
 def _screened_columns(encoder: Encoder, table: Floats) -> Flags:

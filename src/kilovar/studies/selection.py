@@ -1,4 +1,7 @@
-"""`select`: chooses predictors inside each fold, tests a model on each choice, and refits the best."""
+"""`select`: chooses predictors inside each fold, tests a model on each choice, and refits the best.
+
+After Kesornsit and Sirisathitkul (2022), doi:10.1155/2022/1562942.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,9 +19,9 @@ from kilovar.learners.presets import PRESETS, approximation
 from kilovar.learners.selectors import PrincipalComponents
 from kilovar.notes import Note, Severity
 from kilovar.options import StudyOptions
+from kilovar.predictors.presets import MONTH
 from kilovar.studies.comparison import BASELINE, FOLDS, HOLDOUT
 from kilovar.studies.problem import Problem
-from kilovar.studies.recipe import MONTH
 from kilovar.studies.saved import SavedModel
 from kilovar.studies.screening import (
     FENCE,
@@ -49,6 +52,13 @@ from kilovar.studies.validation import (
 )
 
 PLAIN, LIGHTGBM = "network", "lightgbm"
+#: In `scored_on`, the second validation that is set beside a shuffled score.
+CHECK = "check"
+#: Errors within this share of each other are a tie.
+TIE = 0.02
+PAPER_METRICS = {"squared_correlation": metrics.squared_correlation, "accuracy": metrics.accuracy}
+#: Each worker holds the table and a fold's matrices, so more need asking for.
+_WORKERS = 3
 
 
 @dataclass(frozen=True)
@@ -58,54 +68,6 @@ class Hybrid:
     #: The method that chooses its predictors, or the share of variance that its components hold.
     method: str | None = None
     variance: float | None = None
-
-
-HYBRIDS = {
-    PLAIN: Hybrid((12, 8, 2)),
-    "pca-95-network": Hybrid((8, 2), variance=0.95),
-    "pca-99-network": Hybrid((8, 2), variance=0.99),
-    "stepwise-network": Hybrid((8, 2), STEPWISE),
-    "forest-0.01-network": Hybrid((12, 8, 2), FOREST_LARGER),
-    "forest-0.02-network": Hybrid((8, 2), FOREST_SMALLER),
-    LIGHTGBM: Hybrid(None),
-}
-
-
-def chosen_models(names: Sequence[str] | None) -> list[str]:
-    """Those of the option `models`, apart from the baseline, which always runs."""
-    asked = list(names or HYBRIDS)
-    if "paper" in asked:
-        asked += [name for name in HYBRIDS if name != LIGHTGBM]
-    chosen = [name for name in HYBRIDS if name in asked]
-    unknown = [name for name in asked if name not in (*HYBRIDS, BASELINE, "paper")]
-    if unknown:
-        raise InputError("select.no_such_model", option="models", given=unknown[0], known=[*HYBRIDS, "paper"])
-    if not chosen:
-        raise InputError("select.baseline_alone", option="models", known=[*HYBRIDS, "paper"])
-    return chosen
-
-
-def build(problem: Problem, hybrid: Hybrid, choices: Screening, seed: int) -> tuple[Problem, Pipeline]:
-    """The problem cut down to the model's predictors, and a pipeline to fit on it."""
-    if hybrid.method:
-        if not choices.kept[hybrid.method]:
-            return problem, make_pipeline(problem, PRESETS[BASELINE].make(seed))
-        problem = problem.narrowed(choices.kept[hybrid.method])
-    if hybrid.layers is None:
-        return problem, make_pipeline(problem, PRESETS[LIGHTGBM].make(seed))
-    network = NetworkRegressor(
-        hybrid.layers, solver="adam", learning_rate=0.001, max_iter=1000, random_state=seed
-    )
-    pipeline = make_pipeline(problem, network)
-    if hybrid.variance:
-        pipeline.steps.insert(1, ("components", PrincipalComponents(variance=hybrid.variance)))
-    return problem, pipeline
-
-
-#: In `scored_on`, the second validation that is set beside a shuffled score.
-CHECK = "check"
-#: Errors within this share of each other are a tie.
-TIE = 0.02
 
 
 @dataclass(frozen=True)
@@ -161,17 +123,46 @@ class Selection:
         return min(ties, key=lambda one: len(one.predictors) or len(self.predictors) + 1)
 
 
-PAPER_METRICS = {"squared_correlation": metrics.squared_correlation, "accuracy": metrics.accuracy}
-#: Each worker holds the table and a fold's matrices, so more need asking for.
-_WORKERS = 3
+HYBRIDS = {
+    PLAIN: Hybrid((12, 8, 2)),
+    "pca-95-network": Hybrid((8, 2), variance=0.95),
+    "pca-99-network": Hybrid((8, 2), variance=0.99),
+    "stepwise-network": Hybrid((8, 2), STEPWISE),
+    "forest-0.01-network": Hybrid((12, 8, 2), FOREST_LARGER),
+    "forest-0.02-network": Hybrid((8, 2), FOREST_SMALLER),
+    LIGHTGBM: Hybrid(None),
+}
 
 
-@dataclass(frozen=True)
-class _FoldResult:
-    choices: Screening
-    tested: dict[str, OutOfSample]
-    #: Of each model that cut its own fit short.
-    notes: list[Note]
+def chosen_models(names: Sequence[str] | None) -> list[str]:
+    """Those of the option `models`, apart from the baseline, which always runs."""
+    asked = list(names or HYBRIDS)
+    if "paper" in asked:
+        asked += [name for name in HYBRIDS if name != LIGHTGBM]
+    chosen = [name for name in HYBRIDS if name in asked]
+    unknown = [name for name in asked if name not in (*HYBRIDS, BASELINE, "paper")]
+    if unknown:
+        raise InputError("select.no_such_model", option="models", given=unknown[0], known=[*HYBRIDS, "paper"])
+    if not chosen:
+        raise InputError("select.baseline_alone", option="models", known=[*HYBRIDS, "paper"])
+    return chosen
+
+
+def build(problem: Problem, hybrid: Hybrid, choices: Screening, seed: int) -> tuple[Problem, Pipeline]:
+    """The problem cut down to the model's predictors, and a pipeline to fit on it."""
+    if hybrid.method:
+        if not choices.kept[hybrid.method]:
+            return problem, make_pipeline(problem, PRESETS[BASELINE].make(seed))
+        problem = problem.narrowed(choices.kept[hybrid.method])
+    if hybrid.layers is None:
+        return problem, make_pipeline(problem, PRESETS[LIGHTGBM].make(seed))
+    network = NetworkRegressor(
+        hybrid.layers, solver="adam", learning_rate=0.001, max_iter=1000, random_state=seed
+    )
+    pipeline = make_pipeline(problem, network)
+    if hybrid.variance:
+        pipeline.steps.insert(1, ("components", PrincipalComponents(variance=hybrid.variance)))
+    return problem, pipeline
 
 
 def run_selection(problem: Problem, options: StudyOptions, progress: Progress | None = None) -> Selection:
@@ -220,6 +211,14 @@ def run_selection(problem: Problem, options: StudyOptions, progress: Progress | 
     )
     table = _predictor_table(choices, [fold.choices for fold in folds])
     return Selection(problem, plan, pd.concat(parts, ignore_index=True), table, choices, model, notes)
+
+
+@dataclass(frozen=True)
+class _FoldResult:
+    choices: Screening
+    tested: dict[str, OutOfSample]
+    #: Of each model that cut its own fit short.
+    notes: list[Note]
 
 
 def _run_fold(

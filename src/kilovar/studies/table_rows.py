@@ -22,19 +22,19 @@ from kilovar.load.reading.times import categories, wall_stamps
 from kilovar.load.weather.samples import weather_kind
 from kilovar.notes import Note, Severity
 from kilovar.options import ReadOptions, StudyOptions, names_in
-from kilovar.studies.recipe import (
-    CATEGORY,
-    CYCLES,
-    DATE,
-    MONTHLY,
-    NUMBER,
-    TABLE,
-    Recipe,
-    StudyRows,
-    calendar_predictors,
-)
+from kilovar.predictors.presets import CYCLES, calendar_predictors
+from kilovar.studies.recipe import CATEGORY, DATE, MONTHLY, NUMBER, TABLE, Recipe, StudyRows
 
 _AMOUNT = r"^(?:([$€£₹¥]) ?-?\d[\d.,]*|-?\d[\d.,]* ?([^\d\s.,][^\d]{0,7}))$"
+LAST_YEAR = "same_month_last_year"
+# Monthly tables hold extremes and totals, which a load file's weather does not.
+_WEATHER = (
+    r"temp|temperature|t(?:min|max|avg|mean)|[hc]dd|degree days?|rain\w*|precip\w*|prcp|snow\w*|hum|humid\w*"
+    r"|wind|sunshine|irradiance|cloud\w*"
+)
+#: Of the rows, the share that may repeat a series' month in a table that is still taken as monthly.
+_MOST_REPEATS = 0.05
+_MOST_YEARS_BACK = 20
 
 
 def one_table(tables: Sequence[Table], notes: list[Note]) -> Table:
@@ -62,16 +62,6 @@ def column_kind(table: Table, name: str) -> str:
     return DATE if kind == cells.DAY else NUMBER if _unit_in_cells(table, name) else CATEGORY
 
 
-def _unit_in_cells(table: Table, name: str) -> str | None:
-    """The one unit that follows, or currency that precedes, the numbers of a column of text."""
-    if table.kinds[name] != cells.TEXT:
-        return None
-    texts = table.examples(name).astype("str").str.strip()
-    units = texts.str.extract(_AMOUNT).bfill(axis=1).iloc[:, 0]
-    is_amount = units.nunique() == 1 and units.notna().mean() > 0.9
-    return str(units.dropna().iloc[0]) if is_amount else None
-
-
 def read_column(
     table: Table, name: str, kind: str, reading: ReadOptions, notes: list[Note]
 ) -> Floats | pd.Categorical:
@@ -86,17 +76,6 @@ def read_column(
         bare = table.frame[name].astype("str").str.replace(unit, "").str.strip()
         table = replace(table, frame=bare.to_frame())
     return numbers(table, name, notes)
-
-
-LAST_YEAR = "same_month_last_year"
-# Monthly tables hold extremes and totals, which a load file's weather does not.
-_WEATHER = (
-    r"temp|temperature|t(?:min|max|avg|mean)|[hc]dd|degree days?|rain\w*|precip\w*|prcp|snow\w*|hum|humid\w*"
-    r"|wind|sunshine|irradiance|cloud\w*"
-)
-#: Of the rows, the share that may repeat a series' month in a table that is still taken as monthly.
-_MOST_REPEATS = 0.05
-_MOST_YEARS_BACK = 20
 
 
 def table_recipe(
@@ -161,6 +140,16 @@ def table_rows(
         cycles={name: length for name, length in CYCLES.items() if name in made and name not in read},
     )
     return _with_last_year(rows, stamps, history) if recipe.kind == MONTHLY and stamps is not None else rows
+
+
+def _unit_in_cells(table: Table, name: str) -> str | None:
+    """The one unit that follows, or currency that precedes, the numbers of a column of text."""
+    if table.kinds[name] != cells.TEXT:
+        return None
+    texts = table.examples(name).astype("str").str.strip()
+    units = texts.str.extract(_AMOUNT).bfill(axis=1).iloc[:, 0]
+    is_amount = units.nunique() == 1 and units.notna().mean() > 0.9
+    return str(units.dropna().iloc[0]) if is_amount else None
 
 
 def _is_weather(name: str) -> bool:

@@ -18,17 +18,30 @@ from kilovar.errors import InputError, KilovarError
 from kilovar.load.grid import DAY, in_micros, micros, wall_clock
 from kilovar.notes import Note
 from kilovar.options import StudyOptions
+from kilovar.predictors.presets import MONTH
 from kilovar.studies.encoding import Encoder
 from kilovar.studies.problem import Problem
-from kilovar.studies.recipe import LOAD, MONTH
+from kilovar.studies.recipe import LOAD
 
 TIME, GROUP, SHUFFLED = "time", "group", "shuffled"
 _FEWEST_TO_TRAIN = 4
+Metric = Callable[[Floats, Floats], float]
+METRICS: dict[str, Metric] = {
+    "rmse": metrics.rmse,
+    "mae": metrics.mae,
+    "mse": metrics.mse,
+    "r2": metrics.r2,
+    "mape": metrics.mape,
+    "smape": metrics.smape,
+    "nrmse": metrics.nrmse,
+}
+#: The first columns of `leaderboard.csv`.
+COLUMNS = ["model", "validation", *METRICS, "fit_seconds", "rows_per_second"]
 
 
 @dataclass(frozen=True)
 class Split:
-    """Positions of rows, rising."""
+    """The positions of the rows to train and to test on, in rising order."""
 
     train: Integers
     test: Integers
@@ -48,6 +61,16 @@ class FoldPlan:
     def tested(self) -> Integers:
         """The rows that the folds test, fold by fold."""
         return np.concatenate([fold.test for fold in self.folds])
+
+
+@dataclass(frozen=True)
+class OutOfSample:
+    """A model's predictions for rows that it did not train on."""
+
+    rows: Integers
+    predicted: Floats
+    fit_seconds: float
+    predict_seconds: float
 
 
 def plan_validation(problem: Problem, options: StudyOptions, default_folds: int = 5) -> FoldPlan:
@@ -81,6 +104,73 @@ def honest_validation(problem: Problem) -> str | None:
     if problem.groups is not None:
         return GROUP
     return TIME if problem.time is not None and problem.time.nunique() > 2 else None
+
+
+def holdout_validation(problem: Problem, plan: FoldPlan) -> str:
+    """What to call the score on the held-out rows. A date holds out by time, whatever the folds do."""
+    if plan.holdout is None or problem.time is None:
+        return plan.validation
+    is_later = problem.time[plan.holdout.train].max() < problem.time[plan.holdout.test].min()
+    return TIME if is_later else plan.validation
+
+
+def make_pipeline(problem: Problem, estimator: Any) -> Pipeline:
+    """The steps `encode` and `model`. The estimator gets a dense matrix of finite floats."""
+    return Pipeline([("encode", Encoder(cycles=problem.cycles, seasons=(MONTH,))), ("model", estimator)])
+
+
+def fit_rows(problem: Problem, pipeline: Pipeline, rows: Integers | None = None) -> Pipeline:
+    """Fit it in place, on these rows or on all."""
+    if rows is None:
+        return pipeline.fit(problem.predictors, problem.target)
+    return pipeline.fit(problem.predictors.iloc[rows], problem.target[rows])
+
+
+def run_fold(problem: Problem, pipeline: Pipeline, split: Split) -> OutOfSample:
+    """Fit the pipeline in place on the training rows alone, and predict the test rows."""
+    start = perf_counter()
+    fit_rows(problem, pipeline, split.train)
+    fitted = perf_counter()
+    predicted = np.asarray(pipeline.predict(problem.predictors.iloc[split.test]), dtype=np.float64)
+    if not np.isfinite(predicted).all():
+        raise KilovarError("validation.not_finite")
+    return OutOfSample(split.test, predicted, fitted - start, perf_counter() - fitted)
+
+
+def run_baseline(problem: Problem, split: Split) -> OutOfSample:
+    """The problem's own baseline. Where there is none, or it has a gap, the mean of the training rows."""
+    start = perf_counter()
+    guess = np.full(len(split.test), np.nan) if problem.baseline is None else problem.baseline[split.test]
+    predicted = np.where(np.isnan(guess), problem.target[split.train].mean(), guess)
+    return OutOfSample(split.test, predicted, 0.0, perf_counter() - start)
+
+
+def pooled(folds: Sequence[OutOfSample]) -> OutOfSample:
+    return OutOfSample(
+        np.concatenate([fold.rows for fold in folds]),
+        np.concatenate([fold.predicted for fold in folds]),
+        sum(fold.fit_seconds for fold in folds),
+        sum(fold.predict_seconds for fold in folds),
+    )
+
+
+def leaderboard_row(
+    problem: Problem,
+    model: str,
+    validation: str,
+    tested: OutOfSample,
+    more: Mapping[str, Metric] | None = None,
+) -> dict[str, Any]:
+    """`COLUMNS`, and then any `more` metrics. `fit_seconds` is that of all folds together."""
+    actual = problem.target[tested.rows]
+    return {
+        "model": model,
+        "validation": validation,
+        **{name: metric(actual, tested.predicted) for name, metric in METRICS.items()},
+        "fit_seconds": tested.fit_seconds,
+        "rows_per_second": len(tested.rows) / max(tested.predict_seconds, 1e-9),
+        **{name: metric(actual, tested.predicted) for name, metric in (more or {}).items()},
+    }
 
 
 def _plan(problem: Problem, validation: str, rows: Integers, count: int, seed: int) -> FoldPlan:
@@ -158,14 +248,6 @@ def _holdout(problem: Problem, validation: str, options: StudyOptions) -> tuple[
     return split, Note("validation.held_out", count=int(held.sum()), start=start, validation=validation)
 
 
-def holdout_validation(problem: Problem, plan: FoldPlan) -> str:
-    """What to call the score on the held-out rows. A date holds out by time, whatever the folds do."""
-    if plan.holdout is None or problem.time is None:
-        return plan.validation
-    is_later = problem.time[plan.holdout.train].max() < problem.time[plan.holdout.test].min()
-    return TIME if is_later else plan.validation
-
-
 def _from_date(problem: Problem, holdout: datetime) -> Flags:
     start = pd.Timestamp(holdout)
     if problem.time is None:
@@ -173,87 +255,3 @@ def _from_date(problem: Problem, holdout: datetime) -> Flags:
     if start.tz is not None and problem.time.tz is not None:
         return problem.time >= start
     return wall_clock(problem.time) >= start.tz_localize(None)
-
-
-Metric = Callable[[Floats, Floats], float]
-
-METRICS: dict[str, Metric] = {
-    "rmse": metrics.rmse,
-    "mae": metrics.mae,
-    "mse": metrics.mse,
-    "r2": metrics.r2,
-    "mape": metrics.mape,
-    "smape": metrics.smape,
-    "nrmse": metrics.nrmse,
-}
-#: The first columns of `leaderboard.csv`.
-COLUMNS = ["model", "validation", *METRICS, "fit_seconds", "rows_per_second"]
-
-
-@dataclass(frozen=True)
-class OutOfSample:
-    """A model's predictions for rows that it did not train on."""
-
-    rows: Integers
-    predicted: Floats
-    fit_seconds: float
-    predict_seconds: float
-
-
-def make_pipeline(problem: Problem, estimator: Any) -> Pipeline:
-    """The steps `encode` and `model`. The estimator gets a dense matrix of finite floats."""
-    return Pipeline([("encode", Encoder(cycles=problem.cycles, seasons=(MONTH,))), ("model", estimator)])
-
-
-def fit_rows(problem: Problem, pipeline: Pipeline, rows: Integers | None = None) -> Pipeline:
-    """Fit it in place, on these rows or on all."""
-    if rows is None:
-        return pipeline.fit(problem.predictors, problem.target)
-    return pipeline.fit(problem.predictors.iloc[rows], problem.target[rows])
-
-
-def run_fold(problem: Problem, pipeline: Pipeline, split: Split) -> OutOfSample:
-    """Fit the pipeline in place on the training rows alone, and predict the test rows."""
-    start = perf_counter()
-    fit_rows(problem, pipeline, split.train)
-    fitted = perf_counter()
-    predicted = np.asarray(pipeline.predict(problem.predictors.iloc[split.test]), dtype=np.float64)
-    if not np.isfinite(predicted).all():
-        raise KilovarError("validation.not_finite")
-    return OutOfSample(split.test, predicted, fitted - start, perf_counter() - fitted)
-
-
-def run_baseline(problem: Problem, split: Split) -> OutOfSample:
-    """The problem's own baseline. Where there is none, or it has a gap, the mean of the training rows."""
-    start = perf_counter()
-    guess = np.full(len(split.test), np.nan) if problem.baseline is None else problem.baseline[split.test]
-    predicted = np.where(np.isnan(guess), problem.target[split.train].mean(), guess)
-    return OutOfSample(split.test, predicted, 0.0, perf_counter() - start)
-
-
-def pooled(folds: Sequence[OutOfSample]) -> OutOfSample:
-    return OutOfSample(
-        np.concatenate([fold.rows for fold in folds]),
-        np.concatenate([fold.predicted for fold in folds]),
-        sum(fold.fit_seconds for fold in folds),
-        sum(fold.predict_seconds for fold in folds),
-    )
-
-
-def leaderboard_row(
-    problem: Problem,
-    model: str,
-    validation: str,
-    tested: OutOfSample,
-    more: Mapping[str, Metric] | None = None,
-) -> dict[str, Any]:
-    """`COLUMNS`, and then any `more` metrics. `fit_seconds` is that of all folds together."""
-    actual = problem.target[tested.rows]
-    return {
-        "model": model,
-        "validation": validation,
-        **{name: metric(actual, tested.predicted) for name, metric in METRICS.items()},
-        "fit_seconds": tested.fit_seconds,
-        "rows_per_second": len(tested.rows) / max(tested.predict_seconds, 1e-9),
-        **{name: metric(actual, tested.predicted) for name, metric in (more or {}).items()},
-    }

@@ -15,12 +15,12 @@ from kilovar.errors import InputError
 from kilovar.fleet.runner import try_each
 from kilovar.forecasting.model.regression import learning_rows
 from kilovar.forecasting.tables import readings_at
-from kilovar.forecasting.times import local_date, shift_days
+from kilovar.forecasting.times import local_date
 from kilovar.learners.presets import Preset
 from kilovar.learners.settings import LONGEST_WINDOW, Values, with_values
 from kilovar.load.audit.repair import audit
 from kilovar.load.calendar import Calendar
-from kilovar.load.grid import DAY, in_zone
+from kilovar.load.grid import DAY, in_zone, shift_days
 from kilovar.load.series import LoadData, LoadSeries
 from kilovar.notes import Note
 from kilovar.options import TuneOptions
@@ -34,9 +34,13 @@ from kilovar.studies.saved import FORECAST, PLAN, LoadModel, SavedModel
 from kilovar.studies.tuning.task import HELD_OUT_SHARE, Fold, TuningTask
 from kilovar.studies.validation import TIME, Split, plan_validation
 
+#: The folds score this share of the days before the last test, and at most a year of them.
+_SCORED_SHARE, _MOST_SCORED_DAYS = 0.25, 364
+_YEAR_DAYS, _FEWEST_SCORED_DAYS = 365, 28
+
 
 class Purpose(Protocol):
-    """What a command makes of one series."""
+    """How `forecast` or `plan` is tuned on one series: the folds of a trial, and the last test."""
 
     name: str
     #: On how trials and the last test are scored.
@@ -53,6 +57,78 @@ class Purpose(Protocol):
         self, series: LoadSeries, calendar: Calendar, start: pd.Timestamp, preset: Preset | None, seed: int
     ) -> pd.Series:
         """The command's own median from `start` on, by stamp."""
+
+
+class ForForecast:
+    name = FORECAST
+    tests_a_year = False
+    notes: tuple[Note, ...] = (Note("tune.backtested"), Note("tune.weather_known"))
+
+    def folds(
+        self, series: LoadSeries, calendar: Calendar, start: pd.Timestamp, preset: Preset, count: int
+    ) -> list[Fold]:
+        if series.end < start + DAY:
+            raise InputError("tune.no_whole_day", option="holdout", start=start)
+        block = days_before(series, calendar, start)
+        # The rows are made once, so they hold the longest window that a trial may ask for.
+        context = LONGEST_WINDOW if preset.reads_windows else 0
+        profile, x, y = learning_rows(block, with_values(preset, {"window": context}) if context else preset)
+        scale = block.history.view.scale
+        load = np.where(np.isnan(y[:, context:]), np.nan, scale.undo(block.target))
+        days = np.flatnonzero(~np.isnan(load).all(axis=1))
+        if len(days) < (needed := max(FEWEST_DAYS, round(count / _SCORED_SHARE))):
+            raise InputError("tune.too_young", option="holdout", days=needed + 1, start=start)
+        scored = days[-min(int(_SCORED_SHARE * len(days)), _MOST_SCORED_DAYS) :]
+        edges = [*(some[0] for some in np.array_split(scored, count)), scored[-1] + 1]
+
+        def rows(table: Floats) -> Floats:
+            return table if preset.reads_windows else table.reshape(-1, *table.shape[2:])
+
+        return [
+            Fold(
+                rows(x[:first]),
+                rows(y[:first]),
+                (rows(x[first:end]),),
+                load[first:end].ravel(),
+                float(np.nanmax(load[:first]) - np.nanmin(load[:first])),
+                partial(
+                    departures_to_load, scale, profile[first:end].ravel(), y[:first][~np.isnan(y[:first])]
+                ),
+                context,
+            )
+            for first, end in pairwise(edges)
+        ]
+
+    def replay(
+        self, series: LoadSeries, calendar: Calendar, start: pd.Timestamp, preset: Preset | None, seed: int
+    ) -> pd.Series:
+        whole_days = pd.date_range(local_date(start), local_date(series.end) - DAY, unit="us")
+        return day_ahead(series, calendar, whole_days, preset, seed)
+
+
+class ForPlan:
+    name = PLAN
+    tests_a_year = True
+    notes: tuple[Note, ...] = (Note("tune.planned"),)
+
+    def folds(
+        self, series: LoadSeries, calendar: Calendar, start: pd.Timestamp, preset: Preset, count: int
+    ) -> list[Fold]:
+        # A plan needs a year to learn from.
+        days = min((start - series.load.index[0]).days - _YEAR_DAYS, _YEAR_DAYS)
+        if days < _FEWEST_SCORED_DAYS * count:
+            needed = _YEAR_DAYS + _FEWEST_SCORED_DAYS * count
+            raise InputError("tune.too_young_for_plan", option="holdout", days=needed, start=start)
+        _past(series, calendar, start, series.end)  # refuses now what the last test would
+        back = np.linspace(days, 0, count + 1).round().astype(int)
+        edges = shift_days(pd.DatetimeIndex([start]).repeat(count + 1), -back)
+        readings = sound_readings(series, calendar, start)
+        return [_fold(series, calendar, *span, readings, preset.reads_windows) for span in pairwise(edges)]
+
+    def replay(
+        self, series: LoadSeries, calendar: Calendar, start: pd.Timestamp, preset: Preset | None, seed: int
+    ) -> pd.Series:
+        return planned(*_past(series, calendar, start, series.end), preset, seed)
 
 
 def load_task(
@@ -91,34 +167,10 @@ def load_task(
     )
 
 
-def _test_start(problem: Problem, options: TuneOptions, tests_a_year: bool) -> pd.Timestamp:
-    """The midnight at which the last test starts."""
-    time = problem.time
-    assert time is not None
-
-    def split_at(holdout: float | datetime) -> Split:
-        split = plan_validation(problem, options.replace(holdout=holdout, folds=None)).holdout
-        assert split is not None
-        return split
-
-    a_year_back = local_date(time.max()) + DAY - pd.DateOffset(years=1)
-    if options.holdout is None and tests_a_year:
-        date = a_year_back
-        if date - pd.DateOffset(years=1) <= local_date(time.min()):
-            raise InputError("tune.plan_needs_years", option="holdout")
-    else:
-        date = local_date(time[int(split_at(options.holdout or HELD_OUT_SHARE).test[0])])
-        date = max(date, a_year_back) if options.holdout is None else date
-    split_at(date)  # refuses a date that leaves too few rows on either side
-    return in_zone(pd.DatetimeIndex([date]), time.tz)[0]
-
-
-def _with_only(series: LoadSeries, problem: Problem) -> LoadSeries:
-    kept = list(problem.predictors.columns)
-    stations = series.stations if "temperature" in kept else pd.DataFrame()
-    return replace(
-        series, weather=series.weather.filter(kept), known=series.known.filter(kept), stations=stations
-    )
+def sound_readings(series: LoadSeries, calendar: Calendar, until: pd.Timestamp | None = None) -> pd.Series:
+    """The load as read, with NaN for an outage or a meter's fault, which is no model's error."""
+    repaired = audit(series, calendar, until).repaired
+    return series.load.iloc[: len(repaired)].where(repaired.notna())
 
 
 @dataclass(frozen=True)
@@ -169,89 +221,34 @@ class _LoadTest:
         return sound_readings(series, self.calendar).loc[self.start :].dropna()
 
 
-def sound_readings(series: LoadSeries, calendar: Calendar, until: pd.Timestamp | None = None) -> pd.Series:
-    """As read, with NaN for an outage or a meter's fault, which is no model's error."""
-    repaired = audit(series, calendar, until).repaired
-    return series.load.iloc[: len(repaired)].where(repaired.notna())
+def _test_start(problem: Problem, options: TuneOptions, tests_a_year: bool) -> pd.Timestamp:
+    """The midnight at which the last test starts."""
+    time = problem.time
+    assert time is not None
+
+    def split_at(holdout: float | datetime) -> Split:
+        split = plan_validation(problem, options.replace(holdout=holdout, folds=None)).holdout
+        assert split is not None
+        return split
+
+    a_year_back = local_date(time.max()) + DAY - pd.DateOffset(years=1)
+    if options.holdout is None and tests_a_year:
+        date = a_year_back
+        if date - pd.DateOffset(years=1) <= local_date(time.min()):
+            raise InputError("tune.plan_needs_years", option="holdout")
+    else:
+        date = local_date(time[int(split_at(options.holdout or HELD_OUT_SHARE).test[0])])
+        date = max(date, a_year_back) if options.holdout is None else date
+    split_at(date)  # refuses a date that leaves too few rows on either side
+    return in_zone(pd.DatetimeIndex([date]), time.tz)[0]
 
 
-#: The folds score this share of the days before the last test, and at most a year of them.
-_SCORED_SHARE, _MOST_SCORED_DAYS = 0.25, 364
-
-
-class ForForecast:
-    name = FORECAST
-    tests_a_year = False
-    notes: tuple[Note, ...] = (Note("tune.backtested"), Note("tune.weather_known"))
-
-    def folds(
-        self, series: LoadSeries, calendar: Calendar, start: pd.Timestamp, preset: Preset, count: int
-    ) -> list[Fold]:
-        if series.end < start + DAY:
-            raise InputError("tune.no_whole_day", option="holdout", start=start)
-        block = days_before(series, calendar, start)
-        # The rows are made once, so they hold the longest window that a trial may ask for.
-        context = LONGEST_WINDOW if preset.reads_windows else 0
-        profile, x, y = learning_rows(block, with_values(preset, {"window": context}) if context else preset)
-        scale = block.history.view.scale
-        load = np.where(np.isnan(y[:, context:]), np.nan, scale.undo(block.target))
-        days = np.flatnonzero(~np.isnan(load).all(axis=1))
-        if len(days) < (needed := max(FEWEST_DAYS, round(count / _SCORED_SHARE))):
-            raise InputError("tune.too_young", option="holdout", days=needed + 1, start=start)
-        scored = days[-min(int(_SCORED_SHARE * len(days)), _MOST_SCORED_DAYS) :]
-        edges = [*(some[0] for some in np.array_split(scored, count)), scored[-1] + 1]
-
-        def rows(table: Floats) -> Floats:
-            return table if preset.reads_windows else table.reshape(-1, *table.shape[2:])
-
-        return [
-            Fold(
-                rows(x[:first]),
-                rows(y[:first]),
-                (rows(x[first:end]),),
-                load[first:end].ravel(),
-                float(np.nanmax(load[:first]) - np.nanmin(load[:first])),
-                partial(
-                    departures_to_load, scale, profile[first:end].ravel(), y[:first][~np.isnan(y[:first])]
-                ),
-                context,
-            )
-            for first, end in pairwise(edges)
-        ]
-
-    def replay(
-        self, series: LoadSeries, calendar: Calendar, start: pd.Timestamp, preset: Preset | None, seed: int
-    ) -> pd.Series:
-        whole_days = pd.date_range(local_date(start), local_date(series.end) - DAY, unit="us")
-        return day_ahead(series, calendar, whole_days, preset, seed)
-
-
-_YEAR_DAYS, _FEWEST_SCORED_DAYS = 365, 28
-
-
-class ForPlan:
-    name = PLAN
-    tests_a_year = True
-    notes: tuple[Note, ...] = (Note("tune.planned"),)
-
-    def folds(
-        self, series: LoadSeries, calendar: Calendar, start: pd.Timestamp, preset: Preset, count: int
-    ) -> list[Fold]:
-        # A plan needs a year to learn from.
-        days = min((start - series.load.index[0]).days - _YEAR_DAYS, _YEAR_DAYS)
-        if days < _FEWEST_SCORED_DAYS * count:
-            needed = _YEAR_DAYS + _FEWEST_SCORED_DAYS * count
-            raise InputError("tune.too_young_for_plan", option="holdout", days=needed, start=start)
-        _past(series, calendar, start, series.end)  # refuses now what the last test would
-        back = np.linspace(days, 0, count + 1).round().astype(int)
-        edges = shift_days(pd.DatetimeIndex([start]).repeat(count + 1), -back)
-        readings = sound_readings(series, calendar, start)
-        return [_fold(series, calendar, *span, readings, preset.reads_windows) for span in pairwise(edges)]
-
-    def replay(
-        self, series: LoadSeries, calendar: Calendar, start: pd.Timestamp, preset: Preset | None, seed: int
-    ) -> pd.Series:
-        return planned(*_past(series, calendar, start, series.end), preset, seed)
+def _with_only(series: LoadSeries, problem: Problem) -> LoadSeries:
+    kept = list(problem.predictors.columns)
+    stations = series.stations if "temperature" in kept else pd.DataFrame()
+    return replace(
+        series, weather=series.weather.filter(kept), known=series.known.filter(kept), stations=stations
+    )
 
 
 def _past(

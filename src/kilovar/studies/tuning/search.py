@@ -1,7 +1,7 @@
 """Runs the optimisers a generation at a time. What they are told never depends on which trial ends first.
 
-A search is deterministic, so one that is run again asks for the same settings, finds them here, and goes on
-from where it was killed.
+A search is deterministic, so one that is run again asks for the same settings, finds them in the journal, and
+goes on from where it was killed.
 """
 
 import hashlib
@@ -39,6 +39,9 @@ COMPLETE, PRUNED, FAILED = "complete", "pruned", "failed"
 _FREE_EPOCHS = 8
 #: By how much a trial may trail. Some of the rows can favour other settings than all of them do.
 _MARGIN = 1.02
+FILE_NAME = ".kilovar-search.jsonl"
+#: Runs tasks with the `TuningTask` as their first argument, as `Workers.run` does.
+Runner = Callable[[list[Task]], Iterable[TaskResult]]
 
 
 @dataclass
@@ -89,60 +92,8 @@ class MedianCurve:
         return TrialScore(COMPLETE, curve.stages[-1]) if curve.is_whole else None
 
 
-class _Pruned(Exception):
-    """Leaves the fit from wherever it is."""
-
-
-def run_trial(
-    task: TuningTask, preset: Preset, seed: int, objective: str, medians: Sequence[MedianCurve]
-) -> LearningCurve:
-    """Fits each fold in turn, until it trails the `medians` of all optimisers that asked for it."""
-    curve, start = LearningCurve(), perf_counter()
-
-    def stop_if_pruned() -> None:
-        if all(median.judge(curve) for median in medians):
-            raise _Pruned
-
-    def after_epoch(epoch: int, loss: float) -> None:
-        if not np.isfinite(least := min([*curve.epochs[-1:], loss])):
-            raise KilovarError("tune.diverged")
-        curve.epochs.append(least)
-        stop_if_pruned()
-
-    folds: list[Fold] = []
-    predictions: list[Floats] = []
-    with suppress(_Pruned):
-        for stage in task.stages:
-            stop_if_pruned()
-            for fold in stage:
-                predictions.append(fold.predict(fold.fit(preset, seed, None if folds else after_epoch)))
-                folds.append(fold)
-            curve.stages.append(score(objective, folds, predictions))
-            if not np.isfinite(np.concatenate([*predictions, curve.stages])).all():
-                raise KilovarError("tune.not_finite")
-        curve.is_whole = True
-    curve.seconds = perf_counter() - start
-    return curve
-
-
-FILE_NAME = ".kilovar-search.jsonl"
-
-
-def fingerprint(task: TuningTask, preset: Preset, seed: int, objective: str) -> str:
-    """Of all that a curve depends on, beside its settings."""
-    digest = hashlib.sha256(repr((version("kilovar"), preset, seed, objective, len(task.stages))).encode())
-    for fold in (fold for stage in task.stages for fold in stage):
-        for values in (fold.x, fold.y, *fold.asked, fold.actual):
-            digest.update(np.ascontiguousarray(values).data)
-    return digest.hexdigest()[:32]
-
-
-def key_of(values: Values) -> str:
-    return json.dumps(values, sort_keys=True)
-
-
 class Journal:
-    """Without a folder, it only remembers."""
+    """The curve of each set of settings that was fitted. With a folder, each is written there as it ends."""
 
     def __init__(self, folder: Path | None, search: str) -> None:
         self._path = None if folder is None else folder / FILE_NAME
@@ -214,41 +165,6 @@ class Optimizer:
                     self._study.tell(trial, verdict.objective)
 
 
-def _sampler(name: str, agents: int, trials: int, seed: int) -> optuna.samplers.BaseSampler:
-    if name == "tpe":
-        # The liar keeps the trials of one generation apart.
-        return optuna.samplers.TPESampler(
-            n_startup_trials=agents, multivariate=True, constant_liar=True, seed=seed
-        )
-    if name == "random":
-        return optuna.samplers.RandomSampler(seed)
-    return SWARMS[name](agents=agents, trials=trials, seed=seed)
-
-
-def _distribution(scope: Range | Choice) -> BaseDistribution:
-    if isinstance(scope, Choice):
-        return CategoricalDistribution(scope.options)
-    if scope.is_whole:
-        return IntDistribution(int(scope.low), int(scope.high), log=scope.log)
-    return FloatDistribution(scope.low, scope.high, log=scope.log)
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """Optuna logs each study to the terminal. The caller's own studies still may."""
-    level = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
-            yield
-    finally:
-        optuna.logging.set_verbosity(level)
-
-
-#: Runs tasks with the `TuningTask` as their first argument, as `Workers.run` does.
-Runner = Callable[[list[Task]], Iterable[TaskResult]]
-
-
 @dataclass(frozen=True, kw_only=True)
 class SearchSettings:
     preset: Preset
@@ -270,36 +186,49 @@ class Trial:
     is_resumed: bool
 
 
-@dataclass
-class _OptimizerRun:
-    """One optimiser's search."""
+def run_trial(
+    task: TuningTask, preset: Preset, seed: int, objective: str, medians: Sequence[MedianCurve]
+) -> LearningCurve:
+    """Fits each fold in turn, until it trails the `medians` of all optimisers that asked for it."""
+    curve, start = LearningCurve(), perf_counter()
 
-    name: str
-    optimizer: Optimizer
-    trials: list[Trial] = field(default_factory=list)
-    #: The first trial of each set of settings, and the curves of those that were completed.
-    firsts: dict[str, Trial] = field(default_factory=dict)
-    complete: list[LearningCurve] = field(default_factory=list)
+    def stop_if_pruned() -> None:
+        if all(median.judge(curve) for median in medians):
+            raise _Pruned
 
-    def close(self, asked: Sequence[Values], journal: Journal, failures: dict[str, str]) -> None:
-        median = MedianCurve.of(self.complete)
-        for values in asked:
-            key, seconds = key_of(values), 0.0
-            if first := self.firsts.get(key):
-                verdict = TrialScore(first.verdict.state, first.verdict.objective, f"as trial {first.number}")
-            else:
-                curve = journal.curves.get(key, LearningCurve())
-                verdict, seconds = (
-                    median.judge(curve) or TrialScore(FAILED, note=failures[key]),
-                    curve.seconds,
-                )
-                if verdict.state == COMPLETE:
-                    self.complete.append(curve)
-            self.trials.append(
-                Trial(self.name, len(self.trials), values, verdict, seconds, key in journal.earlier)
-            )
-            self.firsts.setdefault(key, self.trials[-1])
-        self.optimizer.tell([trial.verdict for trial in self.trials[-len(asked) :]])
+    def after_epoch(epoch: int, loss: float) -> None:
+        if not np.isfinite(least := min([*curve.epochs[-1:], loss])):
+            raise KilovarError("tune.diverged")
+        curve.epochs.append(least)
+        stop_if_pruned()
+
+    folds: list[Fold] = []
+    predictions: list[Floats] = []
+    with suppress(_Pruned):
+        for stage in task.stages:
+            stop_if_pruned()
+            for fold in stage:
+                predictions.append(fold.predict(fold.fit(preset, seed, None if folds else after_epoch)))
+                folds.append(fold)
+            curve.stages.append(score(objective, folds, predictions))
+            if not np.isfinite(np.concatenate([*predictions, curve.stages])).all():
+                raise KilovarError("tune.not_finite")
+        curve.is_whole = True
+    curve.seconds = perf_counter() - start
+    return curve
+
+
+def fingerprint(task: TuningTask, preset: Preset, seed: int, objective: str) -> str:
+    """Of all that a curve depends on, beside its settings."""
+    digest = hashlib.sha256(repr((version("kilovar"), preset, seed, objective, len(task.stages))).encode())
+    for fold in (fold for stage in task.stages for fold in stage):
+        for values in (fold.x, fold.y, *fold.asked, fold.actual):
+            digest.update(np.ascontiguousarray(values).data)
+    return digest.hexdigest()[:32]
+
+
+def key_of(values: Values) -> str:
+    return json.dumps(values, sort_keys=True)
 
 
 def run_search(
@@ -337,11 +266,6 @@ def run_search(
     return [trial for one in runs for trial in one.trials]
 
 
-def _task(search: SearchSettings, values: Values, medians: list[MedianCurve]) -> Task:
-    preset = with_values(search.preset, values)
-    return Task(key_of(values), run_trial, (preset, search.seed, search.objective, medians))
-
-
 def best_of(trials: Iterable[Trial]) -> Trial | None:
     complete = (trial for trial in trials if trial.verdict.state == COMPLETE)
     return min(complete, key=lambda trial: trial.verdict.objective, default=None)
@@ -363,3 +287,75 @@ def trials_table(preset: Preset, trials: Sequence[Trial]) -> pd.DataFrame:
     return table.astype(
         {name: "Int64" for name, one in space.items() if isinstance(one, Range) and one.is_whole}
     )
+
+
+class _Pruned(Exception):
+    """Leaves the fit from wherever it is."""
+
+
+@dataclass
+class _OptimizerRun:
+    """One optimiser's search."""
+
+    name: str
+    optimizer: Optimizer
+    trials: list[Trial] = field(default_factory=list)
+    #: The first trial of each set of settings, and the curves of those that were completed.
+    firsts: dict[str, Trial] = field(default_factory=dict)
+    complete: list[LearningCurve] = field(default_factory=list)
+
+    def close(self, asked: Sequence[Values], journal: Journal, failures: dict[str, str]) -> None:
+        median = MedianCurve.of(self.complete)
+        for values in asked:
+            key, seconds = key_of(values), 0.0
+            if first := self.firsts.get(key):
+                verdict = TrialScore(first.verdict.state, first.verdict.objective, f"as trial {first.number}")
+            else:
+                curve = journal.curves.get(key, LearningCurve())
+                verdict, seconds = (
+                    median.judge(curve) or TrialScore(FAILED, note=failures[key]),
+                    curve.seconds,
+                )
+                if verdict.state == COMPLETE:
+                    self.complete.append(curve)
+            self.trials.append(
+                Trial(self.name, len(self.trials), values, verdict, seconds, key in journal.earlier)
+            )
+            self.firsts.setdefault(key, self.trials[-1])
+        self.optimizer.tell([trial.verdict for trial in self.trials[-len(asked) :]])
+
+
+def _sampler(name: str, agents: int, trials: int, seed: int) -> optuna.samplers.BaseSampler:
+    if name == "tpe":
+        # The liar keeps the trials of one generation apart.
+        return optuna.samplers.TPESampler(
+            n_startup_trials=agents, multivariate=True, constant_liar=True, seed=seed
+        )
+    if name == "random":
+        return optuna.samplers.RandomSampler(seed)
+    return SWARMS[name](agents=agents, trials=trials, seed=seed)
+
+
+def _distribution(scope: Range | Choice) -> BaseDistribution:
+    if isinstance(scope, Choice):
+        return CategoricalDistribution(scope.options)
+    if scope.is_whole:
+        return IntDistribution(int(scope.low), int(scope.high), log=scope.log)
+    return FloatDistribution(scope.low, scope.high, log=scope.log)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Optuna logs each study to the terminal. The caller's own studies still may."""
+    level = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+            yield
+    finally:
+        optuna.logging.set_verbosity(level)
+
+
+def _task(search: SearchSettings, values: Values, medians: list[MedianCurve]) -> Task:
+    preset = with_values(search.preset, values)
+    return Task(key_of(values), run_trial, (preset, search.seed, search.objective, medians))

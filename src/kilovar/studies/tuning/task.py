@@ -34,6 +34,10 @@ from kilovar.studies.validation import (
 #: The purpose of a search that is for neither `forecast` nor `plan`.
 TABLE = "table"
 HELD_OUT_SHARE = 0.2
+_BLOCKS = 20
+FITNESS = "fitness"
+#: The smallest values rule a MAPE once they weigh this many times more than usual ones would.
+_MOST_LEVERAGE = 2.0
 
 
 @dataclass(frozen=True)
@@ -95,7 +99,36 @@ class TuningTask:
     failures: dict[str, Note]
 
 
-_BLOCKS = 20
+@dataclass(frozen=True)
+class TableTest:
+    problem: Problem
+    holdout: Split
+
+    @property
+    def rows(self) -> pd.DataFrame:
+        problem, held = self.problem, self.holdout.test
+        return pd.DataFrame(
+            {
+                "series": "" if problem.series is None else problem.series[held],
+                "timestamp": pd.NaT if problem.time is None else problem.time[held],
+                "actual": problem.target[held],
+                "extent": np.ptp(problem.target[self.holdout.train]),
+            }
+        )
+
+    def predict(self, preset: Preset | None, seed: int) -> Floats:
+        preset = preset or PRESETS["lightgbm"]
+        fold, asked = _encoded(self.problem, self.holdout, preset.reads_windows)
+        by_row = np.full(len(self.problem), np.nan)
+        by_row[asked] = fold.predict(fold.fit(preset, seed))
+        return by_row[self.holdout.test]
+
+    def model(self, preset: Preset, values: Values, seed: int) -> SavedModel:
+        problem, rows = self.problem, np.arange(len(self.problem))
+        if preset.reads_windows:
+            rows = np.concatenate(in_sequence(rows, problem.time, problem.series))
+        pipeline = make_pipeline(problem, with_values(preset, values).make(seed))
+        return SavedModel.of(problem, f"tuned-{preset.name}", fit_rows(problem, pipeline, rows))
 
 
 def table_task(problem: Problem, preset: Preset, options: TuneOptions, folds: int) -> TuningTask:
@@ -131,64 +164,6 @@ def table_task(problem: Problem, preset: Preset, options: TuneOptions, folds: in
     )
 
 
-@dataclass(frozen=True)
-class TableTest:
-    problem: Problem
-    holdout: Split
-
-    @property
-    def rows(self) -> pd.DataFrame:
-        problem, held = self.problem, self.holdout.test
-        return pd.DataFrame(
-            {
-                "series": "" if problem.series is None else problem.series[held],
-                "timestamp": pd.NaT if problem.time is None else problem.time[held],
-                "actual": problem.target[held],
-                "extent": np.ptp(problem.target[self.holdout.train]),
-            }
-        )
-
-    def predict(self, preset: Preset | None, seed: int) -> Floats:
-        preset = preset or PRESETS["lightgbm"]
-        fold, asked = _encoded(self.problem, self.holdout, preset.reads_windows)
-        by_row = np.full(len(self.problem), np.nan)
-        by_row[asked] = fold.predict(fold.fit(preset, seed))
-        return by_row[self.holdout.test]
-
-    def model(self, preset: Preset, values: Values, seed: int) -> SavedModel:
-        problem, rows = self.problem, np.arange(len(self.problem))
-        if preset.reads_windows:
-            rows = np.concatenate(in_sequence(rows, problem.time, problem.series))
-        pipeline = make_pipeline(problem, with_values(preset, values).make(seed))
-        return SavedModel.of(problem, f"tuned-{preset.name}", fit_rows(problem, pipeline, rows))
-
-
-def _encoded(problem: Problem, split: Split, in_runs: bool) -> tuple[Fold, Integers]:
-    """The fold, and the rows that it predicts."""
-    train, parts = split.train, [split.test]
-    is_tested = np.isin(np.arange(len(problem)), split.test)
-    if in_runs:
-        train = np.concatenate(in_sequence(train, problem.time, problem.series))
-        runs = in_sequence(np.arange(split.test.max() + 1), problem.time, problem.series)
-        parts = [
-            run[max(is_tested[run].argmax() - LONGEST_WINDOW, 0) :] for run in runs if is_tested[run].any()
-        ]
-    encoder, asked = make_pipeline(problem, None)[0], np.concatenate(parts)
-    x, y = encoder.fit_transform(problem.predictors.iloc[train], problem.target[train]), problem.target[train]
-    matrices = np.split(
-        encoder.transform(problem.predictors.iloc[asked]), np.cumsum(list(map(len, parts)))[:-1]
-    )
-    if in_runs:
-        x, y, matrices = x[None], y[None], [matrix[None] for matrix in matrices]
-    actual = np.where(is_tested[asked], problem.target[asked], np.nan)
-    return Fold(x, y, tuple(matrices), actual, float(np.ptp(y))), asked
-
-
-FITNESS = "fitness"
-#: The smallest values rule a MAPE once they weigh this many times more than usual ones would.
-_MOST_LEVERAGE = 2.0
-
-
 def fitness(actual: Floats, predicted: Floats, extent: Floats | float) -> float:
     """(MSE + RMSE + MAPE) / 3, of Mani et al. (2024, doi:10.11591/ijece.v14i6.pp7080-7089).
 
@@ -211,6 +186,27 @@ def default_objective(task: TuningTask) -> str:
     """The paper's fitness, unless values near zero would rule its MAPE."""
     actuals = (fold.actual[~np.isnan(fold.actual)] for stage in task.stages for fold in stage)
     return "rmse" if any(map(_nears_zero, actuals)) else FITNESS
+
+
+def _encoded(problem: Problem, split: Split, in_runs: bool) -> tuple[Fold, Integers]:
+    """The fold, and the rows that it predicts."""
+    train, parts = split.train, [split.test]
+    is_tested = np.isin(np.arange(len(problem)), split.test)
+    if in_runs:
+        train = np.concatenate(in_sequence(train, problem.time, problem.series))
+        runs = in_sequence(np.arange(split.test.max() + 1), problem.time, problem.series)
+        parts = [
+            run[max(is_tested[run].argmax() - LONGEST_WINDOW, 0) :] for run in runs if is_tested[run].any()
+        ]
+    encoder, asked = make_pipeline(problem, None)[0], np.concatenate(parts)
+    x, y = encoder.fit_transform(problem.predictors.iloc[train], problem.target[train]), problem.target[train]
+    matrices = np.split(
+        encoder.transform(problem.predictors.iloc[asked]), np.cumsum(list(map(len, parts)))[:-1]
+    )
+    if in_runs:
+        x, y, matrices = x[None], y[None], [matrix[None] for matrix in matrices]
+    actual = np.where(is_tested[asked], problem.target[asked], np.nan)
+    return Fold(x, y, tuple(matrices), actual, float(np.ptp(y))), asked
 
 
 def _nears_zero(actual: Floats) -> bool:
