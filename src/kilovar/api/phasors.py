@@ -188,10 +188,7 @@ def scan(
 def _reader(options: ScanOptions, traces: bool) -> _Reader:
     channel_map = read_channel_map(options.channels)
     if options.model is not None:
-        from kilovar.pmu.learning.model import (
-            as_event_model,  # the rules need no scikit-learn
-            scan_tables,
-        )
+        from kilovar.pmu.learning.model import as_event_model, scan_tables  # loads scikit-learn
 
         model = as_event_model(options.model)
         if not model.reads_phasors:

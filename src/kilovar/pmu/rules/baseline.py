@@ -32,12 +32,14 @@ _JUMP, _JUMP_SECONDS = 1.3, 5
 
 
 @dataclass(frozen=True)
-class Voltage:
+class GivenVoltage:
+    """A nominal voltage as the user gave it."""
+
     volts: float
     has_unit: bool = True
 
     def of_phasors(self, circuit: Circuit, measured: float) -> float:
-        """It is between phases, unless the circuit's voltage shows that it was given to ground, or in kV."""
+        """In volts as the circuit measures them. `measured` tells if it was given to ground, or in kV."""
         volts = self.volts * 1000 if not self.has_unit and measured > 100 * self.volts else self.volts
         is_as_measured = circuit.wiring == "phase-to-phase" or measured > 0.8 * volts
         return volts if is_as_measured else volts / math.sqrt(3)
@@ -45,13 +47,15 @@ class Voltage:
 
 @dataclass(frozen=True, kw_only=True)
 class Nominals:
+    """The nominal frequency and voltages that the user gave."""
+
     hertz: float | None = None
     #: By the name of a circuit or device.
-    named: Mapping[str, Voltage] = field(default_factory=dict)
+    named: Mapping[str, GivenVoltage] = field(default_factory=dict)
     #: Each is for the circuits that are near it.
-    general: Sequence[Voltage] = ()
+    general: Sequence[GivenVoltage] = ()
 
-    def named_for(self, circuit: Circuit, layout: Layout) -> Voltage | None:
+    def named_for(self, circuit: Circuit, layout: Layout) -> GivenVoltage | None:
         named = {name.casefold(): voltage for name, voltage in self.named.items()}
         return named.get(circuit.name.casefold()) or named.get(layout.devices[circuit.device].casefold())
 
@@ -63,7 +67,7 @@ class Nominals:
 def nominals_of(values: Sequence[NominalValue] | None) -> Nominals:
     hertz, named, general = None, {}, []
     for value in values or ():
-        voltage = Voltage(value.amount, has_unit=value.unit is not None)
+        voltage = GivenVoltage(value.amount, has_unit=value.unit is not None)
         if value.unit == "Hz":
             hertz = value.amount
         elif value.place:
