@@ -13,7 +13,7 @@ import pytest
 import kilovar as kv
 from kilovar.io.output import write_folder
 from kilovar.pmu.read import read_recordings, recording_sources
-from kilovar.pmu.simulation.scenarios import SCENARIOS, choose_scenarios
+from kilovar.pmu.simulation.scenarios import SCENARIOS
 
 needs_extra = pytest.mark.skipif(not find_spec("power_grid_model"), reason="needs the extra simulate")
 EXAMPLE = Path(kv.__file__).parent / "api" / "example"
@@ -51,13 +51,17 @@ def raised(run, name):
     return {relay for relay in range(1, 5) if run[name.format(relay)].any()}
 
 
+@needs_extra
 def test_scenarios_are_chosen_by_number_range_or_kind():
-    assert choose_scenarios(None) == NUMBERS
-    assert choose_scenarios("41, 29-36,Maintenance,41,") == [41, 29, 30, 35, 36, 13, 14, 41]
-    assert choose_scenarios([3, "false data"]) == [3, *range(7, 13)]
-    assert choose_scenarios(range(1, 7)) == choose_scenarios("fault")
-    assert choose_scenarios(np.array([5, 6])) == [5, 6]
-    assert choose_scenarios(5) == [5]
+    def chosen(scenarios):
+        return kv.events.simulate(scenarios=scenarios, seconds=4, rate=10).table["scenario"].tolist()
+
+    assert chosen(None) == NUMBERS
+    assert chosen("41, 29-36,Maintenance,41,") == [41, 29, 30, 35, 36, 13, 14, 41]
+    assert chosen([3, "false data"]) == [3, *range(7, 13)]
+    assert chosen(range(1, 7)) == chosen("fault")
+    assert chosen(np.array([5, 6])) == [5, 6]
+    assert chosen(5) == [5]
 
 
 @pytest.mark.parametrize(

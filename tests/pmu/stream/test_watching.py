@@ -324,7 +324,7 @@ def test_a_full_disk_ends_only_the_recording(tmp_path, monkeypatch):
         ([], "No stream"),
         (["127.0.0.1"], "is not HOST:PORT"),
         (["127.0.0.1:70000"], "is not HOST:PORT"),
-        (["{}", "--idcode", "70000"], "--idcode 70000"),
+        (["{}", "--idcode", "70000"], "--idcode must be a whole number from 0 to 65,535, not 70000"),
         (["{}", "--record", "."], "is a folder"),
         (["{}", "--timezone", "Nowhere"], "not a time zone"),
     ],
