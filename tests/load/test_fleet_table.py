@@ -120,5 +120,5 @@ def test_the_table_may_lie_among_the_load_files(read, tmp_path):
 
 @pytest.mark.parametrize("study", ["compare", "select"])
 def test_studies_refuse_it(study):
-    with pytest.raises(InputError, match="no option 'fleet'. It is for inspect"):
+    with pytest.raises(InputError, match=r"no option 'fleet'\. It is for inspect"):
         getattr(kv, study)(LOAD, fleet="fleet.csv")

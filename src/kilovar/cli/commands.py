@@ -14,7 +14,9 @@ class _Output(TypedDict, total=False):
         str | None,
         Option(Heading.OUTPUT, "DIR", "The folder to write. Default: kilovar-COMMAND.", locate=path_from),
     ]
-    no_report: Annotated[bool | None, Option(Heading.OUTPUT, "", "Skip report.html.")]
+    no_report: Annotated[
+        bool | None, Option(Heading.OUTPUT, "", "Skip report.html. Every table stays the same.")
+    ]
     json: Annotated[bool | None, Option(Heading.OUTPUT, "", "Print the summary as JSON.")]
     config: Annotated[
         str | None,

@@ -37,18 +37,20 @@ _Seed = Annotated[int | None, Option(
     Heading.MODEL, "N", "Seeds the random numbers.", default=0, least=0, most=2**31 - 1,
 )]
 _Jobs = Annotated[int | None, Option(
-    Heading.MODEL, "N", "Processes to share the work among; -1 for all cores. Default: automatic.",
+    Heading.MODEL, "N", "Processes to share the work among; -1 for all cores. "
+    "Default: one a core, where there is enough work to pay.",
     parse=parsers.jobs,
 )]
 _Channels = Annotated[_Path | None, Option(
     Heading.PHASORS, "FILE", "A channel map: which column or channel holds what.", locate=parsers.path_from,
 )]
 _Known = Annotated[str | Sequence[str] | None, Option(
-    Heading.WEATHER, "COLUMN", "A column, other than weather, whose values are known ahead.",
+    Heading.WEATHER, "COLUMN",
+    "A column of numbers, or of yes and no, that is known ahead and is not weather.",
     parse=parsers.column_names,
 )]
 _Quantiles = Annotated[str | Sequence[float] | None, Option(
-    Heading.MODEL, "LIST", "The quantiles to write.",
+    Heading.MODEL, "LIST", "The quantiles to write, in hundredths.",
     parse=parsers.quantiles, default=",".join(map(str, DEFAULT_QUANTILES)),
 )]
 
@@ -106,7 +108,8 @@ class _Tables(TypedDict, total=False):
         Heading.WEATHER, "CODE", "Its state or province, such as VIC.",
     )]
     holidays: Annotated[_Path | None, Option(
-        Heading.WEATHER, "FILE", "Your own days off: a date, or a range of dates, on each line.",
+        Heading.WEATHER, "FILE",
+        "Your own days off, one a line: 2024-12-24, or 2024-08-05 to 2024-08-16.",
         locate=parsers.path_from,
     )]
     weather: Annotated[_Path | Sequence[_Path] | DataFrame | None, Option(
@@ -189,7 +192,8 @@ class InspectOptions(ReadOptions, ComputeOptions, keywords=InspectKeywords, comm
 class _Rated(InspectKeywords, total=False):
     rating: Annotated[str | float | Sequence[str] | None, Option(
         Heading.RATINGS, "LIMIT",
-        "The limit that a peak may pass: 20MVA, summer=18MVA, or a bare number in the load's unit.",
+        "The limit that a peak may pass: 20MVA, summer=18MVA, or a bare number in the load's unit. "
+        "Reverse flow counts too.",
         parse=ratings.ratings,
     )]
     season: Annotated[str | Sequence[str] | None, Option(
@@ -234,7 +238,8 @@ class _ShortTerm(_Rated, total=False):
         parse=parsers.models, default="default", locate=parsers.models_from,
     )]
     chronos_folder: Annotated[_Path | None, Option(
-        Heading.MODEL, "DIR", "Chronos-2's files. Default: fetched once from Hugging Face.",
+        Heading.MODEL, "DIR",
+        "A copy of Chronos-2, for use offline. Default: fetched once from Hugging Face.",
         locate=parsers.path_from,
     )]
 
@@ -250,7 +255,8 @@ class ShortTermOptions(RatedOptions, keywords=_ShortTerm):
 
 class ForecastKeywords(_ShortTerm, total=False):
     day: Annotated[str | date | None, Option(
-        Heading.TIME, "tomorrow|DATE", "Forecast this whole local day, however old the last reading is.",
+        Heading.TIME, "tomorrow|today|DATE",
+        "Forecast this whole local day, however old the last reading is.",
         parse=parsers.day,
     )]
     origin: Annotated[str | date | None, Option(
@@ -258,7 +264,8 @@ class ForecastKeywords(_ShortTerm, total=False):
         parse=parsers.moment,
     )]
     max_age: Annotated[str | timedelta | None, Option(
-        Heading.TIME, "SPAN", "Refuse data that is older than this, such as 36h.", parse=parsers.span,
+        Heading.TIME, "SPAN",
+        "Refuse readings or a weather forecast older than this, such as 36h, and weather that stops early.", parse=parsers.span,
     )]
     weather_error: Annotated[Literal["typical", "none"] | None, Option(
         Heading.WEATHER, "", "Widen the bands for the error of a weather forecast.", default="typical",
