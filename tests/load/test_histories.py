@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 import kilovar as kv
-from kilovar.errors import InputError
 
 HOUR = pd.Timedelta(hours=1)
 
@@ -50,14 +49,14 @@ def test_a_folder_is_one_history_without_what_else_lies_there(tmp_path):
 
 def test_a_file_in_an_input_folder_is_not_overwritten(tmp_path):
     rows().to_csv(tmp_path / "tidy.csv", index=False)
-    with pytest.raises(InputError, match="is an input"):
+    with pytest.raises(kv.InputError, match="is an input"):
         kv.inspect(tmp_path).save(tmp_path, report=False)
 
 
 def test_files_of_different_feeders_are_not_mixed(tmp_path):
     for name, size in (("north", 1), ("south", 2)):
         rows(size=size).to_csv(tmp_path / f"{name}.csv", index=False)
-    with pytest.raises(InputError, match="may be two series"):
+    with pytest.raises(kv.InputError, match="may be two series"):
         kv.read_load(tmp_path)
     assert list(kv.read_load([rows().assign(Feeder=name) for name in "ab"]).series) == ["a", "b"]
 
@@ -80,17 +79,17 @@ def test_sheets_of_one_shape_are_one_history(tmp_path):
             )
     assert list(only(tmp_path / "a.xlsx").load.index) == list(rows("2024-01-13")["timestamp"])
     assert len(only(tmp_path / "a.xlsx", sheet="13*").load) == 24
-    with pytest.raises(InputError, match=r"no sheet 'x'. Give --sheet one of: Notes"):
+    with pytest.raises(kv.InputError, match=r"no sheet 'x'. Give sheet= one of: Notes"):
         kv.read_load(tmp_path / "a.xlsx", sheet="x")
 
 
 def test_a_column_that_changed_its_name_keeps_its_unit():
     files = [rows(name="Demand (kW)", size=1000), rows("2024-01-03", name="Load MW", size=1)]
-    with pytest.raises(InputError, match=r'--rename "Demand \(kW\)=Load MW"'):
+    with pytest.raises(kv.InputError, match=r'rename="Demand \(kW\)=Load MW"'):
         kv.read_load(files)
-    with pytest.raises(InputError, match="--rename OLD=NEW"):
+    with pytest.raises(kv.InputError, match='rename="OLD=NEW"'):
         kv.read_load(files, load="Load MW")
-    with pytest.raises(InputError, match="no column is named 'x'"):
+    with pytest.raises(kv.InputError, match="no column is named 'x'"):
         kv.read_load(files, rename="x=y")
     series = only(files, rename="Demand (kW)=Load MW")
     np.testing.assert_allclose(series.load[:48], series.load[48:], rtol=1e-3)
@@ -105,7 +104,7 @@ def test_units_that_differ_become_the_latest():
     np.testing.assert_allclose(only([energy, power]).load[:48], 4 * energy["Load (kWh)"])
     by_row = rows().assign(Unit=["kW"] * 24 + ["MW"] * 24)
     np.testing.assert_allclose(only(by_row).load, by_row["load"] / np.repeat([1000, 1], 24))
-    with pytest.raises(InputError, match="kVA cannot be joined to those in kW"):
+    with pytest.raises(kv.InputError, match="kVA cannot be joined to those in kW"):
         kv.read_load([energy.rename(columns={"Load (kWh)": "Load (kVA)"}), power])
 
 
@@ -144,7 +143,7 @@ def test_a_register_gives_its_differences(marks):
     used = rows(periods=100)
     register = used.assign(load=5000 + used["load"].cumsum() - used["load"])
     register.loc[50, "load"] = 0
-    with pytest.raises(InputError, match=r"running total.*--unit kWh"):
+    with pytest.raises(kv.InputError, match=r'running total.*unit="kWh"'):
         kv.read_load(register)
     series = only(register, unit="kWh", stamps=marks)
     np.testing.assert_allclose(series.load, used["load"].mask(used.index.isin([49, 50]))[:-1])
@@ -162,7 +161,7 @@ def test_duplicates_and_strays_are_dropped_and_reported():
         ("duplicate", "last row kept"),
         ("off_grid", "dropped"),
     ]
-    with pytest.raises(InputError, match=r"row 49: .* also in row 1.*--series"):
+    with pytest.raises(kv.InputError, match=r"row 49: .* also in row 1.*series="):
         kv.read_load(pd.concat([frame, rows(size=5)]))
 
 
@@ -182,7 +181,7 @@ def test_stamps_seconds_off_are_moved_and_irregular_ones_refused():
         )
 
     assert list(only(shaken(20)).load.index) == list(frame["timestamp"])
-    with pytest.raises(InputError, match="step"):
+    with pytest.raises(kv.InputError, match="step"):
         kv.read_load(shaken(400))
 
 
@@ -211,7 +210,7 @@ def test_a_column_of_flags_excludes_its_rows():
     frame = pd.concat([rows().assign(series="a", Outage=flags), rows().assign(series="b", Outage="0")])
     series = kv.read_load(frame, exclude="outage").series
     assert (spans(series["a"]), spans(series["b"])) == ([("01 03", "01 05"), ("01 09", "01 10")], [])
-    with pytest.raises(InputError, match="neither a file nor a column"):
+    with pytest.raises(kv.InputError, match="neither a file nor a column"):
         kv.read_load(frame, exclude="shutdown")
 
 
@@ -224,7 +223,7 @@ def test_a_file_lists_periods_to_exclude(tmp_path):
     data = kv.read_load(frame, exclude=tmp_path / "x.csv", timezone="Europe/Berlin")
     assert spans(data.series["a"]) == [("02 00", "03 00"), ("04 10", "04 14")]
     assert spans(data.series["b"]) == [("02 00", "03 00"), ("05 00", "07 00"), ("08 10", "08 11")]
-    assert any("'c', which is not among the series" in note for note in data.notes)
+    assert any("'c', which is not among the series" in str(note) for note in data.notes)
 
 
 def test_own_days_come_in_any_spelling_and_in_workbooks(tmp_path):
