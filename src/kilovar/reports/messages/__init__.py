@@ -54,7 +54,7 @@ def is_command() -> bool:
 
 
 def option(name: str, value: object = None) -> str:
-    """As `--date-order dmy` or `date_order="dmy"`. Without a value, `--date-order` or `date_order=`."""
+    """As a flag with its value, or in Python as `date_order="dmy"`. The value may be left out."""
     if is_command():
         flag = "--" + name.rstrip("_").replace("_", "-")
         return flag if value is None or value is True else f"{flag} {value}"
@@ -76,7 +76,6 @@ def sentence(note: Note) -> str:
 def sentences(notes: Iterable[Note], series_count: float = 1, lead_in: str = "notes.for_series") -> list[str]:
     """Ranked, each once, and after the names of its series unless it holds for all of so many."""
     holders: dict[Note, list[str | None]] = {}
-    notes = [Note(note) if isinstance(note, str) else note for note in notes]  # TRANSITION
     for note in ranked(notes):
         holders.setdefault(note.about(None), []).append(note.series)
     lines = []
