@@ -265,7 +265,8 @@ class ForecastKeywords(_ShortTerm, total=False):
     )]
     max_age: Annotated[str | timedelta | None, Option(
         Heading.TIME, "SPAN",
-        "Refuse readings or a weather forecast older than this, such as 36h, and weather that stops early.", parse=parsers.span,
+        "Refuse readings or a weather forecast older than this, such as 36h, and weather that stops early.",
+        parse=parsers.span,
     )]
     weather_error: Annotated[Literal["typical", "none"] | None, Option(
         Heading.WEATHER, "", "Widen the bands for the error of a weather forecast.", default="typical",
