@@ -68,8 +68,6 @@ def command(name: str) -> str:
 
 def sentence(note: Note) -> str:
     """On one line, and without the name of its series."""
-    if " " in note.code:  # TRANSITION: a sentence that has yet to become a code
-        return note.code
     return " ".join(_template(note.code).render(note.values, series=note.series).split("\n")).strip()
 
 
