@@ -165,9 +165,13 @@ def test_actual_weather_gives_the_hours(growing, model, most):
 def test_any_regressor_can_give_the_effect_of_weather(region):
     frame, options = region(2018), {"origin": "2020-06-01", "horizon": "2mo", "actual_weather": True}
     ridge = make_pipeline(StandardScaler(), Ridge())
-    table, numb = (kv.plan(frame, model=one, **options).table for one in (ridge, Ridge(alpha=1e15)))
-    actual = frame.set_index("timestamp")["load"][table["timestamp"]].to_numpy()
-    assert np.abs(table["q50"] / actual - 1).mean() < 0.02 < np.abs(numb["q50"] / actual - 1).mean() / 2
+    actual = frame.set_index("timestamp")["load"]["2020-06":"2020-07"].to_numpy()
+    own, preset, numb = (
+        np.abs(kv.plan(frame, model=one, **options).table["q50"] / actual - 1).mean()
+        for one in (ridge, "linear", Ridge(alpha=1e15))
+    )
+    assert own == pytest.approx(preset, rel=0.05)
+    assert numb > 2 * own
     assert not hasattr(ridge[-1], "coef_")
 
     alone = kv.plan(frame.drop(columns="temperature"), horizon="1mo", model=ridge)
