@@ -17,9 +17,9 @@ from kilovar.fleet.runner import run_fleet
 from kilovar.fleet.summing import Common
 from kilovar.forecasting import engine
 from kilovar.forecasting.choices import BASELINE, ModelChoices, quantile_column
+from kilovar.forecasting.parents import SummedForecasts
 from kilovar.forecasting.request import Prediction, Refusal, Request, Settings
 from kilovar.forecasting.schedule import BacktestSchedule
-from kilovar.forecasting.shares import Shares
 from kilovar.forecasting.tables import (
     all_stamps,
     daily_peaks,
@@ -80,13 +80,13 @@ class _Job:
 
     def run(
         self, series: LoadSeries, common: Common | None
-    ) -> tuple[Outcome[SeriesBacktest] | InputError, Shares]:
-        whole, shares = audit(series, self.calendar), Shares()
+    ) -> tuple[Outcome[SeriesBacktest] | InputError, SummedForecasts]:
+        whole, summed = audit(series, self.calendar), SummedForecasts()
 
         def predict(batch: Sequence[Request], settings: Settings) -> list[Prediction | Refusal]:
             answers = engine.predict(whole, self.calendar, batch, settings)
             if common:
-                shares.keep(common, series, batch, answers, settings)
+                summed.keep(common, series, batch, answers, settings)
             return answers
 
         outcome: Outcome[SeriesBacktest] | InputError
@@ -104,16 +104,16 @@ class _Job:
                 if later := self.schedule.plan(longer, common)[0][len(requests) :]:
                     for model in dict.fromkeys((*self.choices.models, BASELINE)):
                         predict(later, self.choices.settings(model))
-        return outcome, shares
+        return outcome, summed
 
-    def estimate(self, reference: LoadSeries, common: Common, wanted: Wanted) -> Shares:
+    def estimate(self, reference: LoadSeries, common: Common, wanted: Wanted) -> SummedForecasts:
         return self.run(reference, common)[1].for_children(wanted)
 
-    def add_up(self, total: LoadSeries, share: Shares) -> Outcome[SeriesBacktest]:
-        if not (requests := share.requests(self.choices.models[0])):
+    def add_up(self, total: LoadSeries, summed: SummedForecasts) -> Outcome[SeriesBacktest]:
+        if not (requests := summed.requests(self.choices.models[0])):
             raise InputError("backtest.no_common_origin", option="start")
-        outcome = _score(self, Audit(total, total.load.to_numpy()), requests, share.predict, [])
-        outcome = outcome.estimating(share.estimated(requests))
+        outcome = _score(self, Audit(total, total.load.to_numpy()), requests, summed.predict, [])
+        outcome = outcome.estimating(summed.estimated(requests))
         return replace(outcome, tables={name: outcome.tables[name] for name in ("scores", "peaks")})
 
 
@@ -149,7 +149,7 @@ def _score(
     if refusals.total() == len(requests):
         raise InputError("backtest.all_refused", reason=refusals.most_common(1)[0][0])
 
-    horizon, calendar = pd.Timedelta(job.schedule.shape.horizon.nominal), job.calendar.for_load(series.load)
+    horizon, calendar = pd.Timedelta(job.schedule.window.horizon.nominal), job.calendar.for_load(series.load)
     tables, scores, peaks = [], [], []
     for model, replay in replays.items():
         rows, days = pd.concat(replay.rows, ignore_index=True), pd.concat(replay.peaks, ignore_index=True)

@@ -16,9 +16,9 @@ from kilovar.fleet.runner import run_fleet
 from kilovar.fleet.summing import Common
 from kilovar.forecasting import engine
 from kilovar.forecasting.choices import BAND, ModelChoices, quantile_column
+from kilovar.forecasting.parents import SummedForecasts
 from kilovar.forecasting.request import Prediction, Refusal, Request, Settings, WeatherCheck
 from kilovar.forecasting.schedule import LiveSchedule, earlier_requests
-from kilovar.forecasting.shares import Shares
 from kilovar.forecasting.tables import daily_peaks, forecast_rows, number_columns, readings_at, score_rows
 from kilovar.forecasting.times import NO_TIME
 from kilovar.load.audit.repair import Audit, audit, recent_repairs, repair_notes
@@ -101,10 +101,12 @@ class _Job:
     def _settings(self) -> Settings:
         return self.choices.settings(self.choices.models[0])
 
-    def run(self, series: LoadSeries, common: Common | None) -> tuple[Outcome[SeriesForecast], Shares]:
+    def run(
+        self, series: LoadSeries, common: Common | None
+    ) -> tuple[Outcome[SeriesForecast], SummedForecasts]:
         if ratings := self.ratings.of(series.name):
             ratings.check_unit(series.unit)
-        plan, settings, shares = self.schedule.plan(series, common), self._settings, Shares()
+        plan, settings, summed = self.schedule.plan(series, common), self._settings, SummedForecasts()
         request = replace(plan.request, explain=self.explain)
         known = audit(series, self.calendar, request.readings_until)
         # Chronos-2 takes seconds for each origin, where the others share their work.
@@ -112,23 +114,23 @@ class _Job:
         requests = [*earlier_requests(series, request, replayed), request]
         answers = engine.predict(known, self.calendar, requests, settings)
         if common:
-            shares.keep(common, series, requests, answers, settings)
+            summed.keep(common, series, requests, answers, settings)
         notes = [*plan.notes, *repair_notes(known.table)]
-        return self._outcome(known, requests, answers, plan.asked_at, notes, recent_repairs(known)), shares
+        return self._outcome(known, requests, answers, plan.asked_at, notes, recent_repairs(known)), summed
 
-    def estimate(self, reference: LoadSeries, common: Common, wanted: Wanted) -> Shares:
+    def estimate(self, reference: LoadSeries, common: Common, wanted: Wanted) -> SummedForecasts:
         return self.run(reference, common)[1].for_children(wanted)
 
-    def add_up(self, total: LoadSeries, share: Shares) -> Outcome[SeriesForecast]:
-        plan, requests = self.schedule.plan(total), share.requests(self._settings.model)
+    def add_up(self, total: LoadSeries, summed: SummedForecasts) -> Outcome[SeriesForecast]:
+        plan, requests = self.schedule.plan(total), summed.requests(self._settings.model)
         if not requests or requests[-1].origin != plan.request.origin:
             raise InputError("forecast.under_parent_step", option="horizon", step=total.step)
         known = audit(total, self.calendar, plan.request.readings_until)
         outcome = self._outcome(
-            known, requests, share.predict(requests, self._settings), plan.asked_at, [], ()
+            known, requests, summed.predict(requests, self._settings), plan.asked_at, [], ()
         )
         # Its children's audits hold the findings that the forecast rests on.
-        outcome = outcome.estimating(share.estimated(requests[-1:]))
+        outcome = outcome.estimating(summed.estimated(requests[-1:]))
         return replace(outcome, tables={"peaks": outcome.tables["peaks"]})
 
     def _outcome(

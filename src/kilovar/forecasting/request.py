@@ -34,6 +34,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Settings:
+    """Which model answers, and with which quantiles."""
+
     model: str = "default"
     #: Ascending.
     quantiles: tuple[float, ...] = DEFAULT_QUANTILES
@@ -71,8 +73,8 @@ class Prediction:
     paths: Floats
     #: The end of the last reading that the forecast rests on.
     data_end: pd.Timestamp
-    #: Each way in which the model stepped down. They hold no dates, so that a backtest can count them, and
-    #: have a value `origins` of None, which it fills with that count. So has the reason of a `Refusal`.
+    #: Each way in which the model stepped down. They hold no dates, so that a backtest can count them. Each
+    #: has a value `origins`, as the reason of a `Refusal` has: None, until a backtest puts its count there.
     notes: tuple[Note, ...] = ()
     #: By stamp: `usual` (the mean of the last four weeks at that time of day), and what `weather`,
     #: `calendar` and `recent_load` add to it. The four sum to the median.

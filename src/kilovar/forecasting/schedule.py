@@ -20,15 +20,15 @@ _LONGEST_DEFAULT_BACKTEST_DAYS = 365
 
 
 @dataclass(frozen=True)
-class Shape:
-    """What all forecasts of one run share. A live forecast and a backtest both get their requests here."""
+class ForecastWindow:
+    """What each origin sees and forecasts. A live forecast and a backtest both get their requests here."""
 
     horizon: Span
     gate: timedelta | None
     data_delay: Span
 
     @classmethod
-    def of(cls, options: ShortTermOptions) -> "Shape":
+    def of(cls, options: ShortTermOptions) -> "ForecastWindow":
         return cls(options.horizon, options.gate, options.data_delay)
 
     def at_gate(
@@ -64,14 +64,14 @@ class LivePlan:
 
 @dataclass(frozen=True)
 class LiveSchedule:
-    shape: Shape
+    window: ForecastWindow
     origin: Moment | None
     #: A date, or a number of days from today.
     day: Moment | int | None
 
     @classmethod
     def of(cls, options: ForecastOptions) -> "LiveSchedule":
-        return cls(Shape.of(options), options.origin, options.day)
+        return cls(ForecastWindow.of(options), options.origin, options.day)
 
     def plan(self, series: LoadSeries, common: Common | None = None) -> LivePlan:
         """Series that are to be added share their default origin."""
@@ -79,7 +79,7 @@ class LiveSchedule:
         origin = stamp_of(self.origin, zone) if self.origin else (common or series).end
         today = local_date(origin if self.origin else now_in(zone))
         if self.day is None:
-            date = None if self.shape.gate is None else local_date(origin) + DAY
+            date = None if self.window.gate is None else local_date(origin) + DAY
         elif isinstance(self.day, int):
             date = today + self.day * DAY
         else:
@@ -89,10 +89,10 @@ class LiveSchedule:
         is_replay = self.origin is not None
         start = origin
         if date is not None:
-            gates, starts = self.shape.at_gate(pd.DatetimeIndex([date - DAY]), series)
+            gates, starts = self.window.at_gate(pd.DatetimeIndex([date - DAY]), series)
             start = starts[0]
-            if self.shape.gate is not None:
-                self.shape.check_is_at_gate("origin", self.origin, origin)
+            if self.window.gate is not None:
+                self.window.check_is_at_gate("origin", self.origin, origin)
                 origin, is_replay = gates[0], is_replay or isinstance(self.day, Moment)
             elif origin > start:
                 origin, is_replay = start, is_replay or isinstance(self.day, Moment)
@@ -101,18 +101,18 @@ class LiveSchedule:
             if self.day is None:
                 notes.append(Note("schedule.day_after_gate", option="day", day=date.date()))
 
-        (request,) = self.shape.requests(series, pd.DatetimeIndex([origin]), pd.DatetimeIndex([start]))
+        (request,) = self.window.requests(series, pd.DatetimeIndex([origin]), pd.DatetimeIndex([start]))
         if date is None and request.stamps[0] != origin:
             notes.append(Note("schedule.between_steps", start=request.stamps[0]))
         if request.readings_until < series.end:
             notes.append(Note("schedule.later_readings", until=request.readings_until))
         # The origin of a live forecast is only where its readings end. Its weather may be this morning's.
-        if not is_replay and self.shape.gate is None and origin < now_in(zone) < request.stamps[-1]:
+        if not is_replay and self.window.gate is None and origin < now_in(zone) < request.stamps[-1]:
             request = replace(request, weather_until=now_in(zone))
         return LivePlan(request, origin if is_replay else now_in(zone), notes)
 
     def _check_reach(self, origin: pd.Timestamp, date: pd.Timestamp) -> None:
-        if date + self.shape.horizon.nominal - origin.tz_localize(None) > LONGEST_HORIZON:
+        if date + self.window.horizon.nominal - origin.tz_localize(None) > LONGEST_HORIZON:
             raise InputError(
                 "schedule.day_too_far",
                 option="day",
@@ -124,7 +124,7 @@ class LiveSchedule:
 
 @dataclass(frozen=True)
 class BacktestSchedule:
-    shape: Shape
+    window: ForecastWindow
     start: Moment | None
     end: Moment | None
     every: Span
@@ -133,7 +133,7 @@ class BacktestSchedule:
     def of(cls, options: BacktestOptions) -> "BacktestSchedule":
         # With a gate the origins keep their time of day, so that 24h is a local day.
         every = options.every if options.gate is None else Span(days=options.every.nominal.days)
-        return cls(Shape.of(options), options.start, options.end, every)
+        return cls(ForecastWindow.of(options), options.start, options.end, every)
 
     def plan(self, series: LoadSeries, common: Common | None = None) -> tuple[list[Request], list[Note]]:
         """A request for each origin whose horizon lies within the readings, and notes."""
@@ -144,7 +144,9 @@ class BacktestSchedule:
         first = stamp_of(self.start, series.grid.zone) if self.start else self._default_start(*span)
         origins, starts = self._origins_and_starts(series, first, last)
         fits = (
-            (origins >= first_reading) & (origins <= last) & (after(starts, self.shape.horizon) <= series.end)
+            (origins >= first_reading)
+            & (origins <= last)
+            & (after(starts, self.window.horizon) <= series.end)
         )
         if not fits.any():
             raise InputError("schedule.no_origins", option="start", first=first_reading, end=series.end)
@@ -159,7 +161,7 @@ class BacktestSchedule:
                     last=origins[-1],
                 )
             )
-        return self.shape.requests(series, origins, starts), notes
+        return self.window.requests(series, origins, starts), notes
 
     def _last_origin(self, data_end: pd.Timestamp) -> pd.Timestamp:
         if self.end is None:
@@ -176,16 +178,16 @@ class BacktestSchedule:
         counts = np.arange(earliest, (last - first + DAY) // self.every.nominal + 1)
         origins = shift_days(pd.DatetimeIndex([first]).repeat(len(counts)), counts * self.every.days)
         origins += counts * np.timedelta64(self.every.elapsed)
-        if self.shape.gate is None:
+        if self.window.gate is None:
             return origins, origins
-        self.shape.check_is_at_gate("start", self.start, first)
-        return self.shape.at_gate(wall_clock(origins).normalize(), series)
+        self.window.check_is_at_gate("start", self.start, first)
+        return self.window.at_gate(wall_clock(origins).normalize(), series)
 
     def _default_start(self, data_start: pd.Timestamp, data_end: pd.Timestamp) -> pd.Timestamp:
         """Two thirds of the history are left to learn from, but one horizon is always tested."""
         last = self._last_origin(data_end)
         days = min((last - data_start).days // 3, _LONGEST_DEFAULT_BACKTEST_DAYS)
-        reach = self.shape.horizon.nominal + (NO_TIME if self.shape.gate is None else DAY)
+        reach = self.window.horizon.nominal + (NO_TIME if self.window.gate is None else DAY)
         date = min(local_date(last) - days * DAY, local_date(data_end.tz_localize(None) - reach))
         return in_zone(pd.DatetimeIndex([date]), data_end.tz)[0]
 

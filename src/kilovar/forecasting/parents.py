@@ -31,8 +31,11 @@ class _Answer:
 
 
 @dataclass(frozen=True)
-class Shares:
-    """Path `n` of every series repeats the errors of the same past day, so their sum is a joint path."""
+class SummedForecasts:
+    """The medians and sample paths of one series, or the sums of several.
+
+    Path `n` of every series repeats the errors of the same past day, so their sum is a joint path.
+    """
 
     #: By model and origin.
     answers: dict[tuple[str, pd.Timestamp], _Answer] = field(default_factory=dict)
@@ -54,26 +57,26 @@ class Shares:
                         request, summand, answer.data_end, answer.weather
                     )
 
-    def __add__(self, other: "Shares") -> "Shares":
+    def __add__(self, other: "SummedForecasts") -> "SummedForecasts":
         both = {key: one + other.answers[key] for key, one in self.answers.items() if key in other.answers}
-        return Shares(self.answers | other.answers | both)
+        return SummedForecasts(self.answers | other.answers | both)
 
     @property
     def cases(self) -> Mapping[Hashable, pd.Timestamp]:
         return {key: one.request.readings_until for key, one in self.answers.items()}
 
-    def only(self, cases: Collection[Hashable]) -> "Shares":
-        return Shares({key: one for key, one in self.answers.items() if key in cases})
+    def only(self, cases: Collection[Hashable]) -> "SummedForecasts":
+        return SummedForecasts({key: one for key, one in self.answers.items() if key in cases})
 
-    def for_children(self, wanted: Wanted) -> "Shares":
+    def for_children(self, wanted: Wanted) -> "SummedForecasts":
         """From the forecasts of a reference, those of the children that follow it."""
-        shares = Shares()
+        summed = SummedForecasts()
         for key, one in self.answers.items():
             if parts := [
                 line.widened(line.scaled(one.summand)) for line in wanted(key, one.request.readings_until)
             ]:
-                shares.answers[key] = replace(one, summand=sum(parts[1:], parts[0]))
-        return shares
+                summed.answers[key] = replace(one, summand=sum(parts[1:], parts[0]))
+        return summed
 
     def estimated(self, requests: Sequence[Request]) -> set[str]:
         origins = {request.origin for request in requests}
