@@ -1,5 +1,7 @@
 """A user's own forecaster or scikit-learn regressor as the model."""
 
+from threading import Lock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -130,6 +132,19 @@ def test_several_processes_give_the_same_numbers(town, tmp_path):
     assert list(shared.table["model"].unique()) == ["yesterday", "ExtraTreesRegressor", "naive"]
     pd.testing.assert_frame_equal(alone.table, shared.table)
     shared.save(tmp_path / "out")
+
+
+def test_a_forecaster_that_cannot_be_pickled_needs_one_process(town):
+    fleet, model = pd.concat(town(10).assign(series=name) for name in "AB"), LastWeek()
+    model.lock = Lock()
+    with pytest.raises(kv.InputError, match=r"LastWeek cannot be sent.*jobs=1"):
+        kv.backtest(fleet, model=model, jobs=2)
+    assert not kv.backtest(fleet, model=model, jobs=1).failures
+
+
+def test_a_plan_takes_no_forecaster(town):
+    with pytest.raises(kv.InputError, match="only forecasts and backtests take"):
+        kv.plan(town(400, "1D"), model=LastWeek())
 
 
 def test_origins_at_which_a_forecaster_fails_are_skipped_and_counted(town):

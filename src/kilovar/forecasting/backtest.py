@@ -128,7 +128,7 @@ class _Replay:
 
 def run_backtest(data: LoadData, options: BacktestOptions, *, progress: Progress | None = None) -> Backtest:
     """Replay each model on each series, and score it beside the baseline."""
-    choices = ModelChoices.of(options)
+    choices = ModelChoices.of(options, len(data.series))
     ratings = FleetRatings.from_options(options, data.fleet)
     job = _Job(data.calendar, BacktestSchedule.of(options), choices, ratings)
     notes = (*data.notes, *engine.weather_notes(data, choices.models, choices.weather_error, replayed=True))

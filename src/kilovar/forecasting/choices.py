@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from kilovar.errors import InputError
+from kilovar.execution.parallel import count_workers
 from kilovar.forecasting import engine
 from kilovar.forecasting.model.chronos import locate_chronos
 from kilovar.forecasting.model.forecaster import own_model
@@ -32,8 +33,10 @@ class ModelChoices:
     tuned: dict[str, Any]
 
     @classmethod
-    def of(cls, options: ShortTermOptions) -> "ModelChoices":
+    def of(cls, options: ShortTermOptions, series_count: int) -> "ModelChoices":
         models, tuned = find_models(options.model)
+        if tuned and (options.scheduler or count_workers(options.jobs, series_count) > 1):
+            _check_can_be_sent(tuned)
         folder = locate_chronos(options.chronos_folder) if "chronos" in models else ""
         return cls(models, options.quantiles, options.weather_error == "typical", options.seed, folder, tuned)
 
@@ -74,3 +77,14 @@ def find_models(
     if any(isinstance(one, Preset) and one.reads_windows for one in map((LEARNERS | tuned).get, names)):
         require_torch()
     return tuple(dict.fromkeys(names)), tuned
+
+
+def _check_can_be_sent(models: dict[str, Any]) -> None:
+    """Other processes get each model as a pickle."""
+    import cloudpickle
+
+    for name, model in models.items():
+        try:
+            cloudpickle.dumps(model)
+        except Exception as error:  # the user's object may raise anything
+            raise InputError("forecaster.cannot_send", option="jobs", model=name, text=str(error)) from error

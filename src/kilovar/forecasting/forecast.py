@@ -80,7 +80,7 @@ def run_forecast(
     data: LoadData, options: ForecastOptions, *, explain: bool = True, progress: Progress | None = None
 ) -> Forecast:
     """Forecast each series. Without `explain`, the drivers are left out."""
-    choices = ModelChoices.of(options)
+    choices = ModelChoices.of(options, len(data.series))
     ratings = FleetRatings.from_options(options, data.fleet)
     max_age = None if options.max_age is None else pd.Timedelta(options.max_age.nominal)
     job = _Job(data.calendar, LiveSchedule.of(options), choices, ratings, max_age, explain)

@@ -93,6 +93,8 @@ class PlanChoices:
 def plan_model(options: PlanOptions) -> str | Preset:
     """One of a plan's own models by name, or a regressor."""
     [name], tuned = find_models(options.model, [*_OWN_MODELS, *LEARNERS])
+    if name in tuned and not isinstance(tuned[name], Preset):
+        raise InputError("forecaster.not_for_plans", option="model", model=name)
     return (LEARNERS | tuned).get(name, name)
 
 
