@@ -1,5 +1,6 @@
 """The errors that Kilovar raises on purpose. Each holds a `Note`."""
 
+import re
 from typing import Any
 
 from kilovar.notes import Note, Severity
@@ -19,7 +20,9 @@ class KilovarError(Exception):
     """
 
     def __init__(self, code: str | Note, /, **said: Any) -> None:
-        """Takes a note, or what makes one."""
+        """Takes a note, or what makes one. A user's own model may give a sentence in place of a code."""
+        if isinstance(code, str) and not re.fullmatch(r"\w+\.\w+", code):
+            code, said = "notes.own_words", said | {"text": code}
         self.note = code if isinstance(code, Note) else Note(code, Severity.ERROR, **said)
         super().__init__(self.note)
 

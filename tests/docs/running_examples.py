@@ -1,5 +1,6 @@
 """Runs a page's examples in order, in one folder, so that each finds what those before it wrote."""
 
+import shutil
 import socket
 
 import pytest
@@ -27,6 +28,8 @@ def run_page(name, folder, town, capsys):
     runnable = [example for example in examples(PAGES[name]) if example.can_run]
     if runnable:
         write_example_files(folder, town)
+        if name in TRAINING_PAGES:  # these write their own, and Kilovar replaces no file that is not its own
+            shutil.rmtree(folder / "kilovar-train")
     missing = []
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)

@@ -6,6 +6,8 @@ import pytest
 
 import kilovar as kv
 
+pytestmark = pytest.mark.usefixtures("no_recent_record")
+
 DAY, HOUR = pd.Timedelta(days=1), pd.Timedelta(hours=1)
 #: A Wednesday in the eleventh week of the town's load.
 ORIGIN = pd.Timestamp("2023-03-15")

@@ -147,6 +147,7 @@ def test_no_verdict_depends_on_later_readings(town, seed):
                 np.testing.assert_allclose(ours, theirs, rtol=1e-9)
 
 
+@pytest.mark.usefixtures("no_recent_record")
 @pytest.mark.parametrize("seed", range(3))
 def test_a_backtest_of_faulty_readings_replays_the_live_forecasts(town, seed):
     frame = messy(town, seed)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from kilovar.arrays import Flags, Floats
 from kilovar.errors import InputError
@@ -282,7 +283,8 @@ def _of_load(model: LoadModel, new: NewRows, predictors: pd.DataFrame) -> Floats
         # These also hold any normal weather that was filled in.
         weather = predictors.iloc[rows].filter(list(WEATHER_UNITS)).set_axis(new.time[rows])
         series = replace(series, weather=series.weather.combine_first(weather[~weather.index.duplicated()]))
-        predicted[rows] = predict_series(model, name, series, new.time[rows], new.calendar)
+        with threadpool_limits(limits=1, user_api="blas"):  # as when scored: threads change the last digits
+            predicted[rows] = predict_series(model, name, series, new.time[rows], new.calendar)
     return predicted
 
 
