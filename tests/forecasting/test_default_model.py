@@ -8,6 +8,7 @@ from scipy import stats
 import kilovar as kv
 from kilovar.forecasting.model.bands import _student_quantiles
 
+pytestmark = pytest.mark.usefixtures("no_recent_record")
 QUANTILES = ["q05", "q10", "q25", "q50", "q75", "q90", "q95"]
 
 

@@ -9,6 +9,7 @@ import kilovar as kv
 from kilovar.forecasting.model import chronos as chronos_model
 from kilovar.learners.online import refit_rows
 
+pytestmark = pytest.mark.usefixtures("no_recent_record")
 QUANTILES = ["q05", "q10", "q25", "q50", "q75", "q90", "q95"]
 
 

@@ -5,6 +5,8 @@ import pytest
 
 import kilovar as kv
 
+pytestmark = pytest.mark.usefixtures("no_recent_record")
+
 
 def works(country, subdivision, start, end, step="3h"):
     """A load of 50 that rises to 75 in the working hours of that place."""
