@@ -75,3 +75,9 @@ def conversion(unit: Unit, target: Unit) -> tuple[float, int] | None:
         return factor, 0
     power = {("power", "energy"): 1, ("energy", "power"): -1}.get((unit.kind, target.kind))
     return None if power is None else (factor, power)
+
+
+def step_size(factor: float, offset: float = 0.0) -> str:
+    """A step in the load, to three figures: `by +1.5`, or without an offset, `by a factor of 0.7`."""
+    amount = float(f"{offset or factor:.3g}")
+    return f"by {amount:+,.10g}" if offset else f"by a factor of {amount:,.10g}"

@@ -96,3 +96,9 @@ class Grid:
     def after(self, stamp: pd.Timestamp) -> pd.Timestamp:
         """The next stamp, which is the end of this one's interval."""
         return self.between(stamp, stamp + 3 * self.step)[1]
+
+
+def slots_in_group(slots: int, hours: float) -> int:
+    """The most slots that fit in this time, of the numbers that divide both a day and the hourly group."""
+    whole = slots if hours >= 1 else slots_in_group(slots, 1)
+    return max(size for size in range(1, max(int(hours * slots / 24), 1) + 1) if whole % size == 0)

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from kilovar.arrays import Flags, Floats, Integers, mean_of_present
-from kilovar.forecasting.model.history import Query, View, slots_in_group
+from kilovar.forecasting.model.history import Query, View
 from kilovar.forecasting.request import Refusal, Request, Settings, WeatherCheck
 from kilovar.load.conditions import WEATHER_RANGES, degree_curves
-from kilovar.load.grid import DAY
+from kilovar.load.grid import DAY, slots_in_group
 from kilovar.notes import Note, Severity
 from kilovar.predictors.terms import WINDOW_DAYS
 from kilovar.predictors.timeline import Scale, Timeline, Track, hold_over_short_gaps, repeat_last_day

@@ -18,6 +18,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from kilovar.arrays import Flags, Floats, Integers, Numbers, Term
 from kilovar.learners.online import Design, blur, fading_mean
 from kilovar.load.conditions import Days
+from kilovar.load.grid import slots_in_group
 from kilovar.predictors.terms import WINDOW_DAYS, Predictors, WeatherWindows
 from kilovar.predictors.timeline import Scale, Timeline, hold_over_short_gaps, repeat_last_day
 
@@ -110,12 +111,6 @@ class History:
             name: hold_over_short_gaps(self.timeline.ahead[name].between(first, end), self.slots)
             for name, _ in self.view.inputs
         }
-
-
-def slots_in_group(slots: int, hours: float) -> int:
-    """The most slots that fit in this time, of the numbers that divide both a day and the hourly group."""
-    whole = slots if hours >= 1 else slots_in_group(slots, 1)
-    return max(size for size in range(1, max(int(hours * slots / 24), 1) + 1) if whole % size == 0)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from kilovar.load.calendar import Calendar
 from kilovar.load.grid import DAY, micros
 from kilovar.load.series import LoadSeries
 from kilovar.notes import Note, Severity
+from kilovar.units import step_size
 
 COLUMNS = ["start", "end", "kind", "action", "detail", "column"]
 _RESCALED = "earlier readings rescaled"
@@ -96,14 +97,14 @@ class Audit:
             if one.kind == "energised":
                 rows.append((one.first, one.first + 1, one.kind, "earlier readings left out", ""))
             else:
-                rows.append((one.first, one.first + 1, one.kind, _RESCALED, _change(one.factor, 0)))
+                rows.append((one.first, one.first + 1, one.kind, _RESCALED, step_size(one.factor, 0)))
         for step in self.transfers:
-            detail = _change(step.factors[-1], step.offsets[-1])
+            detail = step_size(step.factors[-1], step.offsets[-1])
             if step.undoes is not None:
                 detail += ", back again"
             rows.append((step.first, step.first + 1, "transfer", _RESCALED, detail))
         for step in self.switchings:
-            detail = _change(step.factors[-1], step.offsets[-1])
+            detail = step_size(step.factors[-1], step.offsets[-1])
             rows.append((step.first, step.end or count, "switching", "rescaled", detail))
         found = np.array(rows, dtype=object).reshape(-1, 5).T
         gaps = runs(np.isnan(as_read[:count]))
@@ -210,11 +211,6 @@ def _outages_between(steps: list[Transfer], values: Floats, habits: Habits) -> l
             if step.first <= fault.first < step.decided and values[fault.first]:
                 found[number] = replace(fault, cleared=step.decided)
     return found
-
-
-def _change(factor: float, offset: float) -> str:
-    amount = float(f"{offset or factor:.3g}")
-    return f"by {amount:+,.10g}" if offset else f"by a factor of {amount:,.10g}"
 
 
 def _detail(fault: MeterFault, as_read: Floats) -> str:

@@ -9,7 +9,7 @@ import pandas as pd
 from kilovar.arrays import Flags, Floats, Integers, mean_of_present
 from kilovar.load.calendar import Calendar
 from kilovar.load.conditions import WEATHER_RANGES, Days, degree_curves
-from kilovar.load.grid import DAY, in_micros, micros, wall_clock
+from kilovar.load.grid import DAY, in_micros, micros, slots_in_group, wall_clock
 from kilovar.load.series import LoadSeries
 
 _WEEKS_DAYS = 28
@@ -80,7 +80,7 @@ class Habits:
     @cached_property
     def hour(self) -> int:
         """The most readings that fit in an hour and divide a day."""
-        return max(size for size in range(1, max(self.slots // 24, 1) + 1) if self.slots % size == 0)
+        return slots_in_group(self.slots, 1)
 
     def on_like_days(self, values: Floats, readings: Integers) -> Floats:
         """The value at the time of each of these readings, on most of the last four such weekdays.

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from kilovar.errors import KilovarError
 from kilovar.notes import Note, ranked
+from kilovar.units import step_size
 
 if TYPE_CHECKING:
     from jinja2 import Environment, Template
@@ -132,12 +133,6 @@ def finding_noun(kind: str) -> str:
 def finding_counts(counts: Mapping[Any, int]) -> str:
     """Counts by the kind of finding, as `2 spikes, 1 gap`."""
     return ", ".join(counted(count, finding_noun(kind)) for kind, count in counts.items())
-
-
-def step_size(factor: float, offset: float = 0.0) -> str:
-    """A step in the load, to three figures: `by +1.5`, or without an offset, `by a factor of 0.7`."""
-    amount = float(f"{offset or factor:.3g}")
-    return f"by {amount:+,.10g}" if offset else f"by a factor of {amount:,.10g}"
 
 
 def _number(value: float, form: str = ",.10g") -> str:
